@@ -1,0 +1,82 @@
+"""Where work runs: threads that hide I/O latency, and the pool that takes whole tasks."""
+
+from __future__ import annotations
+
+import os
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cache
+from typing import TypeVar
+
+A = TypeVar("A")
+R = TypeVar("R")
+
+_IO_THREADS = 32
+_SAMPLE = 3
+_RESAMPLE_EVERY = 512
+_SLOW_SECONDS = 0.0002
+
+
+@cache
+def _io_threads(_process: int) -> ThreadPoolExecutor:
+    """Cached by process, because threads do not survive a fork."""
+    return ThreadPoolExecutor(_IO_THREADS, "shardship-io")
+
+
+def io_map(function: Callable[[A], R], items: Sequence[A]) -> list[R]:
+    """Like `map`, but on many threads once the calls turn out to spend their time waiting.
+
+    On a network mount the cost is latency, which threads hide. On a local disk they would only
+    fight over the GIL. So time a few calls now and then, and fan out if even the quickest waited.
+    """
+    if threading.current_thread().name.startswith("shardship-io"):
+        return list(map(function, items))
+    results: list[R] = []
+    while len(results) < len(items):
+        waits = []
+        for item in items[len(results) : len(results) + _SAMPLE]:
+            started = time.perf_counter() - time.thread_time()
+            results.append(function(item))
+            waits.append(time.perf_counter() - time.thread_time() - started)
+        done = len(results)
+        if min(waits) > _SLOW_SECONDS:
+            step = (len(items) - done) // (_IO_THREADS * 4) + 1
+            runs = [items[at : at + step] for at in range(done, len(items), step)]
+            for run in _io_threads(os.getpid()).map(lambda r: list(map(function, r)), runs):
+                results += run
+        else:
+            results += map(function, items[done : done + _RESAMPLE_EVERY])
+    return results
+
+
+@dataclass(frozen=True)
+class Pool:
+    """Runs transforms and shard jobs: on this machine's threads, or on a cluster."""
+
+    executor: Executor
+    width: int
+    is_remote: bool = False
+
+    def in_order(self, function: Callable[[A], R], items: Iterable[A | None]) -> Iterator[R | None]:
+        """Map without reading far ahead, so that `items` may be larger than memory.
+
+        An item that is None needs no work, and gives None in its turn.
+        """
+        running: deque[Future[R] | None] = deque()
+        for item in items:
+            running.append(None if item is None else self.executor.submit(function, item))
+            if len(running) > self.width:
+                yield oldest.result() if (oldest := running.popleft()) else None
+        for future in running:
+            yield future.result() if future else None
+
+
+def local_pool(workers: int | None) -> Pool:
+    """Threads suffice: reading, hashing, Parquet and image decoding all release the GIL."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    width = workers or min(cores or 1, 8)
+    return Pool(ThreadPoolExecutor(width, "shardship-worker"), width)

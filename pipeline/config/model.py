@@ -1,0 +1,94 @@
+"""A config, checked and with its defaults filled in."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from pipeline.fields import EACH, FieldPath, field_label
+from pipeline.schema import Type
+
+OnError = Literal["fail", "skip", "empty"]
+
+_SPLIT_NAME = re.compile(r"\w+(\.\w+)*")
+# Narrower than what `datasets` takes: the name is also a folder, and part of a glob pattern.
+_SUBSET_NAME = re.compile(r"(?!__)\w([\w .+=@,-]*[\w+])?")
+
+
+def is_split_name(name: str) -> bool:
+    return bool(_SPLIT_NAME.fullmatch(name)) and name != "all" and len(name.encode()) <= 100
+
+
+def is_subset_name(name: str) -> bool:
+    return bool(_SUBSET_NAME.fullmatch(name)) and name != "data" and len(name.encode()) <= 100
+
+
+class CsvSettings(Struct, frozen=True):
+    delimiter: Annotated[str, Meta(min_length=1, max_length=1)] | None = None
+    encoding: str | None = None
+    header: bool | Annotated[int, Meta(ge=1)] | None = None
+    names: tuple[str, ...] = ()
+    quoting: bool | None = None
+    decimal: Literal[".", ","] = "."
+    sheet: str | None = None
+
+
+class JsonSettings(Struct, frozen=True):
+    rows: str | None = None
+
+
+class Asset(Struct, frozen=True):
+    field: FieldPath
+    type: Type
+    rename: str | None = None
+    template: str | None = None
+
+    @property
+    def named_step(self) -> int:
+        """The position in `field` of its last name, which is the one that `as` replaces."""
+        return max(at for at, step in enumerate(self.field) if step is not EACH)
+
+    @property
+    def published(self) -> FieldPath:
+        at = self.named_step
+        return (*self.field[:at], self.rename or self.field[at], *self.field[at + 1 :])
+
+    @property
+    def label(self) -> str:
+        return field_label(self.field)
+
+
+class Subset(Struct, frozen=True):
+    name: str = "default"
+    manifests: dict[str, tuple[str, ...]] = {}  # paths and globs, by split
+    source: str | None = None
+    transform: str | None = None
+    split: str = "train"
+    split_column: str | None = None
+    key: tuple[str, ...] = ()
+    unique_key: bool = True
+    keep: tuple[str, ...] | None = None
+    drop: tuple[FieldPath, ...] = ()
+    columns: tuple[tuple[FieldPath, Type], ...] = ()
+    assets: tuple[Asset, ...] = ()
+    base: str | None = None
+    csv: CsvSettings = CsvSettings()
+    json: JsonSettings = JsonSettings()
+    shard_size: int = 256_000_000
+    check: Literal["quick", "full"] = "quick"
+    on_error: OnError = "fail"
+
+
+class Config(Struct, frozen=True):
+    path: Path
+    root: str
+    allow_roots: tuple[str, ...]
+    repo: str | None
+    out: Path | None
+    private: bool
+    card: dict[str, Any]
+    card_body: str | None
+    subsets: dict[str, Subset]

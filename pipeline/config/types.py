@@ -1,0 +1,42 @@
+"""The spellings of a type under `columns`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from pipeline.phrases import nearest
+from pipeline.schema import ASSET_KINDS, INTEGER_RANGES, Type
+
+_SCALARS = ("string", "large_string", "bool", "float32", "float64", "json", "class_label")
+_KINDS = {name: name for name in (*_SCALARS, *INTEGER_RANGES)} | {
+    "str": "string",
+    "int": "int64",
+    "float": "float64",
+    "date": "date32",
+    "timestamp": "timestamp[us]",
+    "timestamp_utc": "timestamp[us, tz=UTC]",
+}
+
+
+def parse_type(spelling: Any) -> Type:
+    match spelling:
+        case [item]:
+            return Type("list", parse_type(item))
+        case str() if spelling.startswith("list[") and spelling.endswith("]"):
+            return Type("list", parse_type(spelling[5:-1].strip()))
+        case str() if spelling in _KINDS:
+            return Type(_KINDS[spelling])
+        case str() if spelling in ASSET_KINDS:
+            raise ValueError(f"{spelling!r} is a kind of file. Put the field under `assets`")
+        case str():
+            raise ValueError(f"{spelling!r} is not a type. {nearest(spelling, _KINDS)}")
+        case {"class_label": [*names], **rest} if not rest:
+            if not names or not all(isinstance(name, str) for name in names):
+                raise ValueError("class names must be text. Put numbers and true/false in quotes")
+            if len(set(names)) < len(names):
+                raise ValueError("a class name appears twice. List each once")
+            return Type("class_label", names=tuple(names))
+    raise ValueError(
+        f"{spelling!r} is not a type. Write it like `string`, `list[int64]` or "
+        "`{class_label: [cat, dog]}`"
+    )

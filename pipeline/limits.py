@@ -1,0 +1,16 @@
+"""Every limit on input, and those of the Hub that a release stays inside."""
+
+NESTING = 32
+FIELDS = 10_000
+SPLITS = 1_000
+ROW_BYTES = 64_000_000
+# Arrow's offsets and Parquet's page sizes are 32-bit, and a page needs room for its header.
+ASSET_BYTES = 2_140_000_000
+
+ROW_GROUP_BYTES = 24_000_000
+# Absent cells take no room in a manifest, but they do in Arrow.
+ROW_GROUP_CELLS = 4_000_000
+
+HUB_FILES_PER_COMMIT = 100
+HUB_FILES_PER_FOLDER = 10_000
+HUB_COMMITS_PER_HOUR = 120

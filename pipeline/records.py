@@ -1,0 +1,168 @@
+"""What the stages hand to one another."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from pipeline import checkpoints
+from pipeline.config.model import Asset
+from pipeline.fields import FieldPath
+from pipeline.problems import Finding
+from pipeline.schema import Type
+from pipeline.values import Values
+
+
+class File(Struct, frozen=True, array_like=True, gc=False):
+    """A file under root, as one probe saw it."""
+
+    path: str
+    size: int
+    mtime: int = 0
+    ctime: int = 0
+    etag: str = ""
+    location: str = ""  # where it really is, if a link or another spelling leads there
+
+
+class Rows(Struct):
+    """A run of scanned rows, and where each came from."""
+
+    split: str
+    base: str  # the folder that asset paths start from
+    textual: bool  # the values began as cells of a CSV file or a spreadsheet
+    values: list[Values]
+    manifests: list[str]
+    lines: list[int]
+
+
+class Scanned(Struct):
+    """The summary of the scan checkpoint."""
+
+    digest: str
+    frames: list[int]
+    rows: int
+    skipped: int
+    splits: list[str]  # those that the config names, with rows or without
+    manifests: list[str]
+    settled: bool
+    cell_types: dict[str, str]
+    implied_columns: list[tuple[FieldPath, Type]]
+    implied_assets: list[Asset]
+    findings: list[Finding]
+
+
+class Identity(Struct, frozen=True):
+    """What tells rows apart: key columns, the path in an asset field, or all of their content."""
+
+    by: Literal["key", "asset", "content"]
+    fields: tuple[str, ...] = ()
+
+
+class ResolvedRows(Struct):
+    """A run of one split's rows, whose asset fields hold paths relative to root."""
+
+    packed: bytes  # the rows, packed one by one and joined, so that planning decodes none
+    ends: list[int]
+    key_hashes: list[int]
+    files: list[list[File]]  # for each row; empty if the subset has no assets
+    manifests: list[str]
+    lines: list[int]
+
+    def slice(self, start: int, stop: int) -> ResolvedRows:
+        first = self.ends[start - 1] if start else 0
+        return ResolvedRows(
+            self.packed[first : self.ends[stop - 1]],
+            [end - first for end in self.ends[start:stop]] if first else self.ends[start:stop],
+            self.key_hashes[start:stop],
+            self.files[start:stop],
+            self.manifests[start:stop],
+            self.lines[start:stop],
+        )
+
+
+def read_resolved(checkpoint: Path, frame: int) -> ResolvedRows:
+    return msgspec.msgpack.decode(checkpoints.read_frame(checkpoint, frame), type=ResolvedRows)
+
+
+class Resolved(Struct):
+    """The summary of the resolve checkpoint."""
+
+    digest: str
+    schema: Type
+    identity: Identity
+    frames: dict[str, list[int]]  # by split
+    rows: int
+    skipped: int
+    reusable: bool  # its rows' files are all that it depends on
+    findings: list[Finding]
+
+
+class ShardPlan(Struct, frozen=True):
+    """Which rows make a shard. Known without reading any asset."""
+
+    id: str  # covers schema, identity, values, asset paths and sizes
+    split: str
+    size: int  # of its values and assets
+    most_bytes: int  # of its Parquet file, as near as can be told
+    groups: list[int]  # rows in each row group
+    spans: list[tuple[int, int, int]]  # (frame of the resolve checkpoint, start, stop)
+    stamps: str  # covers the times and ETags of its files
+    places: str  # covers the manifests and lines of its rows
+
+
+class PlannedRows:
+    """A shard's rows. They stream from the checkpoint here, and travel whole to a worker."""
+
+    def __init__(self, checkpoint: Path, plan: ShardPlan) -> None:
+        self._checkpoint, self._spans = checkpoint, plan.spans
+
+    def __iter__(self) -> Iterator[ResolvedRows]:
+        for frame, start, stop in self._spans:
+            yield read_resolved(self._checkpoint, frame).slice(start, stop)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (list(self),)
+
+
+class Content(Struct, frozen=True):
+    """What a shard holds, known once its assets have been hashed and checked."""
+
+    id: str  # the plan's id and the assets' digests
+    rows: int
+    filled: dict[str, int]  # for each asset field, the rows that have a file there
+    fingerprints_size: int
+    dropped: list[int]  # positions in the plan of the rows that failed a check
+    findings: list[Finding]
+
+
+class Blob(Struct, frozen=True):
+    """A file, as the Hub knows one."""
+
+    size: int
+    sha256: str
+
+
+class Shard(Struct):
+    """A planned shard after the build stage. `blob` is None if it is yet to be built."""
+
+    plan: ShardPlan
+    content: Content
+    blob: Blob | None
+    receipt: Path
+    fingerprints_frame: int
+
+    def fingerprints(self) -> bytes:
+        return checkpoints.read_frame(self.receipt, self.fingerprints_frame)
+
+
+class BuiltSubset(Struct):
+    """Everything that the push stage needs to know of one subset."""
+
+    name: str
+    schema: Type
+    identity: Identity
+    splits: dict[str, list[Shard]]  # every split that the config names; some may be empty
