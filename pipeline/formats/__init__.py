@@ -1,0 +1,1 @@
+"""Manifests in their formats, read as a stream of rows with their line numbers."""

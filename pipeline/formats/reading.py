@@ -1,0 +1,53 @@
+"""What every reader is given, and what it gives back."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from pipeline import limits
+from pipeline.config.model import CsvSettings, JsonSettings
+from pipeline.errors import DataError
+from pipeline.fields import FieldPath
+from pipeline.problems import Finding, notice, place
+from pipeline.schema import Type
+from pipeline.values import Values
+
+CHUNK_ROWS = 4096
+CHUNK_CHARACTERS = 1_000_000
+
+
+class Chunk(NamedTuple):
+    values: list[Values]
+    lines: list[int]
+    textual: bool = False
+
+
+@dataclass
+class Reading:
+    """One manifest being read."""
+
+    manifest: str
+    report: Callable[[Finding], None]
+    csv: CsvSettings = field(default_factory=CsvSettings)
+    json: JsonSettings = field(default_factory=JsonSettings)
+    columns: list[str] = field(default_factory=list)  # known already; a header may add to them
+    types: dict[FieldPath, Type] = field(default_factory=dict)  # those that the file states
+
+    def notice(self, line: int | None, text: str) -> None:
+        self.report(notice(text, self.manifest, line))
+
+    def bad_row(self, line: int, complaint: str) -> None:
+        self.report(Finding("bad_row", (complaint,), self.manifest, line))
+
+    def error(self, line: int | None, complaint: str) -> DataError:
+        """For a fault after which the rest of the file cannot be trusted."""
+        return DataError(f"{place(self.manifest, line)}: {complaint}")
+
+    def too_large(self, line: int) -> DataError:
+        return self.error(
+            line,
+            f"this row is over the limit of {limits.ROW_BYTES:,} bytes. "
+            "Look for an unclosed quote or bracket, or move large values to asset files.",
+        )

@@ -1,0 +1,73 @@
+"""A manifest's bytes as text. Only a Unicode encoding is ever assumed."""
+
+from __future__ import annotations
+
+import codecs
+import io
+from collections.abc import Iterator
+from typing import BinaryIO
+
+from pipeline import limits
+from pipeline.formats.reading import CHUNK_CHARACTERS, Reading
+
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+    codecs.BOM_UTF8: "utf-8-sig",
+}
+
+
+def _encoding(start: bytes, stated: str | None) -> str:
+    for mark, encoding in _MARKS.items():
+        if start.startswith(mark):
+            return encoding
+    if stated or len(start) < 4 or start.count(0) != 2:
+        return stated or "utf-8"
+    return "utf-16-be" if start[0] == 0 else "utf-16-le"
+
+
+class TextFile:
+    """Each method reads from the start, so a reader may make several passes."""
+
+    def __init__(self, stream: BinaryIO, reading: Reading) -> None:
+        self._stream, self._reading = stream, reading
+        self._encoding = _encoding(stream.read(4), reading.csv.encoding)
+
+    def blocks(self) -> Iterator[str]:
+        self._stream.seek(0)
+        decoder, line = codecs.getincrementaldecoder(self._encoding)(), 1
+        while True:
+            data = self._stream.read(CHUNK_CHARACTERS)
+            try:
+                text = decoder.decode(data, final=not data)
+            except UnicodeDecodeError as error:
+                raise self._reading.error(
+                    line + error.object[: error.start].count(b"\n"),
+                    f"byte 0x{error.object[error.start]:02x} is not valid in the {error.encoding} "
+                    "encoding. Save the file as UTF-8, or name its encoding, as in "
+                    "`csv: {encoding: cp1252}`.",
+                ) from None
+            if not data:
+                return
+            line += text.count("\n")
+            yield text
+
+    def line_runs(self) -> Iterator[list[str]]:
+        """Lines with their ends, a block's worth at a time."""
+        rest, line = "", 1
+        for block in self.blocks():
+            lines = io.StringIO(rest + block, newline="").readlines()
+            # A final CR is held back too, since its LF may open the next block.
+            rest = lines.pop() if lines and not lines[-1].endswith("\n") else ""
+            line += len(lines)
+            if len(rest) > limits.ROW_BYTES:
+                raise self._reading.too_large(line)
+            yield lines
+        if rest:
+            yield [rest]
+
+    def lines(self) -> Iterator[str]:
+        for run in self.line_runs():
+            yield from run

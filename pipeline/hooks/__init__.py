@@ -1,0 +1,1 @@
+"""Users' `source` and `transform` functions: loading them, and what they are given."""

@@ -1,0 +1,151 @@
+"""What a hook receives. Everything that it learns here is recorded, so its result can be reused."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import msgspec
+import xxhash
+
+from pipeline.config.model import Subset
+from pipeline.formats.manifest import read_manifest
+from pipeline.formats.reading import Reading
+from pipeline.problems import Fault, Finding
+from pipeline.records import File
+from pipeline.storage.finder import Finder
+from pipeline.storage.store import is_settled
+from pipeline.values import digest
+
+
+class Row(dict[str, Any]):
+    """A manifest's row: a dict that remembers its file and line."""
+
+    __slots__ = ("line", "manifest")
+    manifest: str
+    line: int
+
+
+class Dropped(NamedTuple):
+    """What `ctx.drop` gives, for a hook to return or yield."""
+
+    reason: str
+
+
+class Reads(msgspec.Struct, array_like=True):
+    """All that a hook's result depends on, apart from its row."""
+
+    exists: dict[str, bool] = {}
+    # Each file as it was, the digest of its bytes, and whether its times will show a change.
+    files: list[tuple[File, bytes, bool]] = []
+    folders: dict[str, str] = {}
+
+    def still_hold(self, finder: Finder) -> bool:
+        try:
+            return (
+                all(_exists(finder, path) == was for path, was in self.exists.items())
+                and all(_is_same(finder, *each) for each in self.files)
+                and all(digest([*finder.store.walk(f)]) == d for f, d in self.folders.items())
+            )
+        except Fault:
+            return False
+
+
+def _exists(finder: Finder, path: str) -> bool:
+    found = finder.probe(path)
+    if isinstance(found, Fault) and found.kind != "not_a_file":
+        raise Fault(found.kind, *found.facts)
+    return isinstance(found, File)
+
+
+def _is_same(finder: Finder, then: File, content: bytes, settled: bool) -> bool:
+    now = finder.probe(then.path)
+    if not isinstance(now, File) or now.size != then.size:
+        return False
+    return (settled and now == then) or xxhash.xxh3_128_digest(finder.read(now)) == content
+
+
+class Context:
+    """Paths given to these methods mean what they would mean in an asset field of the row."""
+
+    def __init__(self, finder: Finder, subset: Subset, base: str = "") -> None:
+        self._finder, self._subset, self._base = finder, subset, base
+        self._reads: Reads | None = Reads()
+        self._findings: list[Finding] = []
+        self._place: tuple[str | None, int | None] = (None, None)
+
+    @property
+    def root(self) -> str:
+        """The data folder or bucket URL."""
+        return self._finder.root
+
+    @property
+    def subset(self) -> str:
+        return self._subset.name
+
+    def find(self, *candidates: str) -> str | None:
+        """The first candidate that is a file, in normal form, or None."""
+        for candidate in filter(None, candidates):
+            path = self._finder.normalise(candidate, self._base)
+            exists = _exists(self._finder, path)
+            if self._reads:
+                self._reads.exists[path] = exists
+            if exists:
+                return self._from_base(path)
+        return None
+
+    def read(self, path: str) -> bytes:
+        file = self._file(path)
+        settled, content = is_settled(file), self._finder.read(file)
+        if self._reads:
+            self._reads.files.append((file, xxhash.xxh3_128_digest(content), settled))
+        return content
+
+    def files(self, folder: str) -> list[str]:
+        """Every file under a folder, in order, leaving out hidden ones."""
+        folder = self._finder.normalise(folder, self._base)
+        paths = list(self._finder.store.walk(folder))
+        if self._reads:
+            self._reads.folders[folder] = digest(paths)
+        return list(map(self._from_base, paths))
+
+    def manifest(self, path: str) -> Iterator[Row]:
+        """The rows of a manifest in any supported format. CSV cells are left as text."""
+        file = self._file(path)
+        if self._reads:
+            self._reads.files.append((file, b"", is_settled(file)))
+        reading = Reading(file.path, self._findings.append, self._subset.csv, self._subset.json)
+        for chunk in read_manifest(self._finder, file, reading):
+            for values, line in zip(chunk.values, chunk.lines, strict=True):
+                row = Row(values)
+                row.manifest, row.line = self._place = file.path, line
+                yield row
+
+    def notice(self, message: str, field: str | None = None) -> None:
+        """Tell the user of something that does not stop the release."""
+        self._findings.append(Finding("hook_notice", (str(message),), field=field))
+
+    def problem(self, message: str, field: str | None = None) -> None:
+        """Stop the release, unless `--on-error` says otherwise. The row itself is kept."""
+        self._findings.append(Finding("hook_problem", (str(message),), field=field))
+
+    def drop(self, reason: str) -> Dropped:
+        return Dropped(str(reason))
+
+    def _file(self, path: str) -> File:
+        path = self._finder.normalise(path, self._base)
+        try:
+            return self._finder.file(path)
+        except Fault:
+            if self._reads:  # the hook may catch this, and its result then depends on the miss
+                self._reads.exists[path] = False
+            raise
+
+    def _from_base(self, path: str) -> str:
+        return posixpath.relpath(f"/{path}", f"/{self._base}") if self._base else path
+
+    def _take_findings(self, manifest: str | None, line: int | None) -> list[Finding]:
+        findings = [each.placed(manifest, line) for each in self._findings]
+        self._findings.clear()
+        return findings

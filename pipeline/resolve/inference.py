@@ -1,0 +1,178 @@
+"""One schema from all rows of all splits. Works a column at a time, for speed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from itertools import chain
+from typing import Any
+
+from pipeline import limits
+from pipeline.errors import DataError
+from pipeline.fields import EACH, FieldPath, field_label
+from pipeline.problems import Finding, place
+from pipeline.records import Rows
+from pipeline.schema import INTEGER_RANGES, Type
+
+_KINDS = {bool: "bool", int: "int64", float: "float64", str: "string", bytes: "bytes"}
+_KINDS |= {list: "list", dict: "struct"}
+_WORDS = {
+    "bool": "true or false",
+    "int64": "an integer",
+    "float64": "a fraction",
+    "string": "text",
+    "bytes": "bytes",
+    "list": "a list",
+    "struct": "an object",
+    "wide": "an integer that a float cannot hold",
+}
+_MOST_CLASSES = 100_000
+
+Place = tuple[str, int]
+
+
+class _Node:
+    """What has been seen at one field."""
+
+    def __init__(self) -> None:
+        self.kinds: dict[str, Place] = {}
+        self.children: dict[str | None, _Node] = {}
+        self.low = self.high = 0
+        self.labels: set[str] = set()
+
+
+class Inference:
+    def __init__(self, stated: dict[FieldPath, Type]) -> None:
+        self._stated: dict[FieldPath, Type] = {}
+        for path, type_ in stated.items():
+            self._stated |= dict(type_.leaves(path))
+        self._root, self._nodes = _Node(), 0
+        self.findings: list[Finding] = []
+
+    def observe(self, rows: Rows) -> None:
+        self._rows = rows
+        self._observe(self._root, (), rows.values)
+
+    def _observe(self, node: _Node, path: FieldPath, values: list[Any]) -> None:
+        if stated := self._stated.get(path):
+            if stated.kind == "class_label" and not stated.names:
+                node.labels.update(filter(None, values))
+                if len(node.labels) > _MOST_CLASSES:
+                    raise self._refusal(path, f"has over {_MOST_CLASSES:,} classes", "string")
+            return
+        if len(path) > limits.NESTING:
+            raise self._refusal(path[:1], f"is nested over {limits.NESTING} levels deep", "json")
+        types: set[Any] = set(map(type, values))
+        for each in types - {type(None)}:
+            if _KINDS[each] not in node.kinds:
+                node.kinds[_KINDS[each]] = self._first(path, lambda v, t=each: type(v) is t)  # type: ignore[misc]
+            same: list[Any] = values if len(types) == 1 else [v for v in values if type(v) is each]
+            if each is int:
+                node.low, node.high = min(node.low, min(same)), max(node.high, max(same))
+                if max(-node.low, node.high) > 2**53 and "wide" not in node.kinds:
+                    node.kinds["wide"] = self._first(path, _is_wide)
+            elif each is list:
+                items = list(chain.from_iterable(same))
+                self._observe(self._child(node, path, EACH), (*path, EACH), items)
+            elif each is dict:
+                for name, column in _columns(same).items():
+                    self._observe(self._child(node, path, name), (*path, name), column)
+
+    def _child(self, node: _Node, path: FieldPath, step: str | None) -> _Node:
+        if step not in node.children:
+            self._nodes += 1
+            if self._nodes > limits.FIELDS:
+                raise self._refusal(path, f"takes the fields past {limits.FIELDS:,}", "json")
+            node.children[step] = _Node()
+        return node.children[step]
+
+    def _first(self, path: FieldPath, matches: Callable[[Any], bool]) -> Place:
+        rows = self._rows
+        at = next((n for n, r in enumerate(rows.values) if any(map(matches, _at(r, path)))), 0)
+        return rows.manifests[at], rows.lines[at]
+
+    def _refusal(self, path: FieldPath, complaint: str, remedy: str) -> DataError:
+        where, label = place(*self._first(path, lambda _: True)), field_label(path)
+        if not path:
+            return DataError(f"{where}: the row {complaint}. Leave some out with `keep`.")
+        return DataError(f"{where}: {label} {complaint}. Set `columns: {{{label}: {remedy}}}`.")
+
+    def unseen(self) -> list[tuple[FieldPath, list[str]]]:
+        """Stated fields that no row has, each with the names that rows have in its place."""
+        missing = []
+        for path in self._stated:
+            node = self._root
+            for step in path:
+                if step not in node.children:
+                    if node.children and step is not EACH:
+                        missing.append((path, [name for name in node.children if name]))
+                    break
+                node = node.children[step]
+        return missing
+
+    def schema(self) -> Type:
+        for path in self._stated:
+            node = self._root
+            for step in path:
+                node.kinds.setdefault("list" if step is EACH else "struct", ("", 0))
+                node = node.children.setdefault(step, _Node())
+        fields = {str(name): self._type(n, (name,)) for name, n in self._root.children.items()}
+        return Type("struct", fields=fields)
+
+    def _type(self, node: _Node, path: FieldPath) -> Type:
+        if stated := self._stated.get(path):
+            return Type("class_label", names=tuple(sorted(node.labels))) if node.labels else stated
+        kinds = dict(node.kinds)
+        if "float64" in kinds or "wide" in kinds:
+            kinds.pop("int64", None)
+        if len(kinds) > 1:
+            (first, there), (second, here) = list(kinds.items())[:2]
+            if here[0] == there[0] and here < there:
+                first, there, second, here = second, here, first, there
+            label = field_label(path)
+            facts = (_WORDS[second], _WORDS[first], place(*there), label)
+            self.findings.append(Finding("type_conflict", facts, *here, label))
+            return Type("json")
+        kind = next(iter(kinds), "null")
+        if kind == "wide":
+            return self._wide_type(node, path)
+        if kind == "list":
+            return Type("list", self._type(node.children[EACH], (*path, EACH)))
+        if kind == "struct" and not node.children:  # Parquet has no empty struct
+            return Type("json")
+        fields = {str(name): self._type(n, (*path, name)) for name, n in node.children.items()}
+        return Type(kind, fields=fields)
+
+    def _wide_type(self, node: _Node, path: FieldPath) -> Type:
+        for kind in ("int64", "uint64"):
+            if node.low in INTEGER_RANGES[kind] and node.high in INTEGER_RANGES[kind]:
+                return Type(kind)
+        text = "holds integers too large for 64 bits, so all of them are published as text."
+        self.findings.append(Finding("notice", (text,), *node.kinds["wide"], field_label(path)))
+        return Type("digits")
+
+
+def _is_wide(value: Any) -> bool:
+    return type(value) is int and abs(value) > 2**53
+
+
+def _columns(objects: list[dict[str, Any]]) -> dict[str, list[Any]]:
+    names = dict.fromkeys(chain.from_iterable(objects))
+    if len(names) * len(objects) <= 4 * sum(map(len, objects)):
+        return {name: [each.get(name) for each in objects] for name in names}
+    # Sparse objects, such as maps keyed by id, would make the above quadratic.
+    columns: dict[str, list[Any]] = {name: [] for name in names}
+    for each in objects:
+        for name, value in each.items():
+            columns[name].append(value)
+    return columns
+
+
+def _at(value: Any, path: FieldPath) -> list[Any]:
+    """Like `slots`, but passes over values of another shape: finding those is the point."""
+    found = [value]
+    for step in path:
+        if step is EACH:
+            found = [item for each in found if type(each) is list for item in each]
+        else:
+            found = [each[step] for each in found if type(each) is dict and step in each]
+    return found

@@ -1,0 +1,142 @@
+"""Running the `transform` hook, and reusing its results."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+import xxhash
+
+from pipeline import checkpoints
+from pipeline.concurrency import Pool, io_map
+from pipeline.config.model import Subset
+from pipeline.errors import DataError, ShardshipError
+from pipeline.hooks.code import HookCode
+from pipeline.hooks.context import Context, Dropped, Reads
+from pipeline.problems import Fault, Finding, brief, failure
+from pipeline.records import Rows
+from pipeline.storage.finder import Finder
+from pipeline.values import Values, digest, pack, plain, unpack
+from pipeline.version import __version__
+
+CHECKPOINT = "transforms"
+_ROWS_PER_TASK = 64
+
+
+class _Result(msgspec.Struct, array_like=True):
+    row: bytes | None
+    findings: list[Finding]
+    reads: Reads | None  # None if the hook raised: it gets another try next time
+
+
+@dataclass
+class _Task:
+    subset: Subset
+    code: HookCode
+    finder: Finder
+    base: str
+    rows: list[Values]
+    overlap: bool
+
+
+def _run(task: _Task) -> list[_Result]:
+    function = task.code.function(str(task.subset.transform))
+
+    def transform(row: Values) -> _Result:
+        context = Context(task.finder, task.subset, task.base)
+        findings = context._findings
+        try:
+            result = function(row, context)
+            if isinstance(result, Dropped):
+                findings.append(Finding("dropped", (result.reason,)))
+                return _Result(None, findings, context._reads)
+            if not isinstance(result, dict):
+                raise Fault("hook_result", brief(result))
+            return _Result(pack(plain(result)), findings, context._reads)
+        except Exception as error:
+            # A changed file or a failing store is no fault of this row.
+            if isinstance(error, ShardshipError) and not isinstance(error, DataError):
+                raise
+            return _Result(None, [*findings, failure(error)], None)
+
+    return io_map(transform, task.rows) if task.overlap else list(map(transform, task.rows))
+
+
+class Transformer:
+    def __init__(
+        self, subset: Subset, code: HookCode, finder: Finder, pool: Pool, folder: Path
+    ) -> None:
+        self._subset, self._code, self._finder, self._pool = subset, code, finder, pool
+        settings = msgspec.structs.replace(subset, on_error="fail", shard_size=0, check="quick")
+        inputs = digest(__version__, settings, code.digest, finder.root)
+        self._journal = checkpoints.Journal(folder / CHECKPOINT, inputs)
+        self._frames: dict[bytes, int] = {}
+        self._written = 0
+        for offset, payload in self._journal.read():
+            self._frames[payload[:16]] = offset
+            self._written += 1
+        self._used: list[int] = []
+
+    def apply(self, batches: Iterable[Rows], findings: list[Finding]) -> Iterator[Rows]:
+        """Each run of rows as the hook leaves it, in order."""
+        waiting: deque[tuple[Rows, list[bytes], list[_Result | None]]] = deque()
+        self._used = []
+
+        def tasks() -> Iterator[_Task | None]:
+            for rows in _in_small_runs(batches):
+                keys = [xxhash.xxh3_128_digest(pack((rows.base, row))) for row in rows.values]
+                known = self._reusable(keys)
+                waiting.append((rows, keys, known))
+                new = [row for row, result in zip(rows.values, known, strict=True) if not result]
+                overlap = self._pool.width > 1
+                task = _Task(self._subset, self._code, self._finder, rows.base, new, overlap)
+                yield task if new else None
+
+        for fresh in self._pool.in_order(_run, tasks()):
+            rows, keys, known = waiting.popleft()
+            new_keys = [key for key, result in zip(keys, known, strict=True) if not result]
+            self._remember(dict(zip(new_keys, fresh or (), strict=True)))
+            self._used += [self._frames[key] for key in keys if key in self._frames]
+            results, out = iter(fresh or ()), Rows(rows.split, rows.base, False, [], [], [])
+            for result, manifest, line in zip(known, rows.manifests, rows.lines, strict=True):
+                result = result or next(results)
+                findings += [finding.placed(manifest, line) for finding in result.findings]
+                if result.row is not None:
+                    out.values.append(unpack(result.row))
+                    out.manifests.append(manifest)
+                    out.lines.append(line)
+            yield out
+
+    def _reusable(self, keys: list[bytes]) -> list[_Result | None]:
+        def read(key: bytes) -> _Result:
+            frame = checkpoints.read_frame(self._journal.path, self._frames[key])
+            return msgspec.msgpack.decode(frame[16:], type=_Result)
+
+        results = {key: read(key) for key in keys if key in self._frames}
+        reads = {key: result.reads for key, result in results.items() if result.reads}
+        self._finder.prefetch(path for each in reads.values() for path in each.exists)
+        holds = io_map(lambda each: each.still_hold(self._finder), list(reads.values()))
+        good = {key for key, held in zip(reads, holds, strict=True) if held}
+        return [results[key] if key in good else None for key in keys]
+
+    def _remember(self, results: dict[bytes, _Result]) -> None:
+        kept = {key: key + pack(result) for key, result in results.items() if result.reads}
+        if kept:
+            self._frames.update(zip(kept, self._journal.append(*kept.values()), strict=True))
+            self._written += len(kept)
+
+    def forget_unused(self) -> None:
+        if self._written > 2 * len(self._used):
+            self._journal.keep_only(sorted(set(self._used)))
+
+
+def _in_small_runs(batches: Iterable[Rows]) -> Iterator[Rows]:
+    for rows in batches:
+        for at in range(0, len(rows.lines), _ROWS_PER_TASK):
+            run = slice(at, at + _ROWS_PER_TASK)
+            yield msgspec.structs.replace(
+                rows, values=rows.values[run], manifests=rows.manifests[run], lines=rows.lines[run]
+            )

@@ -1,0 +1,1 @@
+"""The files under root, in a local folder or a bucket, and finding them with few probes."""

@@ -1,0 +1,182 @@
+"""From a path as someone wrote it to a file under root. Each distinct file is probed once."""
+
+from __future__ import annotations
+
+import difflib
+import fnmatch
+import os
+import posixpath
+import re
+import unicodedata
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+
+from pipeline.problems import Fault
+from pipeline.records import File
+from pipeline.storage.bucket import BucketStore
+from pipeline.storage.local import LocalStore
+from pipeline.storage.store import Probe, Store, is_hidden
+
+_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
+# Searching for a similar name is slow, and only the first few misses are ever shown.
+_SIMILARITY_SEARCHES = 10
+_SIMILARITY_CANDIDATES = 20_000
+
+
+def is_url(text: str) -> bool:
+    return bool(_URL.match(text))
+
+
+def is_glob(text: str) -> bool:
+    return any(character in text for character in "*?[")
+
+
+def _composed(text: str) -> str:
+    return unicodedata.normalize("NFC", text).strip()
+
+
+class Finder:
+    """One run's view of root."""
+
+    def __init__(
+        self, root: str, allow_roots: tuple[str, ...] = (), retry_for: float = 60, run: str = ""
+    ) -> None:
+        self.root, self.roots = root, (root, *allow_roots)
+        self._arguments = (root, allow_roots, retry_for, run or os.urandom(8).hex())
+        self.store: Store = (
+            BucketStore(root, retry_for) if is_url(root) else LocalStore(root, allow_roots)
+        )
+        self._probes: dict[str, Probe] = {}
+        self._spellings: dict[str, dict[str, str]] = {}
+        self._searches_left = _SIMILARITY_SEARCHES
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _on_this_worker, self._arguments
+
+    def normalise(self, text: str, base: str = "") -> str:
+        """The path relative to root, worked out as text. A Fault if it leaves root."""
+        if ":" in text and is_url(text.strip()):
+            return self.store.relative(text.strip())
+        path = text.replace("\\", "/")
+        path = posixpath.normpath(f"{base}/{path}" if base and path[:1] != "/" else path)
+        if path.startswith(("/", "../")) or path == "..":
+            return self.store.relative(path)
+        return "" if path == "." else path
+
+    def prefetch(self, paths: Iterable[str]) -> None:
+        new = [path for path in dict.fromkeys(paths) if path not in self._probes]
+        self._probes.update(zip(new, self.store.probe_many(new), strict=True))
+
+    def probe(self, path: str) -> Probe:
+        found = self._probe_exactly(path)
+        if found is None and (not path.isascii() or " " in path):
+            other = self._respell(path)
+            if other and _composed(other) == "/".join(map(_composed, path.split("/"))):
+                found = self._probe_exactly(other)
+                if isinstance(found, File):
+                    return self._under_name(found, path)
+        return found
+
+    def is_respelt(self, found_path: str) -> bool:
+        return self._probes[found_path] is None
+
+    def _probe_exactly(self, path: str) -> Probe:
+        if path not in self._probes:
+            self._probes[path] = self.store.probe(path)
+        return self._probes[path]
+
+    def _under_name(self, file: File, written: str) -> File:
+        """Keep the manifest's Unicode spelling, so that the bytes do not depend on the disk's."""
+        path = "/".join(part.strip() for part in written.split("/"))
+        location = file.location or self.store.location(file.path)
+        return msgspec.structs.replace(file, path=path, location=location)
+
+    def file(self, path: str) -> File:
+        found = self.probe(path)
+        if isinstance(found, File):
+            return found
+        if found is not None:
+            raise Fault(found.kind, *found.facts)
+        near = self._respell(path) or self._similar(path)
+        if near and near != path:
+            raise Fault("misspelt_file", path, near)
+        raise Fault("missing_file", path)
+
+    def read(self, file: File) -> bytes:
+        buffer = bytearray(file.size)
+        self.store.read_into(file, memoryview(buffer))
+        return bytes(buffer)
+
+    def _respell(self, path: str) -> str | None:
+        """The existing path that differs only in case, padding or Unicode form."""
+        found = ""
+        for part in path.split("/"):
+            if found not in self._spellings:
+                names = sorted(self.store.names(found))
+                self._spellings[found] = {
+                    spell(name): name for spell in (_folded, _composed, str) for name in names
+                }
+            known = self._spellings[found]
+            name = known.get(part) or known.get(_composed(part)) or known.get(_folded(part))
+            if name is None:
+                return None
+            found = posixpath.join(found, name)
+        return found
+
+    def _similar(self, path: str) -> str | None:
+        if self._searches_left <= 0:
+            return None
+        self._searches_left -= 1
+        found = ""
+        for part in path.split("/"):
+            names = self.store.names(found)
+            if part not in names:
+                close = difflib.get_close_matches(part, sorted(names)[:_SIMILARITY_CANDIDATES], 1)
+                if not close:
+                    return None
+                part = close[0]
+            found = posixpath.join(found, part)
+        return found
+
+    def glob(self, pattern: str) -> list[str]:
+        """Matching files in natural order, so that `part-2` comes before `part-10`."""
+        paths, parts = [""], pattern.split("/")
+        for depth, part in enumerate(parts, 1):
+            if part == "**":
+                paths = [
+                    path
+                    for folder in paths
+                    for path in self.store.walk(folder)
+                    if _ends_with(path[len(folder) :].lstrip("/").split("/"), parts[depth:])
+                ]
+                break
+            paths = [
+                posixpath.join(folder, name)
+                for folder in paths
+                for name, is_folder in self.store.names(folder).items()
+                if is_folder == (depth < len(parts))
+                and (name == part or (fnmatch.fnmatchcase(name, part) and not is_hidden(name)))
+            ]
+        return sorted(paths, key=_natural)
+
+
+def _folded(name: str) -> str:
+    return _composed(name).casefold()
+
+
+def _ends_with(parts: list[str], patterns: list[str]) -> bool:
+    tail = parts[len(parts) - len(patterns) :]
+    return len(parts) >= len(patterns) and all(map(fnmatch.fnmatchcase, tail, patterns))
+
+
+def _natural(path: str) -> tuple[str, str]:
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), path), path
+
+
+@lru_cache(maxsize=1)
+def _on_this_worker(root: str, allow_roots: tuple[str, ...], retry_for: float, run: str) -> Finder:
+    """The tasks of one run share a finder on each worker, and so its probes and connections."""
+    return Finder(root, allow_roots, retry_for, run)

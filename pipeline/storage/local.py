@@ -1,0 +1,209 @@
+"""A local or mounted folder: one `lstat` a file, and only real links pay for resolution."""
+
+from __future__ import annotations
+
+import errno
+import os
+import posixpath
+import stat
+import threading
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import BinaryIO
+
+from pipeline.concurrency import io_map
+from pipeline.errors import ConfigError, TransientError
+from pipeline.problems import Fault
+from pipeline.records import File
+from pipeline.storage.store import Probe, changed_during_run, is_hidden
+
+# Files named directly inside one of `allow_roots` are published under this folder.
+_ALLOWED = "_allowed"
+# A parent is listed once this many of its subfolders have been asked about.
+_LIST_AFTER = 4
+_OPEN_FLAGS = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+
+
+def _inside(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+class LocalStore:
+    def __init__(self, root: str, allow_roots: Sequence[str]) -> None:
+        self._given, self._root = root, os.path.realpath(root)
+        if not os.path.isdir(self._root):
+            raise ConfigError(
+                f"The data folder {root} does not exist. Mount it, or name another with --root."
+            )
+        self._allowed = [self._root, *map(os.path.realpath, allow_roots)]
+        self._folders: dict[str, str | Fault | None] = {"": self._root}
+        self._prefixes = {root: "", self._root: ""}
+        for number, given in enumerate(allow_roots, 1):
+            prefix, real = f"{_ALLOWED}/{number}", self._allowed[number]
+            self._folders[prefix] = real
+            self._prefixes |= {given: prefix, real: prefix}
+        self._listings: dict[str, dict[str, int]] = {}
+        self._subfolders_asked: Counter[str] = Counter()
+        self._listing_lock = threading.Lock()
+
+    def relative(self, text: str) -> str:
+        if "://" in text:
+            raise Fault("url", text)
+        absolute = posixpath.normpath(posixpath.join(self._given, text))
+        for folder, prefix in self._prefixes.items():
+            if _inside(absolute, folder):
+                return posixpath.join(prefix, absolute[len(folder) :].lstrip("/"))
+        raise Fault("outside_root", text)
+
+    def location(self, path: str) -> str:
+        return f"{self._root}/{path}"
+
+    def probe_many(self, paths: Sequence[str]) -> list[Probe]:
+        # Folders first, so that threads do not race to ask about the same one.
+        folders = dict.fromkeys([path.rpartition("/")[0] for path in paths])
+        io_map(self._locate, [folder for folder in folders if folder not in self._folders])
+        return io_map(self.probe, paths)
+
+    def probe(self, path: str) -> Probe:
+        folder, _, name = path.rpartition("/")
+        real = self._folders.get(folder) or self._locate(folder)
+        if not isinstance(real, str):
+            return real
+        if folder in self._listings and name not in self._listings[folder]:
+            return None
+        found = self._follow(path, f"{real}/{name}")
+        if not isinstance(found, tuple):
+            if found is None:
+                self._listing(folder)  # one miss foretells more, and a listing answers them all
+            return found
+        location, status = found
+        if not stat.S_ISREG(status.st_mode):
+            what = "a folder" if stat.S_ISDIR(status.st_mode) else "a pipe, socket or device"
+            return Fault("not_a_file", path, what)
+        if location == f"{self._root}/{path}":
+            location = ""
+        return File(path, status.st_size, status.st_mtime_ns, status.st_ctime_ns, "", location)
+
+    def _follow(self, path: str, location: str) -> tuple[str, os.stat_result] | Fault | None:
+        try:
+            status = os.lstat(location)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except (OSError, ValueError) as error:
+            return Fault("unreadable_file", path, getattr(error, "strerror", str(error)))
+        if not stat.S_ISLNK(status.st_mode):
+            return location, status
+        try:
+            location = os.path.realpath(location, strict=True)
+            if not any(_inside(location, folder) for folder in self._allowed):
+                return Fault("link_outside_root", path, location)
+            return location, os.lstat(location)
+        except OSError:
+            return Fault("broken_link", path)
+
+    def _locate(self, folder: str) -> str | Fault | None:
+        """Where a folder really is. Each one is worked out once, from its parent."""
+        if folder in self._folders:
+            return self._folders[folder]
+        if folder.count("/") > 256:
+            return None
+        parent, _, name = folder.rpartition("/")
+        real = self._locate(parent)
+        if isinstance(real, str):
+            real = self._locate_child(parent, name, f"{real}/{name}")
+        self._folders[folder] = real
+        return real
+
+    def _locate_child(self, parent: str, name: str, location: str) -> str | Fault | None:
+        self._subfolders_asked[parent] += 1
+        if parent in self._listings or self._subfolders_asked[parent] > _LIST_AFTER:
+            listing = self._listing(parent)
+            if listing is not None and listing.get(name) != stat.S_IFLNK:
+                return location if listing.get(name) == stat.S_IFDIR else None
+        found = self._follow(posixpath.join(parent, name), location)
+        if not isinstance(found, tuple):
+            return found
+        return found[0] if stat.S_ISDIR(found[1].st_mode) else None
+
+    def _listing(self, folder: str) -> dict[str, int] | None:
+        """Names and file types, which cost no `stat`. None if the folder cannot be listed."""
+        if folder in self._listings:
+            return self._listings[folder]
+        real = self._locate(folder)
+        if not isinstance(real, str):
+            return None
+        with self._listing_lock:
+            if folder not in self._listings:
+                try:
+                    with os.scandir(real) as entries:
+                        self._listings[folder] = {each.name: _file_type(each) for each in entries}
+                except OSError:
+                    return None
+        return self._listings[folder]
+
+    def names(self, folder: str) -> dict[str, bool]:
+        return {
+            name: kind == stat.S_IFDIR
+            or (kind == stat.S_IFLNK and self._links_to_folder(posixpath.join(folder, name)))
+            for name, kind in (self._listing(folder) or {}).items()
+        }
+
+    def _links_to_folder(self, path: str) -> bool:
+        return isinstance(self._locate(path), str)
+
+    def walk(self, folder: str, _above: tuple[object, ...] = ()) -> Iterator[str]:
+        real = self._locate(folder)
+        if real in _above or not isinstance(real, str):  # a link back up would never end
+            return
+        if self._listing(folder) is None:
+            raise ConfigError(f"Cannot list {real}. Check its permissions.")
+        for name, is_folder in sorted(self.names(folder).items()):
+            if not is_hidden(name):
+                path = posixpath.join(folder, name)
+                yield from self.walk(path, (*_above, real)) if is_folder else [path]
+
+    def _descriptor(self, file: File) -> int:
+        try:
+            return os.open(file.location or f"{self._root}/{file.path}", _OPEN_FLAGS)
+        except OSError as error:
+            raise _read_failure(file, error) from None
+
+    def read_into(self, file: File, buffer: memoryview) -> None:
+        descriptor = self._descriptor(file)
+        try:
+            done = 0
+            while done < file.size and (more := os.readv(descriptor, [buffer[done:]])):
+                done += more
+            if done != file.size or not _is_unchanged(file, descriptor):
+                raise changed_during_run(file)
+        except OSError as error:
+            raise _read_failure(file, error) from None
+        finally:
+            os.close(descriptor)
+
+    @contextmanager
+    def open(self, file: File) -> Iterator[BinaryIO]:
+        with open(self._descriptor(file), "rb") as stream:
+            yield stream
+            if not _is_unchanged(file, stream.fileno()):
+                raise changed_during_run(file)
+
+
+def _file_type(entry: os.DirEntry[str]) -> int:
+    if entry.is_symlink():
+        return stat.S_IFLNK
+    return stat.S_IFDIR if entry.is_dir(follow_symlinks=False) else stat.S_IFREG
+
+
+def _is_unchanged(file: File, descriptor: int) -> bool:
+    now = os.fstat(descriptor)
+    return (now.st_size, now.st_mtime_ns, now.st_ctime_ns) == (file.size, file.mtime, file.ctime)
+
+
+def _read_failure(file: File, error: OSError) -> Exception:
+    if error.errno in (errno.ENOENT, errno.ELOOP, errno.ENOTDIR, errno.EISDIR, errno.EAGAIN):
+        return changed_during_run(file)
+    if error.errno in (errno.EACCES, errno.EPERM):
+        return Fault("unreadable_file", file.path, str(error.strerror))
+    return TransientError(f"Reading {file.path} failed: {error.strerror}. Run the command again.")
