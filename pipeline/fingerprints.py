@@ -1,0 +1,110 @@
+"""A key for each row and a digest for each cell: what a diff compares.
+
+They are made from values as Arrow stores them, so rows about to be built and rows read from a
+published shard give the same ones. Absent and null are alike, as are 1 and 1.0.
+"""
+
+from __future__ import annotations
+
+import datetime
+import posixpath
+from collections.abc import Iterator
+from itertools import repeat
+from typing import Any
+
+import msgspec
+import xxhash
+
+from pipeline.fields import FieldPath, field_label, parse_field, slots
+from pipeline.lazy import Lazy
+from pipeline.records import Identity
+from pipeline.values import Values, key_texts, pack_each
+
+_AS_THEY_ARE = {type(None), bool, int, str, bytes}
+_NULL = b"\xc0"
+
+
+class Embedded:
+    """An asset in a cell. An inlined text keeps no path in the shard."""
+
+    __slots__ = ("digest", "inlined", "path")
+
+    def __init__(self, path: str, digest: Lazy[bytes], inlined: bool = False) -> None:
+        self.path, self.digest, self.inlined = path, digest, inlined
+
+
+class Fingerprints(msgspec.Struct, array_like=True):
+    """Of one row group."""
+
+    keys: list[str]
+    cells: dict[str, bytes]  # by column: a little-endian 32-bit digest a row, 0 for null
+
+
+def unpack_fingerprints(data: bytes) -> Iterator[Fingerprints]:
+    for group in msgspec.msgpack.decode(data, type=list[msgspec.Raw]):
+        yield msgspec.msgpack.decode(group, type=Fingerprints)
+
+
+def filled_rows(rows: list[Values], fields: list[FieldPath]) -> dict[str, int]:
+    """For each asset field, how many rows have a file there."""
+    return {
+        field_label(path): sum(any(holder[key] for holder, key in slots(row, path)) for row in rows)
+        for path in fields
+    }
+
+
+def fingerprint(rows: list[Values], identity: Identity, base_names: bool = False) -> Fingerprints:
+    """`base_names` compares files as `push_to_hub` names them, without their folders."""
+    import numpy as np
+
+    def name(file: Embedded) -> str:
+        return posixpath.basename(file.path) if base_names else file.path
+
+    def canonical(value: Any, with_bytes: bool) -> Any:
+        if type(value) in _AS_THEY_ARE:
+            return value
+        if type(value) is float:
+            return int(value) if value.is_integer() else value
+        if isinstance(value, Embedded):
+            digest = value.digest.get() if with_bytes or value.inlined else None
+            return [None if value.inlined else name(value), digest]
+        if isinstance(value, dict):
+            return {k: canonical(v, with_bytes) for k, v in value.items() if v is not None}
+        if isinstance(value, list | tuple):
+            return [canonical(item, with_bytes) for item in value]
+        if isinstance(value, datetime.datetime) and value.tzinfo:
+            value = value.astimezone(datetime.UTC)
+        return str(value)
+
+    def digests(column: str, values: list[Any], with_bytes: bool) -> Any:
+        if not set(map(type, values)) <= _AS_THEY_ARE:
+            values = [canonical(value, with_bytes) for value in values]
+        seed = xxhash.xxh3_64_intdigest(column.encode())
+        hashes = map(xxhash.xxh3_64_intdigest, pack_each(values), repeat(seed))
+        # Taking away the digest of null leaves 0 there.
+        null = np.uint64(xxhash.xxh3_64_intdigest(_NULL, seed))
+        return np.fromiter(hashes, np.uint64, len(values)) ^ null
+
+    columns = {column: [row.get(column) for row in rows] for column in sorted(set().union(*rows))}
+    cells = {column: digests(column, values, True) for column, values in columns.items()}
+    if identity.by == "content":
+        total = np.zeros(len(rows), np.uint64)
+        for column, values in columns.items():
+            may_hold_files = set(map(type, values)) & {dict, list} or _has_files(values)
+            total += digests(column, values, False) if may_hold_files else cells[column]
+        keys = total.astype(">u8").tobytes().hex(" ", 8).split()
+    else:
+        paths = [parse_field(f) if identity.by == "asset" else (f,) for f in identity.fields]
+        parts = [_first_values(rows, path) for path in paths]
+        keys = key_texts([[name(v) if isinstance(v, Embedded) else v for v in p] for p in parts])
+    return Fingerprints(keys, {k: v.astype("<u4").tobytes() for k, v in cells.items() if v.any()})
+
+
+def _has_files(values: list[Any]) -> bool:
+    return any(issubclass(kind, Embedded) for kind in set(map(type, values)))
+
+
+def _first_values(rows: list[Values], path: FieldPath) -> list[Any]:
+    if len(path) == 1:
+        return [row.get(str(path[0])) for row in rows]
+    return [next((h[k] for h, k in slots(row, path) if h[k]), None) for row in rows]
