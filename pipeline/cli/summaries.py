@@ -1,0 +1,108 @@
+"""The closing words of each command."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterator
+from typing import Any
+
+from pipeline.phrases import count, format_size
+from pipeline.push.card_body import load_call
+from pipeline.report.model import Report
+from pipeline.report.text import change_lines, most_bytes_sent, printable
+
+
+def _size(report: Report) -> str:
+    skipped = f" ({report.rows.skipped:,} skipped)" if report.rows.skipped else ""
+    return f"{count(report.rows.total, 'row')}{skipped} in {count(report.shards.total, 'shard')}"
+
+
+def _landing(report: Report, config: str, options: dict[str, Any]) -> Iterator[str]:
+    if report.commit:
+        yield f"Commit: {report.commit}"
+    if report.tag:
+        yield f"Tag: {report.tag}"
+    if report.pull_request:
+        yield f"Pull request: {report.pull_request}"
+    elif report.previous:
+        words = ["shardship", "revert", config, "--repo", report.target, "--to", report.previous]
+        words += ["--revision", options["revision"]] if options["revision"] else []
+        words += [word for name in options["subset"] for word in ("--subset", name)]
+        yield f"To go back: {shlex.join(words)}"
+
+
+def uploaded(report: Report, config: str, options: dict[str, Any]) -> Iterator[str]:
+    if report.changed:
+        yield from change_lines(report)
+        verb = "Proposed" if report.pull_request else "Published"
+        work = f"{report.shards.built:,} built, {report.shards.uploaded:,} sent"
+        yield f"{verb} {_size(report)} ({work}) to {report.target}"
+    else:
+        yield f"Nothing changed: {report.target} already has these {_size(report)}"
+    yield from _landing(report, config, options)
+    request = report.pull_request and f"refs/pr/{report.pull_request.rpartition('/')[2]}"
+    call = load_call(report.target, report.subsets[0].name, request or options["revision"])
+    yield f"Load it with: from datasets import load_dataset; {call}"
+
+
+def stopped(report: Report, until: str) -> Iterator[str]:
+    built = f", {report.shards.built:,} of {count(report.shards.total, 'shard')} built now"
+    yield f"Stopped after {until}: {count(report.rows.total, 'row')}{built * (until == 'build')}."
+    yield "Run it without --until to carry on."
+
+
+def compared(report: Report, html: str | None) -> Iterator[str]:
+    if report.changed:
+        yield from change_lines(report)
+        size = most_bytes_sent([split for subset in report.subsets for split in subset.splits])
+        yield f"An upload would send up to {format_size(size)} to {report.target}"
+        yield from (
+            printable(f"It would {each}: that needs --allow-removals") for each in report.removals
+        )
+    else:
+        yield f"No changes: {report.target} already has these {_size(report)}"
+    if html:
+        yield f"The page is at {html}"
+
+
+def verified(report: Report, deep: bool) -> Iterator[str]:
+    if report.problems:
+        yield f"{report.target} is not whole: {count(len(report.problems), 'problem')}"
+    else:
+        how = "every shard reads and the dataset loads" if deep else "hashes, index and card agree"
+        yield f"{report.target} is whole: {_size(report)}; {how}"
+
+
+def reverted(report: Report, config: str, options: dict[str, Any]) -> Iterator[str]:
+    verb = "Restored" if report.changed else "Nothing to do: it already has those"
+    yield f"{verb} {_size(report)} in {report.target}"
+    yield from _landing(report, config, options)
+
+
+def status(found: dict[str, Any]) -> Iterator[str]:
+    yield f"Work folder: {found['work']} ({format_size(found['bytes'])})"
+    if found["held_by"]:
+        yield f"In use by {found['held_by']}"
+    for subset in found["subsets"]:
+        yield f"{subset['name']}:"
+        for stage, key in (("scan", "scanned"), ("resolve", "resolved")):
+            yield f"  {stage:<8} {'to do' if subset[key] is None else count(subset[key], 'row')}"
+        if subset["problems"]:
+            yield f"           {count(subset['problems'], 'problem')}"
+        if (shards := subset["shards"]) is None:
+            yield from ("  build    to do", "  push     to do")
+            continue
+        total, published = sum(shards.values()), shards["published"]
+        yield f"  build    {total - shards['left']:,} of {count(total, 'shard')}"
+        state = "released" if published == total else "the release is still to do"
+        sent = published + shards["sent"]
+        yield f"  push     {sent:,} of {total:,} in {found['target']}; {state}"
+    yield "This is as of the last run. `shardship diff` compares the data with the target."
+
+
+def initialised(found: dict[str, Any]) -> Iterator[str]:
+    yield f"Wrote {found['config']}, for {count(found['rows'], 'row')} with these columns:"
+    yield from (printable(f"  {name}: {label}") for name, label in found["columns"].items())
+    if found["problems"]:
+        yield f"The data has {count(found['problems'], 'problem')}, which an upload will list."
+    yield f"Next: shardship upload {shlex.quote(found['config'])} [--repo ORG/NAME]"

@@ -1,0 +1,64 @@
+"""Progress on stderr: a bar for each stage on a terminal, and plain lines anywhere else."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from tqdm import tqdm
+
+from pipeline.phrases import count, format_size
+from pipeline.progress import Advance, Progress
+
+_SECONDS_BETWEEN_LINES = 15
+
+
+class Bars(Progress):
+    @contextmanager
+    def stage(self, name: str, unit: str, total: int | None = None) -> Iterator[Advance]:
+        label, in_bytes = "B" if unit == "bytes" else " rows", unit == "bytes"
+        with tqdm(
+            desc=f"{name:<7}", total=total, unit=label, unit_scale=in_bytes, smoothing=0
+        ) as bar:
+            yield bar.update
+
+    def say(self, message: str) -> None:
+        tqdm.write(message, sys.stderr)
+
+
+class Lines(Progress):
+    @contextmanager
+    def stage(self, name: str, unit: str, total: int | None = None) -> Iterator[Advance]:
+        started = said = latest = time.monotonic()
+        done = 0
+
+        def amount(number: int) -> str:
+            return format_size(number) if unit == "bytes" else count(number, "row")
+
+        def finish() -> None:
+            self.say(f"{name}: {amount(done)} in {latest - started:.1f} s")
+
+        def advance(more: int) -> None:
+            nonlocal done, said, latest
+            if not more:
+                return
+            done, latest = done + more, time.monotonic()
+            if done == total:
+                finish()
+            elif latest - said >= _SECONDS_BETWEEN_LINES:
+                said, left = latest, (latest - started) * ((total or 0) - done) / done
+                rest = f" of {amount(total)}, {tqdm.format_interval(left)} left" if total else ""
+                self.say(f"{name}: {amount(done)}{rest}")
+
+        yield advance
+        if done != total:
+            finish()
+
+    def say(self, message: str) -> None:
+        print(message, file=sys.stderr, flush=True)
+
+
+def terminal_progress() -> Progress:
+    return Bars() if sys.stderr.isatty() else Lines()

@@ -1,0 +1,44 @@
+"""The one retry policy: backoff with jitter, or the server's own wait, inside `--retry-for`."""
+
+from __future__ import annotations
+
+import random
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+_FIRST_WAIT = 0.25
+_LONGEST_WAIT = 30.0
+
+
+class Retry:
+    def __init__(self, seconds: float, say: Callable[[str], None] = lambda _: None) -> None:
+        self.seconds, self.say = seconds, say
+        self.stopped = threading.Event()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Retry, (self.seconds,)
+
+    def backoff(self) -> Backoff:
+        return Backoff(self)
+
+
+class Backoff:
+    """The waits for one piece of work. The time allowed runs from its first failure."""
+
+    def __init__(self, retry: Retry) -> None:
+        self._retry, self._next = retry, _FIRST_WAIT
+        self._deadline: float | None = None
+
+    def wait(self, reason: object, asked: float | None = None) -> bool:
+        """Sleep until it is time to try again. False if there is no time left to."""
+        now = time.monotonic()
+        self._deadline = self._deadline or now + self._retry.seconds
+        left = self._deadline - now
+        if left <= 0 or (asked or 0) > left:
+            return False
+        pause = (asked or 0) + min(self._next * random.uniform(0.5, 1), left)
+        self._next = min(self._next * 2, _LONGEST_WAIT)
+        self._retry.say(f"{reason}; trying again in {pause:.1f} s")
+        return not self._retry.stopped.wait(pause)

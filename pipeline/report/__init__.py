@@ -1,0 +1,1 @@
+"""What a run found or did, as an object, and as text, JSON or HTML."""

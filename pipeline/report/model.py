@@ -1,0 +1,110 @@
+"""The report that the Python API returns and `--json` prints."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any
+
+from pipeline.problems import Problem
+
+
+@dataclass
+class RowCounts:
+    total: int = 0
+    added: int = 0
+    changed: int = 0
+    removed: int = 0
+    skipped: int = 0
+
+
+@dataclass
+class ShardCounts:
+    total: int = 0
+    built: int = 0
+    uploaded: int = 0
+    removed: int = 0
+
+
+@dataclass
+class FileCounts:
+    total: int = 0
+    written: int = 0
+
+
+@dataclass(slots=True)
+class Change:
+    subset: str
+    split: str
+    key: str
+    change: str  # added, changed or removed
+    columns: list[str]
+
+
+@dataclass
+class ShardChange:
+    path: str
+    change: str  # kept, renamed, added or removed
+    rows: int | None
+    bytes: int  # at most, for a shard that is not built yet
+
+
+@dataclass
+class SplitChanges:
+    name: str
+    rows: RowCounts
+    reordered: bool
+    shards: list[ShardChange]
+
+
+@dataclass
+class ColumnChanges:
+    added: dict[str, str]
+    removed: dict[str, str]
+    changed: dict[str, list[str]]  # the old type and the new
+
+
+@dataclass
+class SubsetChanges:
+    name: str
+    new: bool
+    columns: ColumnChanges
+    splits: list[SplitChanges]
+
+
+@dataclass
+class Report:
+    """For `diff`, the counts are those that an upload would give."""
+
+    changed: bool = False
+    commit: str | None = None
+    rows: RowCounts = field(default_factory=RowCounts)
+    shards: ShardCounts = field(default_factory=ShardCounts)
+    changes: list[Change] | None = None
+    problems: list[Problem] = field(default_factory=list)
+    notices: list[Problem] = field(default_factory=list)
+    target: str = ""
+    previous: str | None = None
+    tag: str | None = None
+    pull_request: str | None = None
+    subsets: list[SubsetChanges] = field(default_factory=list)
+    card: list[str] = field(default_factory=list)  # changed metadata keys, and "body"
+    removals: list[str] = field(default_factory=list)
+    files: FileCounts | None = None
+    problems_file: str | None = None
+
+    def as_json(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        values = {each.name: getattr(self, each.name) for each in fields(self)}
+        return {
+            name: _as_json(value)
+            for name, value in values.items()
+            if value is not None or name not in ("changes", "files")
+        }
+
+
+def _as_json(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_as_json, value))
+    if isinstance(value, Problem):
+        return value._as_json()
+    return asdict(value) if hasattr(value, "__dataclass_fields__") else value

@@ -1,0 +1,114 @@
+"""Reports as short text: for a terminal, a job summary or a commit message."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from pipeline.phrases import count, format_size
+from pipeline.problems import Problem
+from pipeline.report.model import Change, Report, RowCounts, SplitChanges, SubsetChanges
+
+_GROUPS = 12
+_EXAMPLES = 3
+_CHANGES = 10
+_SIGNS = {"added": "+", "changed": "~", "removed": "-"}
+
+
+def printable(text: str, keep: str = "") -> str:
+    """Users' text must not move the cursor, or start a line that a CI runner would obey."""
+    control = "[\x00-\x1f\x7f-\x9f\u2028-\u202e\ud800-\udfff]"
+    return re.sub(control, lambda m: m[0] if m[0] in keep else ascii(m[0])[1:-1], text)
+
+
+def problem_lines(report: Report) -> Iterator[str]:
+    """Grouped by kind and field. Only the few that are shown get a message made."""
+    for noun, problems in (("notice", report.notices), ("problem", report.problems)):
+        groups: dict[tuple[str | None, ...], list[Problem]] = {}
+        for problem in problems:
+            groups.setdefault((problem.subset, problem.kind, problem.field), []).append(problem)
+        if problems:
+            yield f"{count(len(problems), noun)}:"
+        has_subsets = len({key[0] for key in groups}) > 1
+        for (subset, kind, _), members in list(groups.items())[:_GROUPS]:
+            for problem in members[:_EXAMPLES]:
+                text = f"[{subset}] {problem}" if has_subsets else str(problem)
+                yield "  " + printable(text[:2000], "\n").replace("\n", "\n  | ")
+            if len(members) > _EXAMPLES:
+                yield f"  … and {len(members) - _EXAMPLES:,} more like these ({kind})"
+        if len(groups) > _GROUPS:
+            yield f"  … and {count(len(groups) - _GROUPS, 'other kind')}"
+    if report.problems_file and len(report.problems) + len(report.notices) > _EXAMPLES:
+        yield f"All of them are in {report.problems_file}"
+
+
+def row_changes(rows: RowCounts) -> str:
+    kinds = {"added": rows.added, "changed": rows.changed, "removed": rows.removed}
+    return ", ".join(f"{number:,} {kind}" for kind, number in kinds.items() if number)
+
+
+def split_summary(split: SplitChanges) -> tuple[str, str]:
+    """Of its rows, and of its shards."""
+    changes = ", ".join(filter(None, [row_changes(split.rows), "reordered" * split.reordered]))
+    states = Counter(shard.change for shard in split.shards)
+    order = ("kept", "renamed", "added", "removed")
+    shards = ", ".join(f"{states[state]:,} {state}" for state in order if states[state])
+    return f"{count(split.rows.total, 'row')}: {changes or 'no change'}", f"shards: {shards}"
+
+
+def most_bytes_sent(splits: list[SplitChanges]) -> int:
+    return sum(each.bytes for split in splits for each in split.shards if each.change == "added")
+
+
+def column_lines(subset: SubsetChanges) -> Iterator[str]:
+    columns = subset.columns
+    if subset.new:
+        yield f"new, with the columns {', '.join(columns.added)}"
+        return
+    yield from (f"+ column {name} ({kind})" for name, kind in columns.added.items())
+    yield from (f"- column {name} ({kind})" for name, kind in columns.removed.items())
+    for name, (old, new) in columns.changed.items():
+        yield f"~ column {name} ({old} → {new})"
+
+
+def _change_line(change: Change) -> str:
+    columns = f"  ({', '.join(change.columns)})" if change.columns else ""
+    return f"{_SIGNS[change.change]} {change.key[:200]}{columns}"
+
+
+def change_lines(report: Report) -> Iterator[str]:
+    shown: dict[tuple[str, str], list[Change]] = {}
+    for change in report.changes or ():
+        shown.setdefault((change.subset, change.split), []).append(change)
+    for subset in report.subsets:
+        yield from (printable(f"{subset.name}: {line}") for line in column_lines(subset))
+        for split in subset.splits:
+            rows, shards = split_summary(split)
+            if size := most_bytes_sent([split]):
+                shards += f", {'up to ' * (report.changes is not None)}{format_size(size)}"
+            yield f"{subset.name}/{split.name}: {rows}; {shards}"
+            changes = [] if subset.new else shown.get((subset.name, split.name), [])
+            yield from ("  " + printable(_change_line(change)) for change in changes[:_CHANGES])
+            if len(changes) > _CHANGES:
+                yield f"  … and {len(changes) - _CHANGES:,} more"
+    if report.card:
+        yield printable(f"card: {', '.join(report.card)}")
+
+
+def commit_message(report: Report) -> str:
+    touched = [
+        subset.name
+        for subset in report.subsets
+        if any(shard.change != "kept" for split in subset.splits for shard in split.shards)
+    ]
+    names = ", ".join(touched) if len(touched) <= 3 else count(len(touched), "subset")
+    if rows := row_changes(report.rows):
+        number, _, rest = rows.partition(" ")
+        title = f"Release {names}: {number} row{'s' * (number != '1')} {rest}"
+    elif touched:
+        title = f"Release {names}: the same rows, in new shards"
+    else:
+        title = "Update the card" if report.card else "Repair the index"
+    body = "\n".join(f"    {line[:300]}" for line in list(change_lines(report))[:100])
+    return f"{title}\n\nChanges:\n\n{body}"  # indented, so that Markdown shows it as it is

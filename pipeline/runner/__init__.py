@@ -1,0 +1,1 @@
+"""The commands. Only these know the order of the stages."""

@@ -1,0 +1,117 @@
+"""Taking the subsets through scan, resolve and build."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+from pipeline.build.plan import plan_shards
+from pipeline.build.receipts import Receipts
+from pipeline.build.shard import ShardJob, row_groups, survey_shard
+from pipeline.build.stage import Builder, Item
+from pipeline.build.stored import convert_to_stored
+from pipeline.concurrency import Pool
+from pipeline.config.options import Request
+from pipeline.fields import slots
+from pipeline.hooks.code import HookCode
+from pipeline.progress import SILENT, Progress
+from pipeline.push.published import Published
+from pipeline.records import BuiltSubset, PlannedRows, Resolved, Scanned, Shard
+from pipeline.resolve import stage as resolving
+from pipeline.scan.stage import scan, scanned_rows
+from pipeline.storage.finder import Finder
+from pipeline.values import Values
+
+
+class Stages:
+    def __init__(self, request: Request, progress: Progress) -> None:
+        self._request, self._progress, config = request, progress, request.config
+        self.finder = Finder(config.root, config.allow_roots, request.retry_for)
+        has_hooks = any(subset.source or subset.transform for subset in request.subsets)
+        self._code = HookCode(config.path.parent, read=has_hooks)
+        self.scanned: dict[str, Scanned] = {}
+        self.resolved: dict[str, Resolved] = {}
+        self.items: dict[str, list[Item]] = {}
+
+    def scan(self) -> Iterator[tuple[str, Scanned]]:
+        request = self._request
+        with self._progress.stage("scan", "rows") as advance:
+            for subset in request.subsets:
+                folder = request.work.subset(subset.name)
+                scanned = scan(subset, self.finder, self._code, folder, request.limit, advance)
+                self.scanned[subset.name] = scanned
+                yield subset.name, scanned
+
+    def resolve(self, pool: Pool) -> Iterator[tuple[str, Resolved]]:
+        request, total = self._request, sum(each.rows for each in self.scanned.values())
+        with self._progress.stage("resolve", "rows", total) as advance:
+            for subset in request.subsets:
+                scanned, folder = self.scanned[subset.name], request.work.subset(subset.name)
+                rows = partial(scanned_rows, scanned, folder)
+                self.resolved[subset.name] = resolving.Resolver(
+                    subset, scanned, rows, self.finder, self._code, pool, folder, request.limit
+                ).run(advance)
+                yield subset.name, self.resolved[subset.name]
+
+    def plan(self, published: Published) -> None:
+        for subset in self._request.subsets:
+            resolved, folder = self.resolved[subset.name], self._request.work.subset(subset.name)
+            rows, receipts = folder / resolving.CHECKPOINT, Receipts(folder, subset)
+            plans = plan_shards(resolved, rows, subset.shard_size, folder)
+            if not self._request.limit:  # a trial should not cost the real release its receipts
+                receipts.forget_others(plans)
+            intact = published.intact_shards(subset.name).values()
+            blobs, known = {s.content: s.blob for s in intact}, {s.plan for s in intact}
+            common = (resolved.schema, resolved.identity, self.finder, subset.on_error)
+            jobs = [
+                ShardJob(p, PlannedRows(rows, p), *common, subset.check == "full") for p in plans
+            ]
+            self.items[subset.name] = [
+                Item(subset.name, job, receipts, blobs, job.plan.id in known) for job in jobs
+            ]
+
+    def build(self, builder: Builder) -> None:
+        items = [item for each in self.items.values() for item in each]
+        total, stage = sum(item.job.plan.size for item in items), self._progress.stage
+        name = "build" if builder.may_build else "check"
+        sending = stage if builder.courier and builder.may_build else SILENT.stage
+        with stage(name, "bytes", total) as built, sending("push", "bytes", total) as sent:
+            builder.run(items, built, sent)
+
+    def built(self, name: str) -> BuiltSubset:
+        resolved = self.resolved[name]
+        splits: dict[str, list[Shard]] = {split: [] for split in resolved.frames}
+        for shard in (item.shard() for item in self.items[name]):
+            if shard.content.rows:
+                splits[shard.plan.split].append(shard)
+        return BuiltSubset(name, resolved.schema, resolved.identity, splits)
+
+    def _item(self, subset: str, shard: Shard) -> Item:
+        return next(item for item in self.items[subset] if item.job.plan is shard.plan)
+
+    def fingerprints_with_base_names(self, subset: str, shard: Shard) -> bytes:
+        item = self._item(subset, shard)
+        known = item.receipts.known_digests(shard.plan, item.receipt)
+        return survey_shard(replace(item.job, known=known, base_names=True)).fingerprints
+
+    def row(self, subset: str, shard: Shard, position: int) -> Values:
+        """One row as it would be published."""
+        job = self._item(subset, shard).job
+        for dropped in shard.content.dropped:
+            position += dropped <= position
+        for group in row_groups(job.plan, job.rows):
+            if position < len(group.rows):
+                break
+            position -= len(group.rows)
+        row = group.rows[position]
+        convert_to_stored([row], job.schema)
+        emptied = {finding.facts[0] for finding in shard.content.findings}
+        for field, type_ in job.schema.assets():
+            for holder, key in slots(row, field):
+                path, holder[key] = holder[key], None
+                if path and path not in emptied:
+                    content = self.finder.read(self.finder.file(path))
+                    is_text = type_.kind == "text"
+                    holder[key] = content.decode() if is_text else {"bytes": content, "path": path}
+        return row
