@@ -1,0 +1,171 @@
+"""Routes for Xet. A xorb is a pack of chunks; a shard says which runs of chunks make a file."""
+
+from __future__ import annotations
+
+import struct
+import time
+from collections.abc import Iterator
+from itertools import islice, pairwise
+from pathlib import Path
+from typing import Any
+
+from tests.support.loophub.server import (
+    API,
+    Call,
+    Json,
+    Refusal,
+    Reply,
+    blocks,
+    route,
+)
+
+BOOKEND = b"\xff" * 32 + bytes(16)
+
+
+@route("GET", f"{API}/xet-read-token/[^/]+")
+@route("GET", f"{API}/xet-write-token/[^/]+", write=True)
+def xet_token(call: Call) -> Reply:
+    token, expiry = f"xet:{call.name}:", int(time.time()) + 3600
+    headers = {
+        "X-Xet-Cas-Url": call.hub.url,
+        "X-Xet-Access-Token": token,
+        "X-Xet-Token-Expiration": str(expiry),
+    }
+    return Reply({"casUrl": call.hub.url, "accessToken": token, "exp": expiry}, headers=headers)
+
+
+@route("GET POST", "/v1/xorbs/default/(?P<xorb>[0-9a-f]{64})", bulk=True)
+def xet_xorb(call: Call, xorb: str) -> Any:
+    if call.command == "GET":
+        return call.hub.dir / "xorbs" / xorb
+    call.hub.count("xet_bytes", call.hub.store("xorbs", call.stream, name=xorb)[1])
+    return {"was_inserted": True}
+
+
+@route("POST", "/v1/shards", write=True, bulk=True)
+def xet_shard(call: Call) -> Json:
+    hub, shard = call.hub, b"".join(call.stream)
+    hub.count("xet_bytes", len(shard))
+    rows = (shard[at : at + 48] for at in range(48, len(shard), 48))
+    while (row := next(rows)) != BOOKEND:
+        flags, count = struct.unpack_from("<II", row, 32)
+        terms: list[Any] = [
+            (_hex(r), *struct.unpack_from("<III", r, 36)) for r in islice(rows, count)
+        ]
+        extras = list(
+            islice(rows, count * (flags >> 31) + (flags >> 30 & 1))
+        )  # proofs, then the sha256
+        content = (
+            c
+            for xorb, _, first, last in terms
+            for c in _chunks(hub.dir / "xorbs" / xorb, first, last)
+        )
+        sha, size = hub.store("blobs", content, sha256=_hex(extras[-1]) if flags >> 30 & 1 else "")
+        with hub.lock:
+            hub.state["repos"][call.token.split(":")[1]]["objects"][sha] = size
+            hub.state["xet_hash"][sha], hub.state["terms"][_hex(row)] = _hex(row), terms
+    index = list(
+        iter(rows.__next__, BOOKEND)
+    )  # the new xorbs and their chunks: the answer to later dedup queries
+    end, now = 48 * (len(index) + 3), int(time.time())
+    footer = struct.pack("<9Q32x2Q72xQ", 1, 48, 96, end, 0, end, 0, end, 0, now, now + 86400, end)
+    name, _ = hub.store(
+        "shards", [shard[:40], struct.pack("<Q", len(footer)), BOOKEND, *index, BOOKEND, footer]
+    )
+    with hub.lock:
+        hub.state["chunks"].update(dict.fromkeys(map(_hex, index), name))
+    return {"result": 1}
+
+
+@route("GET", "/v1/chunks/[^/]+/(?P<chunk>[0-9a-f]{64})")
+def xet_dedup(call: Call, chunk: str) -> Path:
+    if chunk not in call.hub.state["chunks"]:
+        raise Refusal(404, "unknown chunk")
+    return call.hub.dir / "shards" / str(call.hub.state["chunks"][chunk])
+
+
+@route("GET", "/v2/reconstructions/(?P<file>[0-9a-f]{64})")
+def xet_reconstruct(call: Call, file: str) -> Json:
+    terms, at = call.hub.state["terms"][file], 0
+    size = sum(term[1] for term in terms)
+    start, stop = call.span(size) or (0, size)
+    if start >= stop:
+        raise Refusal(416, "range starts past the end")
+    plan: Json = {"terms": [], "xorbs": {}}
+    for xorb, length, first, last in terms:
+        if at < stop and at + length > start:
+            offsets, chunks = (
+                _offsets(call.hub.dir / "xorbs" / xorb, last),
+                {"start": first, "end": last},
+            )
+            ranges = [
+                {"chunks": chunks, "bytes": {"start": offsets[first], "end": offsets[last] - 1}}
+            ]
+            plan.setdefault("offset_into_first_range", start - at)
+            plan["terms"].append({"hash": xorb, "unpacked_length": length, "range": chunks})
+            url = f"{call.hub.url}/v1/xorbs/default/{xorb}"
+            plan["xorbs"].setdefault(xorb, []).append({"url": url, "ranges": ranges})
+        at += length
+    return plan
+
+
+def _hex(raw: bytes) -> str:
+    """Xet prints a 32-byte hash as four little-endian words."""
+    return "".join(f"{word:016x}" for word in struct.unpack_from("<4Q", raw))
+
+
+def _offsets(xorb: Path, count: int) -> list[int]:
+    """Where each of a xorb's first `count` chunks starts, then where the last one ends."""
+    if not xorb.exists():
+        raise Refusal(400, f"xorb {xorb.name} was not uploaded")
+    offsets = [0]
+    with xorb.open("rb", buffering=0) as source:
+        for _ in range(count):
+            source.seek(offsets[-1] + 1)
+            offsets.append(offsets[-1] + 8 + int.from_bytes(source.read(3), "little"))
+    return offsets
+
+
+def _chunks(xorb: Path, first: int, last: int) -> Iterator[bytes]:
+    for start, stop in pairwise(_offsets(xorb, last)[first:]):
+        packed = b"".join(blocks(xorb, start, stop))
+        data = _unlz4(packed[8:]) if packed[4] else packed[8:]
+        if packed[4] == 2:  # bytes were dealt into four piles before compression
+            piles, at = bytes(data), 0
+            data = bytearray(len(piles))
+            for lane in range(4):
+                width = len(range(lane, len(piles), 4))
+                data[lane::4], at = piles[at : at + width], at + width
+        yield bytes(data)
+
+
+def _unlz4(frame: bytes) -> bytearray:
+    """Decode one LZ4 frame (the standard library has no codec for it)."""
+    out, flags = bytearray(), frame[4]
+    at = 15 if flags & 8 else 7
+
+    def length(value: int) -> int:
+        nonlocal at
+        more = value == 15
+        while more:
+            value, more, at = value + frame[at], frame[at] == 255, at + 1
+        return value
+
+    while word := int.from_bytes(frame[at : at + 4], "little"):
+        at, end = at + 4, at + 4 + (word & 0x7FFFFFFF)
+        if word >> 31:  # a block stored as it is
+            out += frame[at:end]
+        while not word >> 31 and at < end:
+            token, at = frame[at], at + 1
+            literals = length(token >> 4)
+            out += frame[at : at + literals]
+            if (at := at + literals) < end:
+                back, at = frame[at] | frame[at + 1] << 8, at + 2
+                run, start = length(token & 15) + 4, len(out) - back
+                out += (
+                    out[start : start + run]
+                    if run <= back
+                    else (out[start:] * (run // back + 1))[:run]
+                )
+        at = end + (4 if flags & 16 else 0)
+    return out
