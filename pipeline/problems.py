@@ -14,7 +14,6 @@ from pipeline.lazy import Lazy
 
 _PROBLEMS = {
     "missing_file": "no file at {0!r}. Correct the path, or restore the file.",
-    "misspelt_file": "no file at {0!r}. The nearest match is {1!r}.",
     "url": "{0!r} is a URL, and shardship embeds only files under root. Download it first.",
     "outside_root": "{0!r} is outside root. Move the file, or add its folder to `allow_roots`.",
     "link_outside_root": "{0!r} is a link to {1!r}, outside root. Add that folder to "
@@ -56,6 +55,7 @@ _NOTICES = {
 }
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
+_NEAR_MISS = "no file at {0!r}. The nearest match is {1!r}."
 _short = reprlib.Repr()
 _short.maxstring = _short.maxother = 80
 brief = _short.repr
@@ -69,7 +69,7 @@ class Fault(Exception):
         self.kind, self.facts = kind, facts
 
     def __str__(self) -> str:
-        return _PROBLEMS[self.kind].format(*self.facts)
+        return describe(self.at(None, None))
 
     def at(self, manifest: str | None, line: int | None, field: str | None = None) -> Finding:
         return Finding(self.kind, self.facts, manifest, line, field)
@@ -117,6 +117,8 @@ def place(manifest: str | None, line: int | None) -> str:
 
 def describe(finding: Finding) -> str:
     template = _PROBLEMS.get(finding.kind) or _NOTICES[finding.kind]
+    if finding.kind == "missing_file" and len(finding.facts) > 1:
+        template = _NEAR_MISS
     steps = [
         f"\n  {os.path.basename(file)}:{line}: {linecache.getline(file, line).strip()}"
         for file, line in finding.trace

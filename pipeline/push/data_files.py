@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 from pipeline.naming import shard_owner
@@ -30,11 +30,18 @@ def is_numbered_shard(path: str) -> bool:
 def implied_splits(files: Iterable[str]) -> dict[str, list[str]]:
     """The splits that `datasets` finds by file names, when the card does not list them."""
     visible = sorted(path for path in files if _is_visible(path) and not shard_owner(path))
-    numbered = {path: match[1] for path in visible if (match := _NUMBERED.fullmatch(path))}
+    rules: list[Callable[[str], str | None]] = [
+        lambda path: match[1] if (match := _NUMBERED.fullmatch(path)) else None,
+        lambda path: split_mentioned(posixpath.dirname(path)),
+        lambda path: split_mentioned(posixpath.basename(path)),
+    ]
     splits: dict[str, list[str]] = {}
-    for path in numbered or visible:
-        if split := numbered.get(path) or split_mentioned(path):
-            splits.setdefault(split, []).append(path)
+    for rule in rules:  # the first that finds anything decides
+        for path in visible:
+            if split := rule(path):
+                splits.setdefault(split, []).append(path)
+        if splits:
+            break
     return splits
 
 

@@ -106,6 +106,11 @@ class FolderTarget:
         with writing_under(self._folder):
             self._place(file, self._staging / blob.sha256)
 
+    def take_back(self, blob: Blob, file: Path) -> None:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        shutil.move(self._staging / blob.sha256, file)
+        self._remove_empty_folders(self._staging)
+
     def _place(self, source: Path, destination: Path) -> None:
         """Give the bytes another name, durably, and without copying them if possible."""
         temporary = partial_path(self._staging)
@@ -158,7 +163,8 @@ class FolderTarget:
         for blob, _ in step.additions.values():
             (self._staging / blob.sha256).unlink(missing_ok=True)
         for path, (blob, _) in step.additions.items():
-            self._remember(self._stamp(path), blob.sha256)
+            if path not in step.deletions:
+                self._remember(self._stamp(path), blob.sha256)
 
     def _write(self, path: str, content: bytes) -> None:
         with replacing(self._folder / path, self._staging) as file:

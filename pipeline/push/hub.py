@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import huggingface_hub as hub
-from huggingface_hub.utils import build_hf_headers, disable_progress_bars
+from huggingface_hub.utils import build_hf_headers
 
 from pipeline import limits
 from pipeline.errors import ConfigError, TargetError
@@ -195,7 +195,6 @@ class HubTarget:
             )
 
     def _preupload(self, operation: Any) -> Any:
-        disable_progress_bars("huggingface_hub")
         revision = "main" if self._branch_is_missing else self._ref
         as_new_request = self._propose and not self.pull_request
         self._api.preupload_lfs_files(

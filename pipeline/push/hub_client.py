@@ -11,7 +11,7 @@ import re
 import tempfile
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ import httpx2
 from huggingface_hub import CommitOperationAdd, get_session
 from huggingface_hub.errors import HfHubHTTPError, OfflineModeIsEnabled
 from huggingface_hub.lfs import UploadInfo, post_lfs_batch_info
+from huggingface_hub.utils import are_progress_bars_disabled, disable_progress_bars
 from huggingface_hub.utils._xet import abort_xet_session
 
 from pipeline.errors import ConfigError, TargetError
@@ -28,6 +29,8 @@ from pipeline.records import Blob
 
 _timeout: ContextVar[float | None] = ContextVar("shardship_timeout", default=None)
 _installing = threading.Lock()
+_attempts: list[None] = []  # one for each call under way, on any thread
+_bars = ExitStack()
 
 # Xet retries in Rust, for minutes, where no deadline reaches. Leave it one quick try.
 _XET_SETTINGS = {
@@ -92,6 +95,9 @@ def one_attempt(timeout: float) -> Iterator[None]:
     """Library calls made inside have a timeout, and fail as Unanswered or Refused."""
     with _installing:
         _guard(get_session())
+        if not _attempts and not are_progress_bars_disabled():
+            _bars.enter_context(disable_progress_bars())  # they would garble ours
+        _attempts.append(None)
         for name, value in (
             _XET_SETTINGS | {"HF_XET_CLIENT_READ_TIMEOUT": f"{timeout:.0f}s"}
         ).items():
@@ -105,6 +111,10 @@ def one_attempt(timeout: float) -> Iterator[None]:
         raise _classify(error) from None
     finally:
         _timeout.reset(token)
+        with _installing:
+            _attempts.pop()
+            if not _attempts:
+                _bars.close()
 
 
 def _classify(error: BaseException) -> BaseException:

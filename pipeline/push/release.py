@@ -6,15 +6,13 @@
 from __future__ import annotations
 
 import posixpath
-from collections import Counter
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 import msgspec
 
-from pipeline import limits, naming
-from pipeline.errors import TargetError
+from pipeline import naming
 from pipeline.push.card_body import refreshed_body
 from pipeline.push.data_files import is_numbered_shard, matching, patterns_by_split
 from pipeline.push.index import blob_of
@@ -59,7 +57,6 @@ def plan_release(
         for name in [*published.configs, *(n for n in wanted if n not in published.configs)]
     }
     configs = {name: entry for name, entry in entries.items() if entry}
-    _refuse_unloadable(published, configs, wanted)
     infos = published.infos | {name: subset.info for name, subset in wanted.items()}
     indexes = published.index_paths | {name: subset.index_path for name, subset in wanted.items()}
     ours = {
@@ -78,7 +75,6 @@ def plan_release(
     _plan_deletions(published, release, configs)
     if arriving:
         release.interim_card = _interim_card(published, arriving)
-        _refuse_crowded_folders([*published.files, *arriving], arriving)
     return release
 
 
@@ -106,11 +102,12 @@ def _entry(
     folder = entry.get("data_dir")
     # With no `data_files`, readers go by file names, and new files could change what they find.
     is_open = "data_files" not in entry and bool(arriving) and not folder
+    loaded = published.splits(name)
     pinned = {
-        split: [path for path in published.splits(name)[split] if path in published.files]
+        split: loaded[split]
         for split, each in patterns.items()
         if split not in replaced
-        and (is_open or (folder and replaced) or {*matching(entry, each, arriving)} & {*arriving})
+        and (is_open or {*matching(entry, each, arriving)}.difference(loaded[split]))
     }
     if not replaced and not pinned:
         return entry
@@ -141,27 +138,6 @@ def _interim_card(published: Published, arriving: list[str]) -> str | None:
     card = published.card
     text = card.edited(card.data | {"configs": entries or [UNFINISHED]}, card.body)
     return text if text != card.text else None
-
-
-def _refuse_unloadable(
-    published: Published, configs: dict[str, Entry], wanted: dict[str, Wanted]
-) -> None:
-    defaults = [
-        name for name, entry in configs.items() if name == "default" or entry.get("default")
-    ]
-    if len(defaults) > 1:
-        raise TargetError(
-            f"The card makes {defaults[0]!r} the default subset, so {defaults[1]!r} cannot be "
-            "added. Give this subset a `name`."
-        )
-    for name in configs:
-        for split, paths in published.splits(name).items():
-            is_replaced = name in wanted and split in wanted[name].splits
-            if paths and not is_replaced and not any(path.endswith(".parquet") for path in paths):
-                raise TargetError(
-                    f"The card's {name}/{split} is not Parquet, and `datasets` cannot load two "
-                    "formats from one place. Publish to another repo or folder."
-                )
 
 
 def _plan_deletions(published: Published, release: Release, configs: dict[str, Entry]) -> None:
@@ -205,13 +181,3 @@ def _still_retired(published: Published, name: str) -> list[str]:
         return []
     files = published.files
     return [path for path, was in versions.items() if path in files and files[path].version == was]
-
-
-def _refuse_crowded_folders(paths: list[str], arriving: list[str]) -> None:
-    entries = Counter(map(posixpath.dirname, paths))
-    for folder in set(map(posixpath.dirname, arriving)):
-        if entries[folder] > limits.HUB_FILES_PER_FOLDER:
-            raise TargetError(
-                f"{folder}/ would hold {entries[folder]:,} files, and the Hub allows "
-                f"{limits.HUB_FILES_PER_FOLDER:,}. Raise `shard_size`, or move other files away."
-            )

@@ -13,7 +13,7 @@ from pipeline.push.index import FORMAT, Index, IndexedSplit, blob_of, encode_ind
 from pipeline.push.published import Published
 from pipeline.push.target import Addition
 from pipeline.records import Blob, BuiltSubset
-from pipeline.schema import Type, to_arrow_schema, to_card
+from pipeline.schema import to_card
 
 
 @dataclass
@@ -30,8 +30,6 @@ def as_built(published: Published, built: BuiltSubset, prune: bool) -> Wanted:
     indexed = published.indexed_splits(name)
     wanted = Wanted({split: [] for split in [*built.splits, *(indexed if prune else ())]})
     kept = [split for split in published.splits(name) if split not in wanted.splits]
-    if kept and features != published.infos.get(name, {}).get("features"):
-        _refuse_to_break(published, name, kept, built.schema)
     splits = {split: indexed[split] for split in kept if split in indexed}
     wanted.kept = {pack for split in splits.values() for pack in split.packs}
     known = {pack: blob for split in indexed.values() for pack, blob in split.packs.items()}
@@ -79,43 +77,6 @@ def _info(
         "download_size": sum(sizes.get(path, 0) for split in names for path in paths[split]),
         "dataset_size": sum(counts[split].get("num_bytes") or 0 for split in names),
     }
-
-
-def _refuse_to_break(published: Published, name: str, kept: list[str], schema: Type) -> None:
-    """A kept split is read with the new schema. It may lack columns, but not differ in them."""
-    import pyarrow as pa
-    from datasets import Features
-
-    new = Features.from_arrow_schema(to_arrow_schema(schema))
-    for split in kept:
-        paths = [path for path in published.splits(name)[split] if path in published.files]
-        try:
-            old = Features.from_arrow_schema(published.parquet(paths[0]).schema_arrow)
-        except (IndexError, pa.ArrowInvalid):
-            continue  # it did not load before, either
-        if broken := [column for column in old if not _fits(old[column], new.get(column))]:
-            is_ours = split in published.indexed_splits(name)
-            raise TargetError(
-                f"The subset {name} also has the split {split!r}, which this config does not name, "
-                f"and the new schema would break its column {broken[0]!r}. Add the split to the "
-                f"config, publish under another `name`, or remove the split "
-                f"{'with --prune' if is_ours else 'from the card'}."
-            )
-
-
-def _fits(old: Any, new: Any) -> bool:
-    if new is None:
-        return False
-    if getattr(old, "dtype", None) == "null":
-        return True
-    if isinstance(old, dict):
-        return isinstance(new, dict) and all(_fits(old[key], new.get(key)) for key in old)
-    if hasattr(old, "feature"):
-        return hasattr(new, "feature") and _fits(old.feature, new.feature)
-    if hasattr(old, "names"):
-        return bool(getattr(new, "names", [])[: len(old.names)] == old.names)
-    stored_as = {str(getattr(each, "pa_type", "")).removeprefix("large_") for each in (old, new)}
-    return type(old) is type(new) and len(stored_as) == 1
 
 
 def pruned(published: Published, name: str) -> Wanted:

@@ -101,10 +101,11 @@ class Inference:
         missing = []
         for path in self._stated:
             node = self._root
-            for step in path:
+            for depth, step in enumerate(path):
                 if step not in node.children:
                     if node.children and step is not EACH:
-                        missing.append((path, [name for name in node.children if name]))
+                        siblings = [(*path[:depth], name) for name in node.children if name]
+                        missing.append((path, list(map(field_label, siblings))))
                     break
                 node = node.children[step]
         return missing

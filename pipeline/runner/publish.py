@@ -22,6 +22,7 @@ from pipeline.push.courier import Courier
 from pipeline.push.folder import FolderTarget
 from pipeline.push.published import INDEXES_KEY, Published
 from pipeline.push.published_rows import row_at
+from pipeline.push.refusals import refuse_unloadable
 from pipeline.push.release import Release, plan_release
 from pipeline.push.target import Target
 from pipeline.push.verify import quick_check
@@ -88,10 +89,23 @@ class _Run(ExitStack):
         if until and pool.is_remote:  # shards that are not sent must wait on this machine's disk
             pool = self._local_pool()
         builder = Builder(pool, self._request.max_disk, not self._fatal_problems(), courier)
-        self._build(published, builder)
-        if courier:
-            self._release(published, builder, courier)
+        try:
+            self._build(published, builder)
+            if courier:
+                self._release(published, builder, courier)
+        except DataError:
+            if courier and isinstance(target, FolderTarget):
+                self._take_back(target, builder, courier)
+            raise
         return None
+
+    def _take_back(self, target: FolderTarget, builder: Builder, courier: Courier) -> None:
+        """Move a refused release's shards from `--out` to the work folder, as far as they fit."""
+        room = self._request.max_disk
+        for item in builder.sent:
+            if item.blob and (room := room - item.blob.size) >= 0:
+                target.take_back(item.blob, item.receipts.shard_file(item.shard().content))
+        courier.forget_lost()
 
     def diff(self, html: Path | None) -> None:
         self._start()
@@ -148,6 +162,8 @@ class _Run(ExitStack):
 
     def _build(self, published: Published, builder: Builder) -> None:
         self._stages.plan(published)
+        if not self._fatal_problems():
+            refuse_unloadable(published, self._stages.outlines(), self._request.prune)
         self._stages.build(builder)
         for name, items in self._stages.items.items():
             for content in (item.shard().content for item in items):
@@ -177,6 +193,7 @@ class _Run(ExitStack):
 
     def _plan(self, published: Published) -> Release:
         request, config = self._request, self._request.config
+        refuse_unloadable(published, self._stages.outlines(), request.prune)
         subsets = {
             name: wanted.as_built(published, self._stages.built(name), request.prune)
             for name in self._stages.items

@@ -17,6 +17,7 @@ from pipeline.fields import slots
 from pipeline.hooks.code import HookCode
 from pipeline.progress import SILENT, Progress
 from pipeline.push.published import Published
+from pipeline.push.refusals import Outline
 from pipeline.records import BuiltSubset, PlannedRows, Resolved, Scanned, Shard
 from pipeline.resolve import stage as resolving
 from pipeline.scan.stage import scan, scanned_rows
@@ -70,6 +71,12 @@ class Stages:
             self.items[subset.name] = [
                 Item(subset.name, job, receipts, blobs, job.plan.id in known) for job in jobs
             ]
+
+    def outlines(self) -> dict[str, Outline]:
+        return {
+            name: Outline(each.schema, each.frames, [i.job.plan.id for i in self.items[name]])
+            for name, each in self.resolved.items()
+        }
 
     def build(self, builder: Builder) -> None:
         items = [item for each in self.items.values() for item in each]

@@ -14,6 +14,7 @@ from typing import Any
 
 import msgspec
 
+from pipeline.concurrency import Once
 from pipeline.problems import Fault
 from pipeline.records import File
 from pipeline.storage.bucket import BucketStore
@@ -49,7 +50,7 @@ class Finder:
         self.store: Store = (
             BucketStore(root, retry_for) if is_url(root) else LocalStore(root, allow_roots)
         )
-        self._probes: dict[str, Probe] = {}
+        self._probes = Once(self.store.probe)
         self._spellings: dict[str, dict[str, str]] = {}
         self._searches_left = _SIMILARITY_SEARCHES
 
@@ -71,22 +72,17 @@ class Finder:
         self._probes.update(zip(new, self.store.probe_many(new), strict=True))
 
     def probe(self, path: str) -> Probe:
-        found = self._probe_exactly(path)
+        found = self._probes[path]
         if found is None and (not path.isascii() or " " in path):
             other = self._respell(path)
             if other and _composed(other) == "/".join(map(_composed, path.split("/"))):
-                found = self._probe_exactly(other)
+                found = self._probes[other]
                 if isinstance(found, File):
                     return self._under_name(found, path)
         return found
 
     def is_respelt(self, found_path: str) -> bool:
         return self._probes[found_path] is None
-
-    def _probe_exactly(self, path: str) -> Probe:
-        if path not in self._probes:
-            self._probes[path] = self.store.probe(path)
-        return self._probes[path]
 
     def _under_name(self, file: File, written: str) -> File:
         """Keep the manifest's Unicode spelling, so that the bytes do not depend on the disk's."""
@@ -102,7 +98,7 @@ class Finder:
             raise Fault(found.kind, *found.facts)
         near = self._respell(path) or self._similar(path)
         if near and near != path:
-            raise Fault("misspelt_file", path, near)
+            raise Fault("missing_file", path, near)
         raise Fault("missing_file", path)
 
     def read(self, file: File) -> bytes:

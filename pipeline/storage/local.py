@@ -6,13 +6,12 @@ import errno
 import os
 import posixpath
 import stat
-import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
-from pipeline.concurrency import io_map
+from pipeline.concurrency import Once, io_map
 from pipeline.errors import ConfigError, TransientError
 from pipeline.problems import Fault
 from pipeline.records import File
@@ -22,6 +21,7 @@ from pipeline.storage.store import Probe, changed_during_run, is_hidden
 _ALLOWED = "_allowed"
 # A parent is listed once this many of its subfolders have been asked about.
 _LIST_AFTER = 4
+_DEEPEST = 128
 _OPEN_FLAGS = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 
 
@@ -37,15 +37,15 @@ class LocalStore:
                 f"The data folder {root} does not exist. Mount it, or name another with --root."
             )
         self._allowed = [self._root, *map(os.path.realpath, allow_roots)]
-        self._folders: dict[str, str | Fault | None] = {"": self._root}
+        self._folders = Once(self._locate)  # where each folder really is
+        self._folders[""] = self._root
         self._prefixes = {root: "", self._root: ""}
         for number, given in enumerate(allow_roots, 1):
             prefix, real = f"{_ALLOWED}/{number}", self._allowed[number]
             self._folders[prefix] = real
             self._prefixes |= {given: prefix, real: prefix}
-        self._listings: dict[str, dict[str, int]] = {}
+        self._listings = Once(self._list)
         self._subfolders_asked: Counter[str] = Counter()
-        self._listing_lock = threading.Lock()
 
     def relative(self, text: str) -> str:
         if "://" in text:
@@ -60,22 +60,19 @@ class LocalStore:
         return f"{self._root}/{path}"
 
     def probe_many(self, paths: Sequence[str]) -> list[Probe]:
-        # Folders first, so that threads do not race to ask about the same one.
-        folders = dict.fromkeys([path.rpartition("/")[0] for path in paths])
-        io_map(self._locate, [folder for folder in folders if folder not in self._folders])
         return io_map(self.probe, paths)
 
     def probe(self, path: str) -> Probe:
         folder, _, name = path.rpartition("/")
-        real = self._folders.get(folder) or self._locate(folder)
+        real = self._folders[folder]
         if not isinstance(real, str):
             return real
-        if folder in self._listings and name not in self._listings[folder]:
+        if (listing := self._listings.get(folder)) is not None and name not in listing:
             return None
         found = self._follow(path, f"{real}/{name}")
         if not isinstance(found, tuple):
             if found is None:
-                self._listing(folder)  # one miss foretells more, and a listing answers them all
+                self._listings[folder]  # one miss foretells more, and a listing answers them all
             return found
         location, status = found
         if not stat.S_ISREG(status.st_mode):
@@ -103,60 +100,42 @@ class LocalStore:
             return Fault("broken_link", path)
 
     def _locate(self, folder: str) -> str | Fault | None:
-        """Where a folder really is. Each one is worked out once, from its parent."""
-        if folder in self._folders:
-            return self._folders[folder]
-        if folder.count("/") > 256:
-            return None
         parent, _, name = folder.rpartition("/")
-        real = self._locate(parent)
-        if isinstance(real, str):
-            real = self._locate_child(parent, name, f"{real}/{name}")
-        self._folders[folder] = real
-        return real
-
-    def _locate_child(self, parent: str, name: str, location: str) -> str | Fault | None:
+        real = self._folders[parent] if folder.count("/") < _DEEPEST else None
+        if not isinstance(real, str):
+            return real
         self._subfolders_asked[parent] += 1
         if parent in self._listings or self._subfolders_asked[parent] > _LIST_AFTER:
-            listing = self._listing(parent)
+            listing = self._listings[parent]
             if listing is not None and listing.get(name) != stat.S_IFLNK:
-                return location if listing.get(name) == stat.S_IFDIR else None
-        found = self._follow(posixpath.join(parent, name), location)
+                return f"{real}/{name}" if listing.get(name) == stat.S_IFDIR else None
+        found = self._follow(folder, f"{real}/{name}")
         if not isinstance(found, tuple):
             return found
         return found[0] if stat.S_ISDIR(found[1].st_mode) else None
 
-    def _listing(self, folder: str) -> dict[str, int] | None:
+    def _list(self, folder: str) -> dict[str, int] | None:
         """Names and file types, which cost no `stat`. None if the folder cannot be listed."""
-        if folder in self._listings:
-            return self._listings[folder]
-        real = self._locate(folder)
-        if not isinstance(real, str):
-            return None
-        with self._listing_lock:
-            if folder not in self._listings:
-                try:
-                    with os.scandir(real) as entries:
-                        self._listings[folder] = {each.name: _file_type(each) for each in entries}
-                except OSError:
-                    return None
-        return self._listings[folder]
+        if isinstance(real := self._folders[folder], str):
+            with suppress(OSError), os.scandir(real) as entries:
+                return {entry.name: _file_type(entry) for entry in entries}
+        return None
 
     def names(self, folder: str) -> dict[str, bool]:
         return {
             name: kind == stat.S_IFDIR
             or (kind == stat.S_IFLNK and self._links_to_folder(posixpath.join(folder, name)))
-            for name, kind in (self._listing(folder) or {}).items()
+            for name, kind in (self._listings[folder] or {}).items()
         }
 
     def _links_to_folder(self, path: str) -> bool:
-        return isinstance(self._locate(path), str)
+        return isinstance(self._folders[path], str)
 
     def walk(self, folder: str, _above: tuple[object, ...] = ()) -> Iterator[str]:
-        real = self._locate(folder)
+        real = self._folders[folder]
         if real in _above or not isinstance(real, str):  # a link back up would never end
             return
-        if self._listing(folder) is None:
+        if self._listings[folder] is None:
             raise ConfigError(f"Cannot list {real}. Check its permissions.")
         for name, is_folder in sorted(self.names(folder).items()):
             if not is_hidden(name):

@@ -1,0 +1,100 @@
+"""What would leave the target unloadable. Found before any shard is built, and again at the end."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+from pipeline import limits, naming
+from pipeline.errors import TargetError
+from pipeline.push.published import Published
+from pipeline.schema import Type, to_arrow_schema, to_card
+
+
+class Outline(NamedTuple):
+    """What is known of a subset once its shards are planned."""
+
+    schema: Type
+    splits: Collection[str]
+    plans: list[str]
+
+
+def refuse_unloadable(published: Published, outlines: dict[str, Outline], prune: bool) -> None:
+    _refuse_second_default(published, outlines)
+    for name in published.configs:
+        outline = outlines.get(name)
+        replaced = [*outline.splits] if outline else []
+        replaced += published.indexed_splits(name) if prune and outline else ()
+        for split, paths in published.splits(name).items():
+            paths = [path for path in paths if path in published.files]
+            if split in replaced or not paths:
+                continue
+            if not any(path.endswith(".parquet") for path in paths):
+                raise TargetError(
+                    f"The card's {name}/{split} is not Parquet, and `datasets` cannot load two "
+                    "formats from one place. Publish to another repo or folder."
+                )
+            if outline:
+                _refuse_to_break(published, name, split, paths[0], outline.schema)
+    for name, outline in outlines.items():
+        _refuse_crowded_folder(published, name, outline.plans)
+
+
+def _refuse_second_default(published: Published, outlines: dict[str, Outline]) -> None:
+    marked = [name for name, entry in published.configs.items() if entry.get("default")]
+    if "default" in outlines and marked and marked != ["default"]:
+        raise TargetError(
+            f"The card makes {marked[0]!r} the default subset, so one called 'default' cannot be "
+            "added. Give this subset a `name`."
+        )
+
+
+def _refuse_crowded_folder(published: Published, name: str, plans: list[str]) -> None:
+    known = {shard.plan for shard in published.intact_shards(name).values()}
+    if len(plans) > naming.FLAT_SHARDS or known.issuperset(plans):
+        return
+    # Old and new shards may stand side by side for a while. An interrupted run's are new ones.
+    listed = {path for paths in published.splits(name).values() for path in paths}
+    there = [path for path in published.files if posixpath.dirname(path) == name]
+    files = len(plans) + sum(path in listed or not naming.shard_owner(path) for path in there)
+    if files > limits.HUB_FILES_PER_FOLDER:
+        raise TargetError(
+            f"{name}/ could come to hold {files:,} files, and the Hub allows "
+            f"{limits.HUB_FILES_PER_FOLDER:,}. Raise `shard_size`, or move other files away."
+        )
+
+
+def _refuse_to_break(published: Published, name: str, split: str, shard: str, schema: Type) -> None:
+    """A kept split is read with the new schema. It may lack columns, but not differ in them."""
+    if to_card(schema)["struct"] == published.infos.get(name, {}).get("features"):
+        return
+    from datasets import Features
+
+    try:
+        old = Features.from_arrow_schema(published.parquet(shard).schema_arrow)
+    except ValueError:
+        return  # it did not load before, either
+    new = Features.from_arrow_schema(to_arrow_schema(schema))
+    if broken := [column for column in old if not _fits(old[column], new.get(column))]:
+        how = "with --prune" if split in published.indexed_splits(name) else "from the card"
+        raise TargetError(
+            f"The subset {name} also has the split {split!r}, which this config does not name, "
+            f"and the new schema would break its column {broken[0]!r}. Add the split to the "
+            f"config, publish under another `name`, or remove the split {how}."
+        )
+
+
+def _fits(old: Any, new: Any) -> bool:
+    if new is None:
+        return False
+    if getattr(old, "dtype", None) == "null":
+        return True
+    if isinstance(old, dict):
+        return isinstance(new, dict) and all(_fits(old[key], new.get(key)) for key in old)
+    if hasattr(old, "feature"):
+        return hasattr(new, "feature") and _fits(old.feature, new.feature)
+    if hasattr(old, "names"):
+        return bool(getattr(new, "names", [])[: len(old.names)] == old.names)
+    stored_as = {str(getattr(each, "pa_type", "")).removeprefix("large_") for each in (old, new)}
+    return type(old) is type(new) and len(stored_as) == 1

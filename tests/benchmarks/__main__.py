@@ -1,0 +1,67 @@
+"""`make bench`: shardship and its peers in turn, as whole processes, with medians and ratios."""
+
+import argparse
+import os
+import platform
+import sys
+from pathlib import Path
+from statistics import median
+
+from pipeline.phrases import format_size
+from tests.benchmarks.cases import CASES, FLOOR, US
+from tests.benchmarks.measure import Sample
+
+MEASURES = {
+    "seconds": "{:.1f} s".format,
+    "memory": format_size,
+    "sent": format_size,
+    "path_calls": "{:,.0f}".format,
+}
+
+
+def medians(samples):
+    columns = ([getattr(sample, name) for sample in samples] for name in MEASURES)
+    return Sample(*(None if None in column else median(column) for column in columns))
+
+
+def table(results):
+    yield "| Work | Who | Time | Peak memory | Sent | Path calls |"
+    yield "|---|---|---:|---:|---:|---:|"
+    for work, by_who in results.items():
+        rows = {who: medians(samples) for who, samples in by_who.items()}
+        peers = [who for who in rows if who not in (US, FLOOR)]
+        peer = min(peers, key=lambda who: rows[who].seconds, default=None)
+        for who in filter(rows.__contains__, (US, peer, FLOOR)):
+            values = ((show, getattr(rows[who], name)) for name, show in MEASURES.items())
+            cells = ["" if value is None else show(value) for show, value in values]
+            yield f"| {work if who == US else ''} | {who} | {' | '.join(cells)} |"
+        if peer:
+            pairs = [(getattr(rows[peer], name), getattr(rows[US], name)) for name in MEASURES]
+            cells = [
+                f"**{theirs / ours:.2f}**" if theirs and ours else "" for theirs, ours in pairs
+            ]
+            yield f"| | peer ÷ shardship | {' | '.join(cells)} |"
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--data", type=Path, default=Path(".work/bench"), help="about 15 GB")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.cases) - set(CASES):
+        parser.error(f"no case {unknown.pop()}")
+    arguments.data.mkdir(parents=True, exist_ok=True)
+    results = {}
+    for name in arguments.cases or CASES:
+        for _ in range(1 if name == "calls" else arguments.rounds):
+            for work, who, sample in CASES[name](arguments.data.resolve()):
+                figures = f"{sample.seconds:.2f} s, {format_size(sample.memory)}"
+                print(f"{work}: {who}: {figures}", file=sys.stderr)
+                results.setdefault(work, {}).setdefault(who, []).append(sample)
+    print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}\n")
+    print("\n".join(table(results)))
+
+
+if __name__ == "__main__":
+    main()

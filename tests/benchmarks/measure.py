@@ -1,0 +1,93 @@
+"""Timing a whole process against a fresh loopback Hub."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from tests.support.loophub import LoopHub
+from tests.support.tracing import path_calls, traced
+
+HERE = Path(__file__).parent
+
+
+@dataclass
+class Sample:
+    seconds: float
+    memory: int
+    sent: int
+    path_calls: int | None = None
+
+
+def _watch_memory(process, finished, peak):
+    """The resident memory of the process and all its children together, every 25 ms."""
+    family, turn = [process], 0
+    while not finished.wait(0.025):
+        with suppress(psutil.Error):
+            if (turn := turn + 1) % 8 == 0:
+                family = [process, *process.children(recursive=True)]
+            peak[0] = max(peak[0], sum(each.memory_info().rss for each in family))
+
+
+class Bench:
+    """A Hub, a client's home and a work folder, all new."""
+
+    def __init__(self, folder, hub, xet):
+        self.folder, self.hub = folder, hub
+        self.env = os.environ | hub.client_env(folder / "home", xet=xet)
+        self.env["HF_DATASETS_DISABLE_PROGRESS_BARS"] = "1"
+
+    def shardship(self, config, root, *arguments):
+        if isinstance(config, str):
+            (path := self.folder / "bench.yaml").write_text(config)
+            config = path
+        command = [sys.executable, "-m", "pipeline", "upload", config, "--root", root]
+        target = [] if "--out" in arguments else ["--repo", "bench/data"]
+        return [*command, "--work", self.folder / "work", *target, *arguments]
+
+    def peer(self, *arguments):
+        return [sys.executable, HERE / "peers.py", *arguments]
+
+    def slow_down(self, root):
+        library = self.folder / "slowfs.so"
+        compiler = ["cc", "-O2", "-shared", "-fPIC", "-o", library, HERE / "slowfs.c", "-ldl"]
+        subprocess.run(compiler, check=True)
+        self.env |= {"LD_PRELOAD": str(library), "SLOWFS_ROOT": str(root)}
+
+    def run(self, command, count_calls_under=None):
+        log, sent = self.folder / "strace.log", self.hub.stats["uploaded_bytes"]
+        command = list(map(str, traced(command, log) if count_calls_under else command))
+        peak, finished = [0], threading.Event()
+        started = time.perf_counter()
+        process = psutil.Popen(
+            command, env=self.env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+        )
+        threading.Thread(target=_watch_memory, args=(process, finished, peak)).start()
+        output, _ = process.communicate()
+        seconds = time.perf_counter() - started
+        finished.set()
+        if process.returncode:
+            raise RuntimeError(f"{command} failed:\n{output.decode()[-3000:]}")
+        sample = Sample(seconds, peak[0], self.hub.stats["uploaded_bytes"] - sent)
+        if count_calls_under:
+            calls = path_calls(log, count_calls_under)
+            sample.path_calls = calls.probes.total() + calls.opens.total()
+        return sample
+
+
+@contextmanager
+def bench(home, xet=False):
+    folder = Path(tempfile.mkdtemp(dir=home, prefix="run-"))
+    try:
+        with LoopHub(folder / "hub") as hub:
+            yield Bench(folder, hub, xet)
+    finally:
+        shutil.rmtree(folder)

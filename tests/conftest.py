@@ -1,0 +1,103 @@
+"""Points every client at a loopback Hub, before any of them is imported."""
+
+import os
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from tests.support.loophub import Limits, LoopHub
+
+REAL_ENVIRONMENT = dict(os.environ)
+_HOME = Path(tempfile.mkdtemp(prefix="shardship-tests-"))
+_HUB = LoopHub(_HOME / "hub").__enter__()
+for _name in [name for name in os.environ if name.startswith(("HF_", "AWS_", "GITHUB_", "MAKE"))]:
+    del os.environ[_name]
+os.environ |= _HUB.client_env(_HOME / "client") | {
+    "XDG_CACHE_HOME": str(_HOME / "cache"),
+    "HF_DATASETS_DISABLE_PROGRESS_BARS": "1",
+}
+
+
+def _only_loopback(event, arguments):
+    if event == "socket.connect" and isinstance(address := arguments[1], tuple):
+        assert address[0] == "127.0.0.1", f"a test tried to reach {address}"
+
+
+sys.addaudithook(_only_loopback)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--full-sweep", action="store_true", help="every failure point, not a slice")
+
+
+def pytest_unconfigure():
+    shutil.rmtree(_HOME, ignore_errors=True)
+
+
+@pytest.fixture
+def hub():
+    _HUB.log.clear()
+    _HUB.stats.clear()
+    yield _HUB
+    _HUB.faults.clear()
+    _HUB.limits, _HUB.on_request, _HUB.on_applied = Limits(), None, None
+    assert not _HUB.stats["strays"], "a request was meant for another host"
+
+
+@pytest.fixture
+def new_project(tmp_path, hub, monkeypatch):
+    """Makes projects whose target is "folder", or a new repo over "lfs" or "xet"."""
+    import huggingface_hub.constants
+
+    from tests.support.project import Project
+
+    def make(target="folder"):
+        monkeypatch.setenv("HF_HUB_DISABLE_XET", "0" if target == "xet" else "1")
+        monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_DISABLE_XET", target != "xet")
+        return Project(Path(tempfile.mkdtemp(dir=tmp_path)), hub, on_hub=target != "folder")
+
+    monkeypatch.setattr("pipeline.push.retry._FIRST_WAIT", 0.01)
+    return make
+
+
+@pytest.fixture
+def project(new_project):
+    return new_project()
+
+
+@pytest.fixture
+def on_lfs(new_project):
+    return new_project("lfs")
+
+
+@pytest.fixture(params=["lfs", "xet"])
+def on_hub(request, new_project):
+    return new_project(request.param)
+
+
+@pytest.fixture(params=["folder", "lfs", "xet"])
+def anywhere(request, new_project):
+    return new_project(request.param)
+
+
+@pytest.fixture(params=["folder", "lfs"])
+def either(request, new_project):
+    return new_project(request.param)
+
+
+@pytest.fixture
+def opened(monkeypatch):
+    """The assets that are read, in order."""
+    from pipeline.storage.local import LocalStore
+
+    paths, read_into = [], LocalStore.read_into
+
+    def spy(store, file, buffer):
+        paths.append(file.path)
+        read_into(store, file, buffer)
+
+    monkeypatch.setattr(LocalStore, "read_into", spy)
+    return paths

@@ -1,0 +1,39 @@
+"""Runs the command line, and sends it SIGKILL just before its Nth step that could leave a trace.
+
+`python -m tests.support.dying N ARGUMENTS…`. With N = 0 it lives, and prints how many there were.
+"""
+
+import atexit
+import itertools
+import os
+import signal
+import sys
+
+from pipeline.cli import main
+
+STEPS = itertools.count(1)
+FATAL = int(sys.argv.pop(1))
+FOLDER = os.path.dirname(sys.argv[2])
+
+
+def step():
+    if next(STEPS) == FATAL:
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+def on_event(event, arguments):
+    if event in ("open", "os.rename", "os.remove", "os.link") and FOLDER in str(arguments[0]):
+        is_checkpoint_read = (
+            event == "open" and arguments[1] == "r" and "/work/" in str(arguments[0])
+        )
+        if not is_checkpoint_read:
+            step()
+
+
+if "--repo" in sys.argv:
+    from huggingface_hub import get_session
+
+    get_session().event_hooks["response"].append(lambda _: step())
+sys.addaudithook(on_event)
+atexit.register(lambda: print(next(STEPS) - 1))
+main()

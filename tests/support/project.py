@@ -1,0 +1,188 @@
+"""A dataset's folder, config, work folder and target, as a test's user has them."""
+
+import json
+import subprocess
+import sys
+import tempfile
+import time
+import uuid
+from pathlib import Path
+
+import datasets
+import yaml
+from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, HfFileSystem
+
+import pipeline
+from tests.support.media import picture
+
+datasets.config.USE_PARQUET_EXPORT = False
+CHECKOUT = Path(__file__).parents[2]
+
+
+def settle():
+    """Let new files age past the moment in which their times cannot be trusted."""
+    time.sleep(0.06)
+
+
+def undecoded(dataset):
+    def raw(feature):
+        if isinstance(feature, dict):
+            return {name: raw(each) for name, each in feature.items()}
+        if isinstance(feature, datasets.List):
+            return datasets.List(raw(feature.feature))
+        is_media = isinstance(
+            feature, (datasets.Image, datasets.Audio, datasets.Video, datasets.Pdf)
+        )
+        return type(feature)(decode=False) if is_media else feature
+
+    return dataset.cast(datasets.Features(raw(dataset.features)))
+
+
+class Project:
+    def __init__(self, folder, hub, on_hub):
+        self.folder, self.hub = folder, hub
+        self.root, self.work, self.out = folder / "data", folder / "work", folder / "out"
+        self.config = folder / "shardship.yaml"
+        self.repo = f"tester/r{uuid.uuid4().hex[:12]}" if on_hub else None
+        self.options = {}
+        self.root.mkdir()
+        self.configure(manifest="rows.jsonl")
+
+    # ---- the source
+
+    def configure(self, **settings):
+        self.settings = {"root": "data", **settings}
+        self.config.write_text(yaml.safe_dump(self.settings, sort_keys=False))
+        return self
+
+    def amend(self, **settings):
+        return self.configure(**self.settings | settings)
+
+    def write(self, path, content):
+        (file := self.root / path).parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(content.encode() if isinstance(content, str) else content)
+        return file
+
+    def write_rows(self, rows, path="rows.jsonl"):
+        self.write(path, "".join(json.dumps(row) + "\n" for row in rows))
+
+    def gallery(self, count=12, **settings):
+        """Rows with an image of about 850 bytes each, in several shards."""
+        rows = [{"id": f"k{n}", "note": f"n{n}", "image": f"img/{n}.png"} for n in range(count)]
+        for number, row in enumerate(rows):
+            self.write(row["image"], picture(number))
+        self.write_rows(rows)
+        usual = {"manifest": "rows.jsonl", "key": "id", "assets": {"image": "image"}}
+        self.configure(**usual | {"shard_size": "4kB"} | settings)
+        settle()
+        return rows
+
+    def embedded(self, rows):
+        """The gallery's rows as a reader should get them."""
+        return [row | {"image": self.file(row["image"])} for row in rows]
+
+    def file(self, path):
+        return path and {"bytes": (self.root / path).read_bytes(), "path": path}
+
+    # ---- running shardship
+
+    @property
+    def places(self):
+        target = {"repo": self.repo} if self.repo else {"out": self.out}
+        return {"work": self.work} | target | self.options
+
+    @property
+    def source(self):
+        return self.repo or str(self.out)
+
+    def upload(self, **options):
+        return pipeline.upload(self.config, **{"retry_for": 5} | self.places | options)
+
+    def diff(self, **options):
+        return pipeline.diff(self.config, **self.places | options)
+
+    def verify(self, **options):
+        return pipeline.verify(self.config, **self.places | options)
+
+    def command(self, verb, *arguments):
+        places = [word for key, value in self.places.items() for word in (f"--{key}", value)]
+        return [
+            *map(str, [sys.executable, "-m", "pipeline", verb, self.config, *places, *arguments])
+        ]
+
+    def cli(self, verb, *arguments, **settings):
+        return run(self.command(verb, *arguments), **settings)
+
+    # ---- the target
+
+    def load(self, name=None, **options):
+        HfFileSystem.clear_instance_cache()  # it remembers that a repo did not exist
+        cache = tempfile.mkdtemp(dir=self.folder)
+        return datasets.load_dataset(self.source, name, cache_dir=cache, **options)
+
+    def rows(self, name=None, split="train", **options):
+        return list(undecoded(self.load(name, split=split, **options)))
+
+    def published(self, revision="main"):
+        if self.repo:
+            exists = self.repo in self.hub.state["repos"]
+            files = self.hub.files(self.repo, revision) if exists else {}
+        else:
+            files = {str(p.relative_to(self.out)): p for p in self.out.rglob("*") if p.is_file()}
+        ignored = (".gitattributes", ".shardship/lock")
+        return {
+            name: path.read_bytes() for name, path in sorted(files.items()) if name not in ignored
+        }
+
+    def shards(self):
+        return {name: data for name, data in self.published().items() if name.endswith(".parquet")}
+
+    def card(self):
+        return self.published()["README.md"].decode()
+
+    def metadata(self):
+        return yaml.safe_load(self.card().split("\n---")[0])
+
+    def head(self):
+        return self.hub.head(self.repo, "main")["id"]
+
+    def refs(self):
+        return dict(self.hub.state["repos"][self.repo]["refs"])
+
+    def tamper(self, files):
+        """Change the target as someone else would. None deletes a file."""
+        files = {
+            name: data.encode() if isinstance(data, str) else data for name, data in files.items()
+        }
+        if not self.repo:
+            for name, data in files.items():
+                (path := self.out / name).parent.mkdir(parents=True, exist_ok=True)
+                path.unlink() if data is None else path.write_bytes(data)
+            return
+        api = HfApi()
+        api.create_repo(self.repo, repo_type="dataset", exist_ok=True)
+        operations = [
+            CommitOperationDelete(name) if data is None else CommitOperationAdd(name, data)
+            for name, data in files.items()
+        ]
+        api.create_commit(self.repo, operations, repo_type="dataset", commit_message="By hand")
+
+    def from_scratch(self):
+        """The files that a first release of the present data gives."""
+        twin = Project(Path(tempfile.mkdtemp(dir=self.folder)), self.hub, bool(self.repo))
+        twin.config = self.config
+        twin.upload(workers=1)
+        files = twin.published()
+        if self.repo:  # the card names its repo, and has a digest of that text
+            files["README.md"] = twin.card().split("<!--")[0].encode()
+        return files
+
+    def is_as_from_scratch(self):
+        files = self.published()
+        if self.repo:
+            files["README.md"] = self.card().split("<!--")[0].encode()
+        return files == self.from_scratch()
+
+
+def run(command, **settings):
+    return subprocess.run(command, capture_output=True, text=True, timeout=120, **settings)

@@ -1,0 +1,139 @@
+import json
+import os
+import pty
+import re
+import subprocess
+import sys
+
+import pytest
+
+import pipeline
+from pipeline.cli import main
+from tests.support.project import CHECKOUT, run
+
+
+def imported(*arguments):
+    result = run([sys.executable, "-X", "importtime", *arguments])
+    assert result.returncode == 0, result.stderr
+    return set(re.findall(r"\| +(\w+)$", result.stderr, re.MULTILINE))
+
+
+def test_help_and_an_unchanged_run_import_nothing_heavy(on_lfs):
+    on_lfs.gallery()
+    on_lfs.upload()
+    for arguments in (["-m", "pipeline", "--help"], on_lfs.command("upload")[1:]):
+        modules = imported(*arguments)
+        assert "click" in modules
+        assert not modules & {"pyarrow", "pandas", "datasets", "numpy"}
+
+
+def test_json_is_one_object_with_the_promised_fields(project):
+    rows = project.gallery()
+    report = json.loads(project.cli("upload", "--json").stdout)
+    assert report["rows"] == {"total": 12, "added": 12, "changed": 0, "removed": 0, "skipped": 0}
+    assert list(report["shards"]) == ["total", "built", "uploaded", "removed"]
+    assert (report["changed"], report["commit"], "changes" in report) == (True, None, False)
+    project.write_rows([rows[0] | {"note": "x"}, *rows[1:]])
+    result = project.cli("upload", "--dry-run", "--exit-code", "--json")
+    change = {
+        "subset": "default",
+        "split": "train",
+        "key": "k0",
+        "change": "changed",
+        "columns": ["note"],
+    }
+    assert (result.returncode, json.loads(result.stdout)["changes"]) == (1, [change])
+    assert "~ k0  (note)" in result.stderr
+
+
+def test_bad_data_gives_status_2_its_place_and_no_traceback(project):
+    project.write_rows([{"image": "gone\x1b[2J.png"}])
+    result = project.amend(assets={"image": "image"}).cli("upload", "--json")
+    [problem] = json.loads(result.stdout)["problems"]
+    assert (problem["manifest"], problem["line"], problem["field"]) == ("rows.jsonl", 1, "image")
+    assert (result.returncode, "rows.jsonl:1: image: no file at" in result.stderr) == (2, True)
+    assert not re.search("Traceback|\x1b", result.stderr)
+
+
+def test_the_summary_has_lines_to_paste(on_lfs):
+    rows = on_lfs.gallery(name="pets")
+    previous = on_lfs.upload().commit
+    on_lfs.write_rows(rows[1:])
+    result = on_lfs.cli("upload")
+    assert f'load_dataset("{on_lfs.repo}", "pets")' in result.stdout
+    assert f"--repo {on_lfs.repo} --to {previous}" in result.stdout
+    assert [line.split(":")[0] for line in result.stderr.splitlines()] == [
+        "scan",
+        "resolve",
+        "build",
+        "push",
+    ]
+
+
+def test_a_terminal_gets_a_bar_for_each_stage(project):
+    import termios
+
+    project.gallery()
+    ours, theirs = pty.openpty()
+    termios.tcsetwinsize(theirs, (24, 100))
+    subprocess.run(project.command("upload"), stderr=theirs, stdout=subprocess.DEVNULL, check=True)
+    screen = os.read(ours, 65536).decode()
+    assert all(re.search(rf"{stage} *: 100%.*<", screen) for stage in ("resolve", "build", "push"))
+
+
+def test_status_follows_the_stages_and_clean_frees_only_ours(project):
+    def status():
+        return json.loads(project.cli("status", "--json").stdout)["subsets"][0]
+
+    project.gallery(3, shard_size=1)
+    project.upload(until="scan")
+    assert status() == {
+        "name": "default",
+        "scanned": 3,
+        "resolved": None,
+        "problems": 0,
+        "shards": None,
+    }
+    project.upload(until="build")
+    assert status()["shards"] == {"published": 0, "sent": 0, "built": 3, "left": 0}
+    project.upload()
+    assert "3 of 3 in" in project.cli("status").stdout
+    (project.work / "mine.txt").write_text("mine")
+    assert project.cli("clean").returncode == 0
+    assert os.listdir(project.work) == ["mine.txt"]
+
+
+def test_the_public_api_is_what_was_promised():
+    errors = [
+        "ConfigError",
+        "DataError",
+        "RemovalError",
+        "ShardshipError",
+        "TargetError",
+        "TransientError",
+    ]
+    others = ["Context", "Dropped", "Report", "Row", "diff", "pull", "upload", "verify"]
+    assert sorted(pipeline.__all__) == sorted(errors + others)
+    assert [getattr(pipeline, name).exit_code for name in errors] == [2, 2, 2, 2, 3, 75]
+
+
+@pytest.mark.parametrize("name", main.commands)
+def test_every_command_and_flag_is_in_the_manual(name):
+    manual, command = (CHECKOUT / "docs" / "commands.md").read_text(), main.commands[name]
+    assert f"shardship {name}" in manual
+    assert [
+        flag
+        for each in command.params
+        for flag in each.opts
+        if flag[0] == "-" and flag not in manual
+    ] == []
+
+
+def test_no_stage_imports_another_and_none_knows_gdb():
+    stages = {"scan", "resolve", "build", "push"}
+    for path in (CHECKOUT / "pipeline").rglob("*.py"):
+        source, own = path.read_text(), path.relative_to(CHECKOUT / "pipeline").parts[0]
+        used = set(re.findall(r"from pipeline\.(\w+)", source))
+        assert "gdb" not in source.lower(), path
+        if own in stages:
+            assert not used & (stages - {own} | {"runner", "cli"}), path

@@ -1,0 +1,136 @@
+import os
+import textwrap
+
+import pytest
+
+from pipeline import ConfigError, DataError
+from tests.support.project import settle
+
+CAPTIONING = """
+    from helper import SUFFIX
+
+    def to_row(row, ctx):
+        with open(__file__ + ".calls", "a") as calls:
+            calls.write(row["id"] + " ")
+        path = ctx.find(f"better/{row['id']}.txt", f"text/{row['id']}.txt")
+        return row | {"caption": ctx.read(path).decode() + SUFFIX}
+"""
+
+
+def hook(project, code, name="hooks.py"):
+    (project.folder / name).write_text(textwrap.dedent(code))
+
+
+def test_a_transform_runs_again_only_for_what_changed(project):
+    def calls(**options):
+        (log := project.folder / "hooks.py.calls").write_text("")
+        settle()
+        project.upload(**options)
+        return sorted(log.read_text().split())
+
+    for name in "abc":
+        project.write(f"text/{name}.txt", name)
+    project.write_rows([{"id": name} for name in "abc"])
+    project.amend(transform="hooks.py:to_row", key="id")
+    hook(project, CAPTIONING)
+    hook(project, "SUFFIX = '!'", "helper.py")
+    assert calls() == ["a", "b", "c"]
+    assert calls() == []
+    project.write("text/a.txt", "a")  # new times, the same bytes
+    assert calls() == []
+    project.write("text/a.txt", "A")
+    assert calls() == ["a"]
+    project.write("better/b.txt", "B")  # a miss that it had recorded
+    assert calls() == ["b"]
+    project.write_rows([{"id": "c", "n": 1}, {"id": "a"}, {"id": "b"}])
+    assert calls() == ["c"]
+    hook(project, "SUFFIX = '?'", "helper.py")
+    assert calls() == ["a", "b", "c"]
+    assert calls(fresh=True) == ["a", "b", "c"]
+    assert [row["caption"] for row in project.rows()] == ["c?", "A?", "B?"]
+
+
+def test_transforms_finished_before_a_kill_are_kept(project):
+    project.write_rows({"n": n} for n in range(1000))
+    code = """
+        import os
+        def to_row(row, ctx):
+            if row["n"] == 900 and os.environ.get("DIE"):
+                os.kill(os.getpid(), 9)
+            with open(__file__ + ".calls", "a") as calls:
+                calls.write(".")
+            return row
+    """
+    hook(project, code)
+    project.amend(transform="hooks.py:to_row")
+    assert project.cli("upload", "--workers", 1, env=os.environ | {"DIE": "1"}).returncode == -9
+    (log := project.folder / "hooks.py.calls").write_text("")
+    assert project.upload().rows.total == 1000
+    assert 100 <= len(log.read_text()) <= 100 + 2 * 64
+
+
+def test_all_that_a_transform_does_with_a_row_is_reported_at_its_line(project):
+    code = """
+        def to_row(row, ctx):
+            match row["n"]:
+                case 1: return ctx.drop("a duplicate")
+                case 2: ctx.notice("odd", "n")
+                case 3: ctx.problem("wrong", "n")
+                case 4: return row["absent"]
+                case 5: return None
+                case 6: ctx.read("../shardship.yaml")
+                case 7: return {"n": object()}
+            return row
+    """
+    hook(project, code)
+    project.write_rows({"n": n} for n in range(1, 9))
+    with pytest.raises(DataError, match="5 problems"):
+        project.amend(transform="hooks.py:to_row").upload()
+    report = project.upload(on_error="skip")
+    assert [(each.line, each.kind) for each in report.notices] == [
+        (1, "dropped"),
+        (2, "hook_notice"),
+    ]
+    kinds = ["hook_problem", "hook_failed", "hook_result", "outside_root", "hook_result"]
+    assert [(each.line, each.kind) for each in report.problems] == list(enumerate(kinds, 3))
+    assert 'hooks.py:7: case 4: return row["absent"]' in report.problems[1].message
+    assert (project.rows(), report.rows.skipped) == ([{"n": 2}, {"n": 3}, {"n": 8}], 5)
+
+
+def test_a_source_hook_keeps_the_lines_of_the_manifests_that_it_reads(project):
+    code = """
+        import datetime, pathlib
+        def rows(ctx):
+            for row in ctx.manifest("lists/a.csv"):
+                yield {"file": pathlib.Path("files", row["name"]), "day": datetime.date(2024, 1, 2)}
+    """
+    hook(project, code)
+    project.write("lists/a.csv", "name\nhere\ngone\n")
+    project.write("files/here", "text")
+    report = project.configure(source="hooks.py:rows", assets={"file": "text"}).upload(
+        on_error="skip"
+    )
+    assert [(each.manifest, each.line) for each in report.problems] == [("lists/a.csv", 3)]
+    assert project.rows() == [{"file": "text", "day": "2024-01-02"}]
+
+
+def test_a_source_that_fails_stops_the_release_whatever_on_error_says(project):
+    hook(project, "def rows(ctx):\n    yield {'n': 1}\n    raise OSError('unplugged')")
+    with pytest.raises(DataError, match=r"OSError: unplugged\n  hooks.py:3"):
+        project.configure(source="hooks.py:rows").upload(on_error="skip")
+
+
+@pytest.mark.parametrize(
+    ("name", "code", "expected"),
+    [
+        ("hook.py:to_row", "", "Did you mean 'hooks.py'"),
+        ("hooks.py:to_rwo", "def to_row(): ...", "Did you mean 'to_row'"),
+        ("hooks.py:to_row", "import absent", "does not load.*absent"),
+        ("hooks.py:to_row", "def to_row(:", "does not load.*line 1"),
+    ],
+)
+def test_a_hook_that_cannot_be_loaded_is_a_config_error(project, name, code, expected):
+    hook(project, code)
+    project.write_rows([{"n": 1}])
+    with pytest.raises(ConfigError, match=expected):
+        project.amend(transform=name).upload()
