@@ -86,6 +86,7 @@ $(VENV)/installed: pyproject.toml constraints.txt
 	@echo "Setting up $(VENV). This takes a minute, once." >&2
 	@[ -x $(BIN)/pip ] || $(PYTHON) -m venv $(VENV)
 	@$(BIN)/pip install --quiet --constraint constraints.txt --editable . >&2
+	@$(BIN)/python -m compileall -q pipeline
 	@touch $@
 
 $(VENV)/installed-%: $(VENV)/installed

@@ -74,8 +74,9 @@ def visual_cue(path: str, ctx: Context) -> str:
 
 
 def _visible_share(image: Image.Image) -> float:
-    image.load()
     if not image.has_transparency_data:
+        # Only damage is left to find, and a PNG's checksums show it without decoding.
+        image.verify() if image.format == "PNG" else image.load()
         return 1.0
     alpha = (image if image.mode == "RGBA" else image.convert("RGBA")).getchannel("A")
     pixels = image.width * image.height

@@ -7,7 +7,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
 from functools import cache
 from typing import TypeVar
@@ -19,12 +19,14 @@ _IO_THREADS = 32
 _SAMPLE = 3
 _RESAMPLE_EVERY = 512
 _SLOW_SECONDS = 0.0002
+_VERDICT_SECONDS = 1.0
+_verdicts: dict[str, tuple[float, int]] = {}  # for each function: until when, on how many threads
 
 
 @cache
 def _io_threads(_process: int) -> ThreadPoolExecutor:
     """Cached by process, because threads do not survive a fork."""
-    return ThreadPoolExecutor(_IO_THREADS, "shardship-io")
+    return ThreadPoolExecutor(2 * _IO_THREADS, "shardship-io")
 
 
 def io_map(function: Callable[[A], R], items: Sequence[A]) -> list[R]:
@@ -36,21 +38,43 @@ def io_map(function: Callable[[A], R], items: Sequence[A]) -> list[R]:
     if threading.current_thread().name.startswith("shardship-io"):
         return list(map(function, items))
     results: list[R] = []
-    while len(results) < len(items):
-        waits = []
-        for item in items[len(results) : len(results) + _SAMPLE]:
-            started = time.perf_counter() - time.thread_time()
+    while (done := len(results)) < len(items):
+        until, threads = _verdicts.get(function.__qualname__, (0, 0))
+        if time.monotonic() < until:
+            return results + _fan_out(function, items[done:], threads)
+        waits, work = [], 1e-6
+        for item in items[done : done + _SAMPLE]:
+            clock, processor = time.perf_counter(), time.thread_time()
             results.append(function(item))
-            waits.append(time.perf_counter() - time.thread_time() - started)
-        done = len(results)
-        if min(waits) > _SLOW_SECONDS:
-            step = (len(items) - done) // (_IO_THREADS * 4) + 1
-            runs = [items[at : at + step] for at in range(done, len(items), step)]
-            for run in _io_threads(os.getpid()).map(lambda r: list(map(function, r)), runs):
-                results += run
+            work += (busy := time.thread_time() - processor)
+            waits.append(time.perf_counter() - clock - busy)
+        if min(waits) > _SLOW_SECONDS and len(waits) == _SAMPLE:
+            # Enough to keep the GIL busy, with a margin. Any more would only queue for it.
+            threads = min(round(2 * sum(waits) / work) + 2, _IO_THREADS)
+            _verdicts[function.__qualname__] = (time.monotonic() + _VERDICT_SECONDS, threads)
         else:
-            results += map(function, items[done : done + _RESAMPLE_EVERY])
+            results += map(function, items[len(results) : done + _RESAMPLE_EVERY])
     return results
+
+
+def _fan_out(function: Callable[[A], R], items: Sequence[A], threads: int) -> list[R]:
+    queue, results = deque(enumerate(items)), dict[int, R]()
+
+    def take_turns() -> None:
+        while True:
+            try:
+                at, item = queue.popleft()
+            except IndexError:
+                return
+            results[at] = function(item)
+
+    pool = _io_threads(os.getpid())
+    try:
+        for future in as_completed([pool.submit(take_turns) for _ in items[:threads]]):
+            future.result()
+    finally:
+        queue.clear()  # after an error or an interrupt, the other threads stop too
+    return [results[at] for at in range(len(items))]
 
 
 class Once(dict[str, R]):

@@ -9,7 +9,7 @@ from __future__ import annotations
 import datetime
 import posixpath
 from collections.abc import Iterator
-from itertools import repeat
+from itertools import chain, repeat
 from typing import Any
 
 import msgspec
@@ -18,7 +18,7 @@ import xxhash
 from pipeline.fields import FieldPath, field_label, parse_field, slots
 from pipeline.lazy import Lazy
 from pipeline.records import Identity
-from pipeline.values import Values, key_texts, pack_each
+from pipeline.values import Columns, Values, key_texts, pack_each
 
 _AS_THEY_ARE = {type(None), bool, int, str, bytes}
 _NULL = b"\xc0"
@@ -53,7 +53,7 @@ def filled_rows(rows: list[Values], fields: list[FieldPath]) -> dict[str, int]:
     }
 
 
-def fingerprint(rows: list[Values], identity: Identity, base_names: bool = False) -> Fingerprints:
+def fingerprint(columns: Columns, identity: Identity, base_names: bool = False) -> Fingerprints:
     """`base_names` compares files as `push_to_hub` names them, without their folders."""
     import numpy as np
 
@@ -76,8 +76,11 @@ def fingerprint(rows: list[Values], identity: Identity, base_names: bool = False
             value = value.astimezone(datetime.UTC)
         return str(value)
 
-    def digests(column: str, values: list[Any], with_bytes: bool) -> Any:
-        if not set(map(type, values)) <= _AS_THEY_ARE:
+    def digests(column: str, with_bytes: bool) -> Any:
+        values, kinds = columns[column], types[column]
+        if not (
+            kinds <= _AS_THEY_ARE or (kinds == {float} and not any(map(float.is_integer, values)))
+        ):
             values = [canonical(value, with_bytes) for value in values]
         seed = xxhash.xxh3_64_intdigest(column.encode())
         hashes = map(xxhash.xxh3_64_intdigest, pack_each(values), repeat(seed))
@@ -85,26 +88,32 @@ def fingerprint(rows: list[Values], identity: Identity, base_names: bool = False
         null = np.uint64(xxhash.xxh3_64_intdigest(_NULL, seed))
         return np.fromiter(hashes, np.uint64, len(values)) ^ null
 
-    columns = {column: [row.get(column) for row in rows] for column in sorted(set().union(*rows))}
-    cells = {column: digests(column, values, True) for column, values in columns.items()}
-    if identity.by == "content":
-        total = np.zeros(len(rows), np.uint64)
-        for column, values in columns.items():
-            may_hold_files = set(map(type, values)) & {dict, list} or _has_files(values)
-            total += digests(column, values, False) if may_hold_files else cells[column]
+    types = {column: set(map(type, values)) for column, values in columns.items()}
+    cells = {column: digests(column, True) for column in sorted(columns)}
+    if identity.by == "content":  # with each file's path, but not its bytes
+        total: Any = sum(
+            cells[column] if types[column] <= {*_AS_THEY_ARE, float} else digests(column, False)
+            for column in columns
+        )
         keys = total.astype(">u8").tobytes().hex(" ", 8).split()
     else:
         paths = [parse_field(f) if identity.by == "asset" else (f,) for f in identity.fields]
-        parts = [_first_values(rows, path) for path in paths]
+        parts = [_first_values(columns, path) for path in paths]
         keys = key_texts([[name(v) if isinstance(v, Embedded) else v for v in p] for p in parts])
-    return Fingerprints(keys, {k: v.astype("<u4").tobytes() for k, v in cells.items() if v.any()})
+    return Fingerprints(
+        keys, {column: each.astype("<u4").tobytes() for column, each in cells.items()}
+    )
 
 
-def _has_files(values: list[Any]) -> bool:
-    return any(issubclass(kind, Embedded) for kind in set(map(type, values)))
-
-
-def _first_values(rows: list[Values], path: FieldPath) -> list[Any]:
+def _first_values(columns: Columns, path: FieldPath) -> list[Any]:
+    column = columns.get(top := str(path[0])) or [None] * len(next(iter(columns.values())))
     if len(path) == 1:
-        return [row.get(str(path[0])) for row in rows]
-    return [next((h[k] for h, k in slots(row, path) if h[k]), None) for row in rows]
+        return column
+    return [next((h[k] for h, k in slots({top: v}, path) if h[k]), None) for v in column]
+
+
+def join_fingerprints(runs: list[Fingerprints]) -> Fingerprints:
+    """Of runs with the same columns. A column that is null throughout is left out."""
+    cells = {name: b"".join(run.cells[name] for run in runs) for name in runs[0].cells}
+    keys = list(chain.from_iterable(run.keys for run in runs))
+    return Fingerprints(keys, {name: data for name, data in cells.items() if any(data)})

@@ -14,7 +14,7 @@ from pipeline.config.model import Asset
 from pipeline.fields import FieldPath
 from pipeline.problems import Finding
 from pipeline.schema import Type
-from pipeline.values import Values
+from pipeline.values import Values, unpack, unpack_joined
 
 
 class File(Struct, frozen=True, array_like=True, gc=False):
@@ -69,8 +69,8 @@ class ResolvedRows(Struct):
     ends: list[int]
     key_hashes: list[int]
     files: list[list[File]]  # for each row; empty if the subset has no assets
-    manifests: list[str]
-    lines: list[int]
+    places: bytes  # their manifests and lines, packed, since only a problem needs them
+    skipped: int = 0  # how many of those places come before the first row
 
     def slice(self, start: int, stop: int) -> ResolvedRows:
         first = self.ends[start - 1] if start else 0
@@ -79,9 +79,16 @@ class ResolvedRows(Struct):
             [end - first for end in self.ends[start:stop]] if first else self.ends[start:stop],
             self.key_hashes[start:stop],
             self.files[start:stop],
-            self.manifests[start:stop],
-            self.lines[start:stop],
+            self.places,
+            self.skipped + start,
         )
+
+    def values(self) -> list[Values]:
+        return unpack_joined(self.packed, len(self.ends))
+
+    def manifests_and_lines(self) -> list[tuple[str, int]]:
+        places = list(zip(*unpack(self.places), strict=True))
+        return places[self.skipped : self.skipped + len(self.ends)]
 
 
 def read_resolved(checkpoint: Path, frame: int) -> ResolvedRows:

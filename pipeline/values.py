@@ -7,6 +7,8 @@ import decimal
 import json
 import os
 from collections.abc import Mapping
+from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 import msgspec
@@ -15,6 +17,7 @@ import xxhash
 from pipeline.problems import Fault
 
 Values = dict[str, Any]
+Columns = dict[str, list[Any]]
 
 _BIG_INTEGER = 1
 _SCALARS = {type(None), bool, int, float, str, bytes}
@@ -58,6 +61,20 @@ def unpack_joined(data: bytes, count: int) -> list[Any]:
     """Decode `count` values that were packed one by one and joined."""
     values: list[Any] = unpack(b"\xdd" + count.to_bytes(4, "big") + data)
     return values
+
+
+def names_in(rows: list[Values]) -> list[str]:
+    """In the order first seen."""
+    if rows and len(set().union(*rows)) == len(rows[0]):
+        return list(rows[0])
+    return list(dict.fromkeys(chain.from_iterable(rows)))
+
+
+def column_of(rows: list[Values], name: str) -> list[Any]:
+    try:
+        return list(map(itemgetter(name), rows))
+    except KeyError:
+        return [row.get(name) for row in rows]
 
 
 def digest(*parts: Any) -> str:

@@ -2,32 +2,48 @@
 
 from __future__ import annotations
 
-from array import array
-from itertools import accumulate, chain
-from pathlib import Path
-from typing import Any
+import hashlib
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, BinaryIO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pipeline.build.assets import Attachment
+from pipeline.build.arrays import to_array
 from pipeline.fields import EACH, FieldPath
-from pipeline.schema import ASSET_KINDS, Type, to_arrow, to_arrow_schema
-from pipeline.values import Values
+from pipeline.records import Blob
+from pipeline.schema import Type, to_arrow_schema
+from pipeline.values import Columns
 
 # As `datasets` sets it. Lets Xet send only the changed pages of a shard of compressed text.
 _CHUNKING = {"min_chunk_size": 256 * 1024, "max_chunk_size": 1024 * 1024, "norm_level": 0}
 
 
+class _HashingFile:
+    """Hashes each page on its way out, while it is still in the processor's cache."""
+
+    closed = False
+
+    def __init__(self, file: BinaryIO) -> None:
+        self.file, self.sha256 = file, hashlib.sha256()
+
+    def write(self, data: bytes) -> int:
+        self.sha256.update(data)
+        return self.file.write(data)
+
+
 class ShardWriter:
-    def __init__(self, path: Path, schema: Type) -> None:
+    allocate = staticmethod(pa.allocate_buffer)
+
+    def __init__(self, file: BinaryIO, schema: Type) -> None:
         self._schema, self._arrow_schema = schema, to_arrow_schema(schema)
-        leaves = {_leaf_name(path): leaf.kind for path, leaf in schema.leaves()}
-        files = [name for name, kind in leaves.items() if kind in ASSET_KINDS and kind != "text"]
-        values = [name for name in leaves if name not in files] + [f"{n}.path" for n in files]
+        files = [_leaf_name(path) for path, leaf in schema.assets() if leaf.kind != "text"]
+        leaves = [_leaf_name(path) for path, _ in schema.leaves()]
+        values = [f"{name}.path" if name in files else name for name in leaves]
+        self._sink = _HashingFile(file)
         # Media is compressed already, never repeats, and has no useful minimum or maximum.
         self._writer = pq.ParquetWriter(
-            str(path),
+            pa.PythonFile(self._sink, "w"),
             self._arrow_schema,
             compression=dict.fromkeys(values, "snappy") | {f"{n}.bytes": "none" for n in files},
             use_dictionary=values,
@@ -36,62 +52,39 @@ class ShardWriter:
             use_content_defined_chunking=False if files else _CHUNKING,
             write_batch_size=8 if files else None,  # a page can only end between two batches
         )
+        self._batches: list[Any] = []
+        # Compressing text is slow enough to overlap with the next group. Media is too large to.
+        self._behind = None if schema.assets() else ThreadPoolExecutor(1)
+        self._writing: Future[None] | None = None
 
-    allocate = staticmethod(pa.allocate_buffer)
+    def add(self, columns: Columns) -> None:
+        arrays = [to_array(columns[name], type_) for name, type_ in self._schema.fields.items()]
+        self._batches.append(pa.RecordBatch.from_arrays(arrays, schema=self._arrow_schema))
 
-    def write(self, rows: list[Values]) -> None:
-        columns = [
-            _array([row.get(name) for row in rows], type_)
-            for name, type_ in self._schema.fields.items()
-        ]
-        batch = pa.RecordBatch.from_arrays(columns, schema=self._arrow_schema)
-        self._writer.write_batch(batch, row_group_size=len(rows))
+    def end_group(self) -> None:
+        batches, self._batches = self._batches, []
+        if self._writing:
+            self._writing.result()
+        if batches and self._behind:
+            self._writing = self._behind.submit(self._write, batches)
+        elif batches:
+            self._write(batches)
 
-    def close(self) -> None:
-        self._writer.close()
+    def _write(self, batches: list[Any]) -> None:
+        # As one batch, because where batches end would show in the pages.
+        batch = batches[0] if len(batches) == 1 else pa.concat_batches(batches)
+        self._writer.write_batch(batch, row_group_size=len(batch))
+
+    def close(self) -> Blob:
+        try:
+            if self._writing:
+                self._writing.result()
+        finally:
+            if self._behind:
+                self._behind.shutdown()
+            self._writer.close()
+        return Blob(self._sink.file.tell(), self._sink.sha256.hexdigest())
 
 
 def _leaf_name(path: FieldPath) -> str:
     return ".".join("list.element" if step is EACH else step for step in path)
-
-
-def _array(values: list[Any], type_: Type) -> Any:
-    arrow = to_arrow(type_)
-    if not any(leaf.kind in (*ASSET_KINDS, "json") for _, leaf in type_.leaves()):
-        return pa.array(values, arrow)
-    if type_.kind == "json":
-        return pa.ExtensionArray.from_storage(arrow, pa.array(values, pa.string()))
-    buffers = [_validity(values)]
-    if type_.item:
-        buffers.append(_offsets([len(each or ()) for each in values]))
-        children = [_array(list(chain.from_iterable(filter(None, values))), type_.item)]
-    elif type_.kind == "struct":
-        children = [
-            _array([each.get(name) if each else None for each in values], field)
-            for name, field in type_.fields.items()
-        ]
-    else:
-        contents = [*buffers, *_contents(values)]
-        if type_.kind == "text":
-            return pa.Array.from_buffers(arrow, len(values), contents)
-        children = [
-            pa.Array.from_buffers(pa.binary(), len(values), contents),
-            pa.array([each and each.path for each in values], pa.string()),
-        ]
-    return pa.Array.from_buffers(arrow, len(values), buffers, children=children)
-
-
-def _validity(values: list[Any]) -> Any:
-    return pa.array([each is not None for each in values], pa.bool_()).buffers()[1]
-
-
-def _offsets(sizes: list[int]) -> Any:
-    return pa.py_buffer(array("i", accumulate(sizes, initial=0)))
-
-
-def _contents(cells: list[Attachment | None]) -> tuple[Any, Any]:
-    """Offsets and data. The buffer that the files were read into serves, unless one fell out."""
-    present, sizes = list(filter(None, cells)), [each.size if each else 0 for each in cells]
-    if present and present[0].buffer.size == sum(sizes):
-        return _offsets(sizes), present[0].buffer
-    return _offsets(sizes), pa.py_buffer(b"".join(each.data for each in present))

@@ -5,7 +5,8 @@ from __future__ import annotations
 from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, pairwise
+from itertools import accumulate
+from operator import sub
 from pathlib import Path
 
 import xxhash
@@ -68,13 +69,14 @@ class _SplitPlanner:
         self._first_rows = [0]
         for frame in self._frames:
             rows = read_resolved(checkpoint, frame)
-            bounds = list(pairwise([0, *rows.ends]))
-            sizes = [stop - start for start, stop in bounds]
+            starts = [0, *rows.ends]
+            sizes = list(map(sub, rows.ends, starts))
             for at, files in enumerate(rows.files):
                 sizes[at] += sum(file.size for file in files)
             self._offsets.extend(accumulate(sizes, initial=self._offsets.pop()))
             if resolved.identity.by == "content":
-                self._scores.extend([xxhash.xxh3_64_intdigest(rows.packed[a:b]) for a, b in bounds])
+                each = map(rows.packed.__getitem__, map(slice, starts, rows.ends))
+                self._scores.extend(map(xxhash.xxh3_64_intdigest, each))
             else:
                 self._scores.extend(rows.key_hashes)
             self._first_rows.append(len(self._scores))
@@ -101,7 +103,7 @@ class _SplitPlanner:
                 for files in rows.files:
                     sizes.update(pack([file.size for file in files]))
                     stamps.update(pack(files))
-                places.update(pack((rows.manifests, rows.lines)))
+                places.update(pack((rows.places, first, last)))
             yield ShardPlan(
                 id=digest(common, values.digest(), sizes.digest()),
                 split=self._split,

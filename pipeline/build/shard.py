@@ -11,18 +11,18 @@ from typing import TYPE_CHECKING, NamedTuple
 import msgspec
 import xxhash
 
-from pipeline.build.assets import AssetReader, Digests
+from pipeline.build.assets import AssetReader, BadAsset, Digests
 from pipeline.build.stored import convert_to_stored
 from pipeline.config.model import OnError
-from pipeline.durable import sha256_of, writing_under
+from pipeline.durable import writing_under
 from pipeline.fields import field_label
-from pipeline.fingerprints import filled_rows, fingerprint
+from pipeline.fingerprints import Fingerprints, filled_rows, fingerprint, join_fingerprints
 from pipeline.naming import content_id
 from pipeline.problems import Finding
-from pipeline.records import Blob, Content, File, Identity, ResolvedRows, ShardPlan
+from pipeline.records import Blob, Content, Identity, ResolvedRows, ShardPlan
 from pipeline.schema import Type
 from pipeline.storage.finder import Finder
-from pipeline.values import Values, pack, unpack_joined
+from pipeline.values import column_of, pack
 
 if TYPE_CHECKING:
     from pipeline.build.parquet import ShardWriter
@@ -49,27 +49,18 @@ class Outcome(NamedTuple):
     blob: Blob | None = None
 
 
-class Group(NamedTuple):
-    rows: list[Values]
-    files: list[list[File]]
-    manifests: list[str]
-    lines: list[int]
-
-
-def row_groups(plan: ShardPlan, runs: Iterable[ResolvedRows]) -> Iterator[Group]:
-    group, sizes = Group([], [], [], []), iter(plan.groups)
+def row_groups(plan: ShardPlan, runs: Iterable[ResolvedRows]) -> Iterator[list[ResolvedRows]]:
+    """The runs, cut again where the plan ends a row group."""
+    sizes, group = iter(plan.groups), list[ResolvedRows]()
     wanted = next(sizes)
     for run in runs:
         at = 0
         while at < len(run.ends):
-            part = run.slice(at, at := min(len(run.ends), at + wanted - len(group.rows)))
-            group.rows.extend(unpack_joined(part.packed, len(part.ends)))
-            group.files.extend(part.files)
-            group.manifests.extend(part.manifests)
-            group.lines.extend(part.lines)
-            if len(group.rows) == wanted:
+            group.append(run.slice(at, at := min(len(run.ends), at + wanted)))
+            wanted -= len(group[-1].ends)
+            if not wanted:
                 yield group
-                group, wanted = Group([], [], [], []), next(sizes, 0)
+                group, wanted = [], next(sizes, 0)
 
 
 def survey_shard(job: ShardJob) -> Outcome:
@@ -83,18 +74,19 @@ def build_shard(job: ShardJob, path: Path) -> Outcome:
 
     with writing_under(path.parent):
         try:
-            writer = ShardWriter(path, job.schema)
-            try:
-                outcome = _Maker(job, writer).make()
-            finally:
-                writer.close()
+            with path.open("wb") as file:
+                writer = ShardWriter(file, job.schema)
+                try:
+                    outcome = _Maker(job, writer).make()
+                finally:
+                    blob = writer.close()
         except BaseException:
             path.unlink(missing_ok=True)
             raise
     if not outcome.content.rows or (outcome.content.findings and job.on_error == "fail"):
         path.unlink()
         return outcome
-    return outcome._replace(blob=Blob(path.stat().st_size, sha256_of(path)))
+    return outcome._replace(blob=blob)
 
 
 class _Maker:
@@ -109,10 +101,13 @@ class _Maker:
         self._position = 0
 
     def make(self) -> Outcome:
-        for group in row_groups(self._job.plan, self._job.rows):
-            self._add(group)
-            self._position += len(group.lines)
-            group.rows.clear()  # frees the group's buffers before the next ones are filled
+        for runs in row_groups(self._job.plan, self._job.rows):
+            # Assets are read a whole group at a time. Plain rows go faster in cache-sized runs.
+            portions = [runs] if self._job.schema.assets() else [[run] for run in runs]
+            if parts := list(filter(None, map(self._add, portions))):
+                self._fingerprints.append(msgspec.Raw(pack(join_fingerprints(parts))))
+            if self._writer:
+                self._writer.end_group()
         fingerprints = pack(self._fingerprints)
         content = Content(
             id=content_id(self._digest.hexdigest()),
@@ -124,26 +119,34 @@ class _Maker:
         )
         return Outcome(content, fingerprints, self._assets.trusted, self._assets.all_settled)
 
-    def _add(self, group: Group) -> None:
-        job, rows = self._job, group.rows
+    def _add(self, runs: list[ResolvedRows]) -> Fingerprints | None:
+        job, rows = self._job, [row for run in runs for row in run.values()]
         convert_to_stored(rows, job.schema)
+        files = [each for run in runs for each in run.files]
         good, bad = self._assets.attach(
-            rows, group.files, self._writer.allocate if self._writer else None
+            rows, files, self._writer.allocate if self._writer else None
         )
         self._digest.update(b"".join(each.digest.get() for each in good))
+        lost = self._report(bad, runs) if bad else set()
+        self._position += len(rows)
+        if lost and not (rows := [row for at, row in enumerate(rows) if at not in lost]):
+            return None
+        self._filled.update(filled_rows(rows, [path for path, _ in job.schema.assets()]))
+        columns = {name: column_of(rows, name) for name in job.schema.fields}
+        if self._writer:
+            self._writer.add(columns)
+        return fingerprint(columns, job.identity, job.base_names)
+
+    def _report(self, bad: list[BadAsset], runs: list[ResolvedRows]) -> set[int]:
+        """Returns the rows to leave out."""
+        on_error = self._job.on_error
+        places = [place for run in runs for place in run.manifests_and_lines()]
         for row, path, fault in sorted(bad, key=lambda each: each.row):
             label = field_label(path)
-            self._findings.append(fault.at(group.manifests[row], group.lines[row], label))
-            self._digest.update(pack((job.on_error, self._position + row, label, fault.facts[0])))
-        if bad and job.on_error == "fail":
+            self._findings.append(fault.at(*places[row], label))
+            self._digest.update(pack((on_error, self._position + row, label, fault.facts[0])))
+        if on_error == "fail":
             self._writer = None
-        if bad and job.on_error == "skip":
-            lost = {each.row for each in bad}
-            self._dropped += sorted(self._position + row for row in lost)
-            rows = [row for at, row in enumerate(rows) if at not in lost]
-        self._filled.update(filled_rows(rows, [path for path, _ in job.schema.assets()]))
-        if rows:
-            fingerprints = fingerprint(rows, job.identity, job.base_names)
-            self._fingerprints.append(msgspec.Raw(pack(fingerprints)))
-            if self._writer:
-                self._writer.write(rows)
+        lost = {each.row for each in bad if on_error == "skip"}
+        self._dropped += sorted(self._position + row for row in lost)
+        return lost

@@ -187,6 +187,8 @@ class Builder:
                 self._start_survey(self._to_survey.popleft())
             elif not self._to_build:
                 break
+            elif self.may_build and self._to_send:
+                break  # sending is the slower part, and more shards would only fill the disk
             elif self.may_build and self._has_room_for(self._to_build[0]):
                 self._start_build(self._to_build.popleft())
             elif self.may_build and self._running:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import gc
 import json
 import os
@@ -54,7 +55,10 @@ class _Command(click.Command):
     def invoke(self, ctx: click.Context) -> None:
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         current_progress.set(terminal_progress())
-        gc.set_threshold(50_000)  # rows are many and have no cycles
+        # Modules live to the end, and rows have no cycles: collecting either is wasted time.
+        gc.freeze()
+        gc.set_threshold(50_000)
+        atexit.register(gc.freeze)
         try:
             super().invoke(ctx)
         except ShardshipError as error:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from pipeline import limits
 from pipeline.formats.reading import Chunk, Reading
 from pipeline.formats.table import Record, read_table
-from pipeline.formats.text import TextFile
+from pipeline.formats.text import TextFile, split_lines
 
 _DELIMITERS = "\t|;,"  # ties go to the one least likely to be part of a value
 _SAMPLE_LINES = 200
@@ -37,7 +37,7 @@ class _Dialect(NamedTuple):
 
 def read_delimited(text: TextFile, reading: Reading) -> Iterator[Chunk]:
     csv.field_size_limit(max(csv.field_size_limit(), limits.ROW_BYTES))
-    sample = next((run for run in text.line_runs() if run), [])[:_SAMPLE_LINES]
+    sample = split_lines(next(text.whole_lines(), ""))[:_SAMPLE_LINES]
     stated = _SEPARATOR_LINE.fullmatch(sample[0]) if sample else None
     skipped = 1 if stated else 0
     sample = [line for line in sample[skipped:] if line.strip()]

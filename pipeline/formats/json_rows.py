@@ -5,18 +5,19 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import msgspec
 
 from pipeline import limits
 from pipeline.formats.reading import CHUNK_CHARACTERS, CHUNK_ROWS, Chunk, Reading
-from pipeline.formats.text import TextFile
+from pipeline.formats.text import TextFile, split_lines
 from pipeline.phrases import nearest
 from pipeline.problems import Finding, brief
 
 _SPACE = re.compile(r"[ \t\r\n]*")
-_decode_quickly = msgspec.json.Decoder(dict).decode
+_decode_quickly = msgspec.json.Decoder(dict).decode_lines
 
 
 class _Decoder:
@@ -43,13 +44,14 @@ class _Decoder:
 
 def read_json_lines(text: TextFile, reading: Reading) -> Iterator[Chunk]:
     decoder, first = _Decoder(reading), 1
-    for lines in text.line_runs():
+    for block in text.whole_lines():
+        with suppress(msgspec.DecodeError, RecursionError):
+            rows = _decode_quickly(block)
+            if len(rows) == block.count("\n"):  # else a blank line would put the numbers out
+                yield Chunk(rows, list(range(first, first := first + len(rows))))
+                continue
+        chunk, lines = Chunk([], []), split_lines(block)
         numbers = range(first, first := first + len(lines))
-        try:
-            yield Chunk(list(map(_decode_quickly, lines)), list(numbers))
-            continue
-        except (msgspec.DecodeError, RecursionError):
-            chunk = Chunk([], [])
         for number, line in zip(numbers, lines, strict=True):
             try:
                 if line.strip():

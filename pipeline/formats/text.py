@@ -54,20 +54,26 @@ class TextFile:
             line += text.count("\n")
             yield text
 
-    def line_runs(self) -> Iterator[list[str]]:
-        """Lines with their ends, a block's worth at a time."""
+    def whole_lines(self) -> Iterator[str]:
+        """Blocks that each end where a line does."""
         rest, line = "", 1
         for block in self.blocks():
-            lines = io.StringIO(rest + block, newline="").readlines()
-            # A final CR is held back too, since its LF may open the next block.
-            rest = lines.pop() if lines and not lines[-1].endswith("\n") else ""
-            line += len(lines)
+            text = rest + block
+            # A final CR is held back, since its LF may open the next block.
+            end = max(text.rfind("\n"), text.rfind("\r", 0, -1)) + 1
+            line, rest = line + text.count("\n", 0, end), text[end:]
             if len(rest) > limits.ROW_BYTES:
                 raise self._reading.too_large(line)
-            yield lines
+            if end:
+                yield text[:end]
         if rest:
-            yield [rest]
+            yield rest
 
     def lines(self) -> Iterator[str]:
-        for run in self.line_runs():
-            yield from run
+        for block in self.whole_lines():
+            yield from split_lines(block)
+
+
+def split_lines(text: str) -> list[str]:
+    """At CR, LF or both, and at none of the other breaks that `str.splitlines` knows."""
+    return io.StringIO(text, newline="").readlines()

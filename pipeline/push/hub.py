@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
@@ -61,6 +62,8 @@ class HubTarget:
         self.pull_request: str | None = None
         self._ref = self.branch
         self._branch_is_missing = False
+        # Loading certificates takes as long as importing the rest of the library, and needs no GIL.
+        threading.Thread(target=hub.get_session).start()
         self._user: str | None = None
         self._commit_times: deque[float] = deque(maxlen=limits.HUB_COMMITS_PER_HOUR)
 

@@ -15,7 +15,7 @@ from pipeline.lazy import Lazy
 from pipeline.problems import Fault
 from pipeline.push.published import Published
 from pipeline.records import BuiltSubset
-from pipeline.values import Values
+from pipeline.values import Values, column_of
 
 _BATCH_BYTES = 24_000_000
 
@@ -68,7 +68,8 @@ class ShardReader:
                         if type_.kind == "text" and isinstance(holder[key], str):
                             holder[key] = _embedded("", holder[key].encode(), inlined=True)
                     self.filled.update(filled_rows(rows, [field]))
-            yield fingerprint(rows, self._built.identity, self._base_names)
+            columns = {name: column_of(rows, name) for name in rows[0]}
+            yield fingerprint(columns, self._built.identity, self._base_names)
 
 
 def _embedded(path: str, content: bytes, inlined: bool = False) -> Embedded:

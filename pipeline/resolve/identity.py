@@ -13,7 +13,7 @@ from pipeline.fields import FieldPath, field_label, slots
 from pipeline.problems import Fault, place
 from pipeline.records import Identity
 from pipeline.resolve.shaping import Batch
-from pipeline.values import Values, key_texts
+from pipeline.values import Values, column_of, key_texts
 
 # Up to here a Counter is quicker than importing NumPy.
 _FEW_ROWS = 50_000
@@ -35,7 +35,7 @@ class Keys:
     def hash_rows(self, batch: Batch) -> list[int]:
         values = batch.rows.values
         if self.columns:
-            keys = key_texts([[row.get(name) for row in values] for name in self.columns])
+            keys = key_texts([column_of(values, name) for name in self.columns])
         elif self._asset:
             keys = [_first_path(row, self._asset) for row in values]
         else:

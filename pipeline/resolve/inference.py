@@ -12,6 +12,7 @@ from pipeline.fields import EACH, FieldPath, field_label
 from pipeline.problems import Finding, place
 from pipeline.records import Rows
 from pipeline.schema import INTEGER_RANGES, Type
+from pipeline.values import column_of, names_in
 
 _KINDS = {bool: "bool", int: "int64", float: "float64", str: "string", bytes: "bytes"}
 _KINDS |= {list: "list", dict: "struct"}
@@ -50,7 +51,7 @@ class Inference:
 
     def observe(self, rows: Rows) -> None:
         self._rows = rows
-        self._observe(self._root, (), rows.values)
+        self._observe_objects(self._root, (), rows.values)
 
     def _observe(self, node: _Node, path: FieldPath, values: list[Any]) -> None:
         if stated := self._stated.get(path):
@@ -74,8 +75,11 @@ class Inference:
                 items = list(chain.from_iterable(same))
                 self._observe(self._child(node, path, EACH), (*path, EACH), items)
             elif each is dict:
-                for name, column in _columns(same).items():
-                    self._observe(self._child(node, path, name), (*path, name), column)
+                self._observe_objects(node, path, same)
+
+    def _observe_objects(self, node: _Node, path: FieldPath, objects: list[Any]) -> None:
+        for name, column in _columns(objects).items():
+            self._observe(self._child(node, path, name), (*path, name), column)
 
     def _child(self, node: _Node, path: FieldPath, step: str | None) -> _Node:
         if step not in node.children:
@@ -157,9 +161,9 @@ def _is_wide(value: Any) -> bool:
 
 
 def _columns(objects: list[dict[str, Any]]) -> dict[str, list[Any]]:
-    names = dict.fromkeys(chain.from_iterable(objects))
+    names = names_in(objects)
     if len(names) * len(objects) <= 4 * sum(map(len, objects)):
-        return {name: [each.get(name) for each in objects] for name in names}
+        return {name: column_of(objects, name) for name in names}
     # Sparse objects, such as maps keyed by id, would make the above quadratic.
     columns: dict[str, list[Any]] = {name: [] for name in names}
     for each in objects:

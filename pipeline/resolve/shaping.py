@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import chain
 from typing import Any
 
 from pipeline import limits
@@ -18,7 +17,7 @@ from pipeline.records import File, Rows, Scanned
 from pipeline.resolve.declared import conform, parse_json_cell
 from pipeline.schema import Type
 from pipeline.storage.finder import Finder
-from pipeline.values import Values
+from pipeline.values import Values, names_in
 
 
 class Batch:
@@ -111,7 +110,7 @@ class Shaper:
 
     def shape(self, batch: Batch) -> None:
         values = batch.rows.values
-        self._seen |= dict.fromkeys(chain.from_iterable(values))
+        self._seen |= dict.fromkeys(names_in(values))
         if column := self._subset.split_column:
             self._take_splits(batch, column)
         for asset in self.assets:

@@ -131,14 +131,15 @@ class _Pass:
         hashes = self.keys.hash_rows(batch)
         for split, members in self._by_split(batch).items():
             rows = _pick(batch.rows, members)
-            own = [packed[at] for at in members]
+            own = packed if rows is batch.rows else [packed[at] for at in members]
             own_hashes = hashes and [hashes[at] for at in members]
             self._inference.observe(rows)
             self.keys.record(split, own_hashes)
             self._rows[split] += len(members)
             files = batch.files and [batch.files[at] for at in members]
             ends = list(accumulate(map(len, own)))
-            frame = ResolvedRows(b"".join(own), ends, own_hashes, files, rows.manifests, rows.lines)
+            places = pack((rows.manifests, rows.lines))
+            frame = ResolvedRows(b"".join(own), ends, own_hashes, files, places)
             self._frames.setdefault(split, []).append(writer.append(pack(frame)))
         if len(self._frames) > limits.SPLITS:
             raise DataError(

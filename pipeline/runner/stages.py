@@ -8,7 +8,7 @@ from functools import partial
 
 from pipeline.build.plan import plan_shards
 from pipeline.build.receipts import Receipts
-from pipeline.build.shard import ShardJob, row_groups, survey_shard
+from pipeline.build.shard import ShardJob, survey_shard
 from pipeline.build.stage import Builder, Item
 from pipeline.build.stored import convert_to_stored
 from pipeline.concurrency import Pool
@@ -107,11 +107,11 @@ class Stages:
         job = self._item(subset, shard).job
         for dropped in shard.content.dropped:
             position += dropped <= position
-        for group in row_groups(job.plan, job.rows):
-            if position < len(group.rows):
+        for run in job.rows:
+            if position < len(run.ends):
                 break
-            position -= len(group.rows)
-        row = group.rows[position]
+            position -= len(run.ends)
+        row = run.values()[position]
         convert_to_stored([row], job.schema)
         emptied = {finding.facts[0] for finding in shard.content.findings}
         for field, type_ in job.schema.assets():

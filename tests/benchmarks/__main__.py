@@ -1,12 +1,14 @@
 """`make bench`: shardship and its peers in turn, as whole processes, with medians and ratios."""
 
 import argparse
+import compileall
 import os
 import platform
 import sys
 from pathlib import Path
 from statistics import median
 
+import pipeline
 from pipeline.phrases import format_size
 from tests.benchmarks.cases import CASES, FLOOR, US
 from tests.benchmarks.measure import Sample
@@ -52,6 +54,8 @@ def main():
     if unknown := set(arguments.cases) - set(CASES):
         parser.error(f"no case {unknown.pop()}")
     arguments.data.mkdir(parents=True, exist_ok=True)
+    # As pip has done for the peers, and as an editable install may not have for us.
+    compileall.compile_dir(Path(pipeline.__file__).parent, quiet=1)
     results = {}
     for name in arguments.cases or CASES:
         for _ in range(1 if name == "calls" else arguments.rounds):

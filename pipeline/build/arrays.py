@@ -1,0 +1,77 @@
+"""Arrow arrays from Python values, put together from buffers.
+
+`pa.array` would copy every asset once more, and its first call spends half a second importing
+pandas. It is left the rare types.
+"""
+
+from __future__ import annotations
+
+from array import array
+from collections.abc import Iterable
+from itertools import accumulate, chain
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from pipeline.build.assets import Attachment
+from pipeline.schema import ASSET_KINDS, INTEGER_RANGES, Type, to_arrow
+from pipeline.values import column_of
+
+_NUMBERS = {name: name for name in (*INTEGER_RANGES, "float32", "float64")} | {
+    "class_label": "int64"
+}
+_TEXTS = ("string", "large_string", "digits", "json")
+
+
+def to_array(values: list[Any], type_: Type) -> Any:
+    kind, arrow, children = type_.kind, to_arrow(type_), None
+    present = [value is not None for value in values] if None in values else None
+
+    def filled(blank: Any) -> list[Any]:
+        return [blank if value is None else value for value in values] if present else values
+
+    buffers = [_bits(present) if present else None]
+    if kind in _NUMBERS:
+        buffers.append(pa.py_buffer(np.array(filled(0), _NUMBERS[kind])))
+    elif kind == "bool":
+        buffers.append(_bits(filled(False)))
+    elif kind in _TEXTS:
+        encoded = list(map(str.encode, filled("")))
+        code = "q" if kind == "large_string" else "i"
+        buffers += [_offsets(map(len, encoded), code), pa.py_buffer(b"".join(encoded))]
+    elif type_.item:
+        buffers.append(_offsets(map(len, lists := filled(()))))
+        children = [to_array(list(chain.from_iterable(lists)), type_.item)]
+    elif kind == "struct":
+        objects = filled({})
+        children = [to_array(column_of(objects, name), each) for name, each in type_.fields.items()]
+    elif kind == "text":
+        buffers += _contents(values)
+    elif kind in ASSET_KINDS:
+        children = [
+            pa.Array.from_buffers(pa.binary(), len(values), [*buffers, *_contents(values)]),
+            to_array([each and each.path for each in values], Type("string")),
+        ]
+    else:
+        return pa.nulls(len(values)) if kind == "null" else pa.array(values, arrow)
+    if kind == "json":
+        storage = pa.Array.from_buffers(pa.string(), len(values), buffers)
+        return pa.ExtensionArray.from_storage(arrow, storage)
+    return pa.Array.from_buffers(arrow, len(values), buffers, children=children)
+
+
+def _bits(flags: list[bool]) -> Any:
+    return pa.py_buffer(np.packbits(np.array(flags, bool), bitorder="little"))
+
+
+def _offsets(sizes: Iterable[int], code: str = "i") -> Any:
+    return pa.py_buffer(array(code, accumulate(sizes, initial=0)))
+
+
+def _contents(cells: list[Attachment | None]) -> list[Any]:
+    """Offsets and data. The buffer that the files were read into serves, unless one fell out."""
+    present, sizes = list(filter(None, cells)), [each.size if each else 0 for each in cells]
+    if present and present[0].buffer.size == sum(sizes):
+        return [_offsets(sizes), present[0].buffer]
+    return [_offsets(sizes), pa.py_buffer(b"".join(each.data for each in present))]
