@@ -84,6 +84,7 @@ FORMS = {
     "held.json": json.dumps({"version": 1, "tags": ["a"], "samples": ROWS, "more": {"x": []}}),
     "bom.json": "\ufeff" + json.dumps(ROWS),
     "utf16.json": json.dumps(ROWS).encode("utf-16"),
+    "list.jsonl": json.dumps(ROWS, indent=2),
     "lines.json": "\n".join(map(json.dumps, ROWS)),
     "lines.jsonl": "\ufeff" + "\r\n\r\n".join(map(json.dumps, ROWS)),
     "lines.jsonl.gz": gzip.compress("\n".join(map(json.dumps, ROWS)).encode()),
@@ -125,6 +126,12 @@ def test_a_header_takes_the_configs_spelling_with_a_notice(read):
 def test_quotes_in_a_pipe_file_are_text(read, texts):
     content = "".join(f"a{n}|{text}\n" for n, text in enumerate(texts))
     assert [row["text"] for row in read("a.csv", content, names=("id", "text"))] == texts
+
+
+def test_the_configs_columns_pick_the_sheet_and_match_a_header_in_words(read):
+    book = workbook([["Read me"]], [["File Name"], ["a.png"]])
+    assert read("a.xlsx", book, columns=["file_name"]) == [{"file_name": "a.png"}]
+    assert "sheet 's1'" in read.findings[0].facts[0]
 
 
 def test_one_column_and_an_unnamed_column(read):

@@ -37,7 +37,8 @@ def test_a_csv_column_is_typed_only_when_nothing_is_lost(project, cells, values)
 
 
 @pytest.mark.parametrize(
-    ("cells", "setting"), [(["1,5", "2"], "decimal"), (["3.10", "3.1"], "float64")]
+    ("cells", "setting"),
+    [(["1,5", "2"], "decimal"), (["1.234,25", "2"], "thousands"), (["3.10", "3.1"], "float64")],
 )
 def test_ambiguous_numbers_stay_text_and_the_notice_names_the_setting(project, cells, setting):
     assert column(project, cells) == cells

@@ -6,6 +6,7 @@ import datetime
 import json
 import zipfile
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any, BinaryIO
 
 from pipeline.errors import import_extra
@@ -108,7 +109,16 @@ def _choose_sheet(book: Any, reading: Reading) -> str:
             raise reading.error(None, f"there is no sheet {stated!r}. {nearest(stated, names)}")
         return stated
     if len(names) > 1:
-        names = [name for name in names if book.get_sheet_by_name(name).height] or names[:1]
+        sheets = {name: book.get_sheet_by_name(name) for name in names}
+        names = [name for name in names if sheets[name].height] or names[:1]
+        heads = {name: chain(*sheets[name].to_python(nrows=20)) for name in names}
+        fitting = [name for name in names if reading.known_among(heads[name])]
+        if len(names) > 1 and len(fitting) == 1:
+            reading.notice(
+                None,
+                f"only the sheet {fitting[0]!r} has the config's columns, so it is the one read.",
+            )
+            return fitting[0]
     if len(names) > 1:
         raise reading.error(
             None,

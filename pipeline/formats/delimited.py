@@ -67,7 +67,6 @@ def _records(text: TextFile, dialect: _Dialect, skipped: int, reading: Reading) 
 
 def _detect(sample: list[str], reading: Reading) -> str:
     """The delimiter that gives the expected header, or else the most regular table."""
-    known = {name.casefold() for name in reading.columns}
 
     def score(dialect: _Dialect) -> tuple[int, float]:
         records: list[list[str]] = []
@@ -76,7 +75,7 @@ def _detect(sample: list[str], reading: Reading) -> str:
         if not records:
             return 0, 0
         width, times = Counter(map(len, reversed(records))).most_common(1)[0]
-        named = max(len(known & {c.strip().casefold() for c in cells}) for cells in records[:20])
+        named = max(map(reading.known_among, records[:20]))
         fits = width == len(reading.csv.names) if reading.csv.names else width > 1
         # Lines that quoting swallowed count for it, unless a stray quote swallowed nearly all.
         return named, fits * times / max(len(records), min(len(sample), 3))
@@ -92,9 +91,10 @@ def _is_padded(sample: list[str], delimiter: str, reading: Reading) -> bool:
     """Whether a space follows every delimiter, header and all, as in `id, name`."""
     if delimiter == "\t" or reading.csv.names:
         return False
-    lines = [re.sub(r'"[^"]*"', "_", line) for line in sample if delimiter in line]
-    bare = re.compile(re.escape(delimiter) + r"[^ \r\n]")
-    return bool(lines) and not any(bare.search(line) for line in lines if '"' not in line)
+    lines = re.sub(r'"[^"]*"', '"', "".join(sample)).splitlines()
+    header = next((line for line in lines if delimiter in line), "")
+    bare = re.compile(re.escape(delimiter) + '[^ "]')
+    return f"{delimiter} " in header and not any(map(bare.search, lines))
 
 
 def _quotes_are_syntax(text: TextFile, delimiter: str, skipped: int) -> bool:

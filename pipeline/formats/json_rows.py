@@ -43,6 +43,9 @@ class _Decoder:
 
 
 def read_json_lines(text: TextFile, reading: Reading) -> Iterator[Chunk]:
+    if re.match(r"\s*\[\s*\{", next(text.blocks(), "")):  # a JSON list under the wrong name
+        yield from read_json(text, reading)
+        return
     decoder, first = _Decoder(reading), 1
     for block in text.whole_lines():
         with suppress(msgspec.DecodeError, RecursionError):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -16,6 +16,11 @@ from pipeline.values import Values
 
 CHUNK_ROWS = 4096
 CHUNK_CHARACTERS = 1_000_000
+
+
+def loose_name(name: str) -> str:
+    """Under which `File Name` is the column `file_name`."""
+    return "_".join(name.casefold().split())
 
 
 class Chunk(NamedTuple):
@@ -34,6 +39,10 @@ class Reading:
     json: JsonSettings = field(default_factory=JsonSettings)
     columns: list[str] = field(default_factory=list)  # known already; a header may add to them
     types: dict[FieldPath, Type] = field(default_factory=dict)  # those that the file states
+
+    def known_among(self, cells: Iterable[object]) -> int:
+        """How many of these cells could be the header of a column that is known already."""
+        return len(set(map(loose_name, self.columns)) & {loose_name(str(cell)) for cell in cells})
 
     def notice(self, line: int | None, text: str) -> None:
         self.report(notice(text, self.manifest, line))

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
 from pipeline import limits
-from pipeline.formats.reading import CHUNK_CHARACTERS, CHUNK_ROWS, Chunk, Reading
+from pipeline.formats.reading import CHUNK_CHARACTERS, CHUNK_ROWS, Chunk, Reading, loose_name
 
 Record = tuple[int, list[str]]
 """A line number and the cells that start there."""
@@ -41,11 +41,10 @@ def _find_header(head: list[Record], reading: Reading) -> int:
     stated = reading.csv.header
     if stated is not None:
         return next((at for at, (line, _) in enumerate(head) if line >= stated), 0)
-    known = {name.casefold() for name in reading.columns}
     width = Counter(len(cells) for _, cells in reversed(head)).most_common(1)[0][0]
     fullest = max(_filled(cells) for _, cells in head)
     for at, (_, cells) in enumerate(head):
-        if known & {cell.strip().casefold() for cell in cells} and len(cells) * 2 > width:
+        if reading.known_among(cells) and len(cells) * 2 > width:
             return at
     for at, (_, cells) in enumerate(head):
         is_alone = _filled(cells) == 1 and bool(cells[0].strip()) and fullest > 1
@@ -62,10 +61,10 @@ def _names(cells: list[str], line: int, reading: Reading) -> list[str]:
         )
     names = [cell.strip() for cell in cells]
     exact = set(reading.columns)
-    spelling = {name.casefold(): name for name in exact.difference(names)}
+    spelling = {loose_name(name): name for name in exact.difference(names)}
     for at, name in enumerate(names):
-        if name not in exact and name.casefold() in spelling:
-            names[at] = spelling.pop(name.casefold())
+        if name not in exact and loose_name(name) in spelling:
+            names[at] = spelling.pop(loose_name(name))
             reading.notice(line, f"the column {name!r} is read as {names[at]!r}.")
     for name, times in Counter(filter(None, names)).items():
         if times > 1:

@@ -15,9 +15,9 @@ _BOOLEANS |= {"false": False, "False": False, "FALSE": False}
 _NUMBER_LIKE = {
     "has numbers such as {!r}, whose spelling a float would lose, so it stays text. To convert "
     "it, set `columns: {{{}: float64}}`.": re.compile(r" *[-+]?\d*\.?\d+([eE][-+]?\d+)? *"),
-    "has cells such as {!r}, which may be numbers with a decimal comma, so it stays text. To "
-    'convert it, set `csv: {{decimal: ","}}` and `columns: {{{}: float64}}`.': re.compile(
-        r"-?\d+(,\d+)?"
+    "has cells such as {!r}, where a separator may mark decimals or thousands, so it stays text. "
+    'For a decimal comma, set `csv: {{decimal: ","}}` and `columns: {{{}: float64}}`.': re.compile(
+        r"-?(\d+|\d{1,3}([.,\s']\d{3})+)([.,]\d+)?"
     ),
 }
 
