@@ -19,7 +19,9 @@ from pipeline.errors import ConfigError
 from pipeline.progress import current_progress
 from pipeline.push.retry import Retry
 from pipeline.report.model import Report
-from pipeline.runner import maintain, publish
+from pipeline.runner import maintain
+from pipeline.runner.diff import diff as run_diff
+from pipeline.runner.upload import upload as run_upload
 
 
 def upload(
@@ -34,13 +36,13 @@ def upload(
         raise ConfigError("--until takes scan, resolve or build, and does not go with --dry-run.")
     if dry_run:
         return diff(config, **options)
-    return publish.upload(make_request(config, **options), current_progress.get(), until)
+    return run_upload(make_request(config, **options), current_progress.get(), until)
 
 
 def diff(config: Location, *, html: Location | None = None, **options: Unpack[Keywords]) -> Report:
     """What an upload would change. Writes nothing to the target."""
     page = Path(html).absolute() if html else None
-    return publish.diff(make_request(config, **options), current_progress.get(), page)
+    return run_diff(make_request(config, **options), current_progress.get(), page)
 
 
 def verify(config: Location, *, deep: bool = False, **options: Unpack[Keywords]) -> Report:

@@ -30,19 +30,24 @@ def field_label(path: FieldPath) -> str:
     return "".join(steps)[1:]
 
 
-def slots(row: dict[str, Any], path: FieldPath) -> list[Slot]:
-    """Where the row holds a value at `path`. A null or absent parent holds none."""
-    if len(path) == 1:
-        return [(row, path[0])] if path[0] in row else []
-    found: list[Slot] = [([row], 0)]
-    for step in path:
-        parents, found = [holder[key] for holder, key in found], []
-        for parent in parents:
+def slots(
+    row: dict[str, Any], path: FieldPath, misfits: list[tuple[Any, Any, Fault]] | None = None
+) -> list[Slot]:
+    """Where the row holds a value at `path`.
+
+    A null or absent parent holds none. Nor does one of another shape, which is added to `misfits`.
+    """
+    found: list[Slot] = [(row, path[0])] if path[0] in row else []
+    for step in path[1:]:
+        parents, found = found, []
+        for holder, key in parents:
+            parent = holder[key]
             if step is EACH and type(parent) is list:
                 found += [(parent, index) for index in range(len(parent))]
             elif step is not EACH and type(parent) is dict:
                 if step in parent:
                     found.append((parent, step))
-            elif parent is not None:
-                raise Fault("wrong_shape", "a list" if step is EACH else "an object", brief(parent))
+            elif parent is not None and misfits is not None:
+                expected = "a list" if step is EACH else "an object"
+                misfits.append((holder, key, Fault("wrong_shape", expected, brief(parent))))
     return found

@@ -99,7 +99,7 @@ def notice(text: str, manifest: str | None = None, line: int | None = None) -> F
     return Finding("notice", (text,), manifest, line)
 
 
-def failure(error: Exception) -> Finding:
+def failure(error: BaseException) -> Finding:
     """Keep where a hook failed, but not its frames, which would pin every local they hold."""
     if isinstance(error, Fault):
         return error.at(None, None)

@@ -172,4 +172,5 @@ class BuiltSubset(Struct):
     name: str
     schema: Type
     identity: Identity
+    derived: bool  # the data gave the splits' names, by a column or by folders
     splits: dict[str, list[Shard]]  # every split that the config names; some may be empty

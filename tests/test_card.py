@@ -233,3 +233,32 @@ def test_a_shards_name_shows_who_wrote_it():
             "v1.x",
         )
     assert naming.shard_owner(naming.shard_path("a", "train", 3, "0" * 24)) is None
+
+
+def test_data_that_loads_without_a_card_is_never_hidden_silently(new_project):
+    (named := new_project()).write_rows([{"n": 1}])
+    named.tamper({"train.csv": "n\n1", "test.csv": "n\n2"})
+    with pytest.raises(TargetError, match="default/test is not Parquet"):
+        named.upload()
+    (loose := new_project()).write_rows([{"n": 1}])
+    loose.tamper({"mine.parquet": shard({"x": 1})})
+    assert "mine.parquet stays" in loose.upload().notices[0].message
+
+
+@pytest.mark.parametrize(
+    "metadata",
+    [
+        "date: 2024-13-45",
+        "a: [",
+        "configs: [x]",
+        "configs: [{data_dir: 2024}]",
+        "dataset_info: {splits: {train: 3}}",
+        "dataset_info: {features: [a]}",
+    ],
+)
+def test_a_malformed_card_is_refused_and_left_alone(project, metadata):
+    project.write_rows([{"n": 1}])
+    project.tamper({"README.md": (card := f"---\n{metadata}\n---\n")})
+    with pytest.raises(TargetError, match=r"README\.md cannot be read"):
+        project.upload()
+    assert project.card() == card

@@ -102,3 +102,12 @@ def test_a_second_run_says_who_holds_the_work_folder(project):
     assert second.returncode == 75
     assert f"held by process {os.getpid()}" in second.stderr
     assert project.upload().changed
+
+
+def test_shards_built_by_another_pyarrow_are_built_again(project, monkeypatch):
+    project.gallery()
+    total = project.upload(until="build").shards.total
+    monkeypatch.setattr("pipeline.build.receipts.writer_version", lambda: "99.0")
+    for image in project.root.glob("img/*"):
+        image.touch()
+    assert project.upload(max_disk="5kB").shards.built == total

@@ -24,6 +24,7 @@ from pipeline import ConfigError
         ("on_error: ignore", "'ignore' is not one of 'fail', 'skip', 'empty'"),
         ("manifest: {a-b: x.csv}", "'a-b' cannot name a split"),
         ("manifest: {all: x.csv}", "'all' cannot name a split"),
+        ("split: All", "'All' cannot name a split"),
         ("name: a/b", "'a/b' cannot name a subset"),
         ("subsets: {'what?': {}}", "'what?' cannot name a subset"),
         ("subsets: {a: {}, A: {}}", "only in case"),

@@ -274,3 +274,22 @@ def test_the_page_shows_both_sides_and_keeps_text_as_text(project):
     dom = subprocess.run(command, capture_output=True, text=True, timeout=90).stdout
     assert re.search("<title>(.*)</title>", dom)[1] == "[[16,64,16,16],0,true,true]"
     assert not re.search(r'(src|href)="(?!data:)', page.read_text())
+
+
+def test_a_split_that_leaves_the_split_column_is_a_removal(project):
+    project.write_rows({"n": n, "fold": "train" if n < 4 else "test"} for n in range(6))
+    project.amend(key="n", split={"column": "fold"}).upload()
+    project.write_rows({"n": n, "fold": "train"} for n in range(5))
+    with pytest.raises(RemovalError, match="default/test"):
+        project.upload()
+    project.upload(allow_removals=True)
+    assert project.is_as_from_scratch()
+
+
+def test_prune_does_not_excuse_a_split_whose_files_are_gone(project):
+    rows = project.gallery(4, split={"column": "note"}, subsets={"a": None, "b": None})
+    project.upload()
+    (project.root / rows[0]["image"]).unlink()
+    project.write("img/1.png", picture(99))
+    with pytest.raises(RemovalError, match="a/n0"):
+        project.upload(on_error="skip", prune=True)

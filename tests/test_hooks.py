@@ -1,3 +1,4 @@
+import json
 import os
 import textwrap
 
@@ -134,3 +135,29 @@ def test_a_hook_that_cannot_be_loaded_is_a_config_error(project, name, code, exp
     project.write_rows([{"n": 1}])
     with pytest.raises(ConfigError, match=expected):
         project.amend(transform=name).upload()
+
+
+def test_a_result_that_rests_on_a_caught_error_is_not_reused(project):
+    code = """
+        def to_row(row, ctx):
+            try:
+                return {"found": bool(ctx.find("t.txt"))}
+            except Exception:
+                return {"found": False}
+    """
+    hook(project, code)
+    project.write_rows([{"n": 1}])
+    (link := project.root / "t.txt").symlink_to("t.txt")
+    project.amend(transform="hooks.py:to_row").upload()
+    link.unlink()
+    link.write_text("")
+    project.upload()
+    assert project.rows() == [{"found": True}]
+
+
+def test_a_hook_can_spoil_neither_the_json_nor_the_status(project):
+    hook(project, "def to_row(row, ctx):\n    print('hi')\n    raise SystemExit(0)")
+    project.write_rows([{"n": 1}])
+    result = project.amend(transform="hooks.py:to_row").cli("upload", "--json")
+    assert (result.returncode, "hi\n" in result.stderr) == (2, True)
+    assert json.loads(result.stdout)["problems"][0]["kind"] == "hook_failed"

@@ -149,3 +149,23 @@ def test_one_stat_for_each_distinct_file_and_no_visit_to_other_trees(project):
     assert [calls.opens[f"{project.root}/img/{n}.png"] for n in range(100)] == [1] * 100
     assert calls.probes.total() <= 105
     assert not any("unrelated" in path for path in calls.probes + calls.opens)
+
+
+def test_the_target_is_never_taken_for_data(project):
+    from tests.test_card import shard
+
+    project.write("data/train-00000-of-00001.parquet", shard({"n": 1}))
+    project.configure(manifest="**/*.parquet")
+    for holder in (project.root, project.folder):
+        with pytest.raises(ConfigError, match="holds the data"):
+            project.upload(out=holder)
+    project.out, project.work = project.root / "out", project.root / "work"
+    assert [project.upload().changed for _ in range(2)] == [True, False]
+
+
+def test_empty_clears_only_the_item_that_has_the_wrong_shape(project):
+    project.write("a.png", picture())
+    project.write_rows([{"parts": [{"crop": "a.png"}, 5]}])
+    report = project.amend(assets={"parts[].crop": "image"}).upload(on_error="empty")
+    assert [problem.kind for problem in report.problems] == ["wrong_shape"]
+    assert project.rows() == [{"parts": [{"crop": project.file("a.png")}, None]}]

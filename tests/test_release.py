@@ -260,15 +260,15 @@ def rival(project, name, rows):
 
 
 def before_our_commit(monkeypatch, action):
-    from pipeline.runner import publish
+    from pipeline.runner import upload
 
     def apply(*arguments):
-        monkeypatch.setattr(publish, "apply", real)
+        monkeypatch.setattr(upload, "apply", real)
         action()
         return real(*arguments)
 
-    real = publish.apply
-    monkeypatch.setattr(publish, "apply", apply)
+    real = upload.apply
+    monkeypatch.setattr(upload, "apply", apply)
 
 
 def test_another_subset_that_lands_first_is_merged(either, monkeypatch):
@@ -321,6 +321,8 @@ def test_a_pull_request_is_opened_once_and_then_updated(on_hub, hub):
 def test_a_branch_is_made_when_needed_and_main_stays(on_lfs):
     rows = on_lfs.gallery()
     main = on_lfs.upload().commit
+    on_lfs.upload(revision="same")
+    assert on_lfs.refs()["refs/heads/same"] == main
     on_lfs.write_rows(rows[1:])
     on_lfs.upload(revision="next/v2")
     assert (on_lfs.head(), len(on_lfs.rows(revision="next/v2"))) == (main, 11)
@@ -335,6 +337,9 @@ def test_a_tag_is_never_moved(on_lfs):
     with pytest.raises(TargetError, match="never moves a tag"):
         on_lfs.upload(tag="v1")
     assert on_lfs.refs() == {"refs/heads/main": first, "refs/tags/v1": first}
+    on_lfs.upload()
+    report = on_lfs.upload(tag="v1")
+    assert (report.tag, first[:7] in report.notices[0].message) == (None, True)
 
 
 def test_a_release_that_died_untagged_gets_its_tag(on_lfs, hub):

@@ -177,3 +177,20 @@ def test_init_then_upload_with_no_arguments(project):
         assert result.returncode == 0, result.stderr
     assert "Nothing changed" in result.stdout
     assert (project.root / "out" / "data" / "README.md").exists()
+
+
+def test_metadata_files_may_differ_and_media_without_one_gets_a_notice(project):
+    for path in ("test/a.png", "train/a.png", "val/a.png"):
+        project.write(path, picture())
+    project.write("test/metadata.csv", "file_name\na.png\n")
+    project.write("train/metadata.csv", 'file_name,mask_file_names\na.png,"[""a.png""]"\n')
+    [notice] = project.configure().upload().notices
+    assert "val/a.png" in notice.message
+    assert project.load()["train"][0]["masks"][0].size == (16, 16)
+
+
+@pytest.mark.parametrize(("row", "expected"), [({}, "no column left"), ({"a\0": 1}, "NUL")])
+def test_rows_that_could_not_be_loaded_are_refused(project, row, expected):
+    project.write_rows([row])
+    with pytest.raises(DataError, match=expected):
+        project.upload()

@@ -13,7 +13,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from pipeline import TargetError, limits, naming
-from pipeline.build.plan import cut
+from pipeline.build.plan import cut, overflows_the_loader
+from pipeline.records import ShardPlan
 from tests.benchmarks.measure import Bench
 from tests.support.project import settle
 
@@ -76,6 +77,22 @@ def test_row_groups_are_bounded_by_uncompressed_size_and_have_a_page_index(proje
     groups = [file.metadata.row_group(number) for number in range(file.num_row_groups)]
     assert max(group.num_rows for group in groups) <= 24
     assert all(group.column(0).has_offset_index for group in groups)
+
+
+def test_large_rows_are_not_left_in_groups_of_one_for_the_loader_to_pool(project, monkeypatch):
+    monkeypatch.setattr(limits, "ROW_GROUP_BYTES", 1000)
+    monkeypatch.setattr(limits, "ASSET_BYTES", 10_000)
+    blobs(project, [2000] * 4 + [6000] * 2 + [1] * 3).upload()
+    [file] = parquet_files(project)
+    assert [file.metadata.row_group(n).num_rows for n in range(file.num_row_groups)] == [2, 2, 1, 4]
+
+
+def test_rows_that_would_still_overflow_the_loader_are_recognised():
+    def plans(*groups):
+        return [ShardPlan("", "train", 800_000_000, 0, [rows], [], "", "") for rows in groups]
+
+    assert overflows_the_loader(plans(2, 1, 1, 1))
+    assert not overflows_the_loader(plans(1, 1, 2, 1, 1))
 
 
 def test_media_is_stored_plain_and_values_are_compressed(project):

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 from operator import sub
 from pathlib import Path
@@ -16,6 +17,7 @@ from pipeline.records import Resolved, ShardPlan, read_resolved
 from pipeline.values import digest, pack
 
 CHECKPOINT = "plan"
+_POOLED_ROWS = 100
 
 
 def cut(
@@ -37,6 +39,33 @@ def cut(
             end = earliest + window.index(min(window))
         yield start, end
         start = end
+
+
+def pair_up(groups: Iterable[tuple[int, int]], offsets: Sequence[int]) -> list[tuple[int, int]]:
+    """Join a row group of one row to the next, where Arrow can hold both.
+
+    `load_dataset` pools up to 100 one-row batches, and fails if together they pass 2 GiB.
+    """
+    paired: list[tuple[int, int]] = []
+    for start, stop in groups:
+        is_after_one_row = paired and paired[-1][0] == start - 1
+        if is_after_one_row and offsets[stop] - offsets[start - 1] <= limits.ASSET_BYTES:
+            start = paired.pop()[0]
+        paired.append((start, stop))
+    return paired
+
+
+def overflows_the_loader(plans: list[ShardPlan]) -> bool:
+    """Whether `load_dataset` would still pool too much, because rows have shards to themselves."""
+    pooled: deque[int] = deque(maxlen=_POOLED_ROWS)
+    for plan in plans:
+        if max(plan.groups) > 1:
+            pooled.clear()
+            continue
+        pooled.append(plan.size)
+        if sum(pooled) >= 2**31:
+            return True
+    return False
 
 
 def load_plans(resolved: Resolved, shard_size: int, folder: Path) -> list[ShardPlan] | None:
@@ -87,11 +116,10 @@ class _SplitPlanner:
         leaves = len(list(schema.leaves())) + len(schema.assets())
         most_rows = limits.ROW_GROUP_CELLS // max(leaves, 1)
         for start, stop in cut(self._offsets, self._scores, 0, len(self._scores), shard_size):
+            runs = cut(self._offsets, self._scores, start, stop, limits.ROW_GROUP_BYTES)
             groups = [
                 min(most_rows, last - at)
-                for first, last in cut(
-                    self._offsets, self._scores, start, stop, limits.ROW_GROUP_BYTES
-                )
+                for first, last in pair_up(runs, self._offsets)
                 for at in range(first, last, most_rows)
             ]
             spans = list(self._spans(start, stop))

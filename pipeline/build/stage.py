@@ -36,9 +36,6 @@ class Courier(Protocol):
     @property
     def send(self) -> Send: ...
 
-    @property
-    def width(self) -> int: ...
-
     def has(self, blob: Blob) -> bool: ...
 
     def record(self, blob: Blob) -> None: ...
@@ -94,7 +91,8 @@ class Builder:
         self._to_build: deque[Item] = deque()
         self._to_send: deque[Item] = deque()
         self._disk = self._sending = 0
-        self._senders = ThreadPoolExecutor(self.courier.width if self.courier else 1)
+        self._most_sending = max(2, self.pool.width // 2)
+        self._senders = ThreadPoolExecutor(self._most_sending)
         # Identical rows can make identical plans, which share a receipt.
         firsts: dict[tuple[str, str], Item] = {}
         for item in items:
@@ -113,7 +111,9 @@ class Builder:
         for item in items:
             item.receipt = receipt = item.receipts.load(item.job.plan)
             item.is_current = bool(receipt and item.receipts.is_current(item.job.plan, receipt))
-            by_subset.setdefault(item.receipts, []).extend([receipt] if receipt else [])
+            by_subset.setdefault(item.receipts, []).extend(
+                [receipt] if receipt and receipt.blob else []
+            )
         for receipts, known in by_subset.items():
             receipts.delete_other_shard_files(known)
         for item in items:
@@ -179,7 +179,7 @@ class Builder:
 
     def _start_what_fits(self) -> None:
         while self.courier and self.may_build and self._to_send:
-            if self._sending == self.courier.width:
+            if self._sending == self._most_sending:
                 break
             self._start_send(self._to_send.popleft(), self.courier)
         while len(self._running) - self._sending < self.pool.width:
@@ -199,7 +199,7 @@ class Builder:
                 self._start_survey(item, then_route=False)
 
     def _has_room_for(self, item: Item) -> bool:
-        if self.pool.is_remote and self.courier:
+        if self.courier and (self.pool.is_remote or not self._running):
             return True
         return not self._disk or self._disk + item.job.plan.most_bytes <= self.max_disk
 

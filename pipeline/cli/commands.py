@@ -9,8 +9,9 @@ import os
 import signal
 import sys
 from collections.abc import Iterable
+from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TextIO
 
 import click
 
@@ -29,13 +30,21 @@ from pipeline.version import __version__
 _INTERRUPTED = 130
 
 
+def _stdout() -> TextIO:
+    """The real one. While a command runs, what hooks print goes to stderr."""
+    stream: TextIO = click.get_current_context().meta["stdout"]
+    return stream
+
+
 def _show(result: Report | dict[str, Any], lines: Iterable[str], as_json: bool) -> None:
     for line in problem_lines(result) if isinstance(result, Report) else ():
         click.echo(line, err=True)
     for line in lines:
-        click.echo(line, err=as_json)
+        click.echo(line, sys.stderr if as_json else _stdout())
     if as_json:
-        click.echo(json.dumps(result.as_json() if isinstance(result, Report) else result))
+        click.echo(
+            json.dumps(result.as_json() if isinstance(result, Report) else result), _stdout()
+        )
 
 
 def _fail(message: str, status: int, report: Report | None, as_json: bool) -> NoReturn:
@@ -44,8 +53,7 @@ def _fail(message: str, status: int, report: Report | None, as_json: bool) -> No
     _show(report, [], as_json=False)
     click.echo(printable(message, "\n"), err=True)
     if as_json:
-        click.echo(json.dumps(report.as_json() | {"error": message}))
-    sys.stdout.flush()
+        click.echo(json.dumps(report.as_json() | {"error": message}), _stdout())
     sys.stderr.flush()
     # A thread may be deep in an upload. Checkpoints survive a kill, so there is nothing to await.
     os._exit(status)
@@ -59,8 +67,10 @@ class _Command(click.Command):
         gc.freeze()
         gc.set_threshold(50_000)
         atexit.register(gc.freeze)
+        ctx.meta["stdout"] = sys.stdout
         try:
-            super().invoke(ctx)
+            with redirect_stdout(sys.stderr):
+                super().invoke(ctx)
         except ShardshipError as error:
             _fail(f"Error: {error}", error.exit_code, error.report, ctx.params["as_json"])
         except KeyboardInterrupt:

@@ -19,7 +19,7 @@ _SUBSET_NAME = re.compile(r"(?!__)\w([\w .+=@,-]*[\w+])?")
 
 
 def is_split_name(name: str) -> bool:
-    return bool(_SPLIT_NAME.fullmatch(name)) and name != "all" and len(name.encode()) <= 100
+    return bool(_SPLIT_NAME.fullmatch(name)) and name.lower() != "all" and len(name.encode()) <= 100
 
 
 def is_subset_name(name: str) -> bool:
@@ -80,6 +80,10 @@ class Subset(Struct, frozen=True):
     shard_size: int = 256_000_000
     check: Literal["quick", "full"] = "quick"
     on_error: OnError = "fail"
+
+    @property
+    def derives_splits(self) -> bool:
+        return bool(self.split_column) or not (self.manifests or self.source)
 
 
 class Config(Struct, frozen=True):

@@ -88,6 +88,7 @@ def make_request(path: Location, **options: Unpack[Keywords]) -> Request:
         "subsets": subsets,
         "work": WorkFolder(Path(work).absolute() if work else default_work_folder(config.path)),
         "max_disk": parse_size(options.get("max_disk") or "4GB", "--max-disk"),
+        "message": (options.get("message") or "").strip() or None,
         "retry_for": retry_seconds(retry_for),
     }
     known = {field.name for field in fields(Request)}

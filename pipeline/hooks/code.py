@@ -67,7 +67,7 @@ class HookCode(importlib.abc.MetaPathFinder, importlib.abc.Loader):
                 module = importlib.import_module(self._prefix + stem)
             except ShardshipError:
                 raise
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 raise ConfigError(f"{stem}.py does not load: {describe(failure(error))}") from None
         found = {key: value for key, value in vars(module).items() if callable(value)}
         if attribute not in found:

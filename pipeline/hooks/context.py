@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import posixpath
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import msgspec
@@ -46,7 +47,7 @@ class Reads(msgspec.Struct, array_like=True):
             return (
                 all(_exists(finder, path) == was for path, was in self.exists.items())
                 and all(_is_same(finder, *each) for each in self.files)
-                and all(digest([*finder.store.walk(f)]) == d for f, d in self.folders.items())
+                and all(digest(finder.walk(f)) == d for f, d in self.folders.items())
             )
         except Fault:
             return False
@@ -88,7 +89,8 @@ class Context:
         """The first candidate that is a file, in normal form, or None."""
         for candidate in filter(None, candidates):
             path = self._finder.normalise(candidate, self._base)
-            exists = _exists(self._finder, path)
+            with self._unrepeatable_on_fault():
+                exists = _exists(self._finder, path)
             if self._reads:
                 self._reads.exists[path] = exists
             if exists:
@@ -96,8 +98,9 @@ class Context:
         return None
 
     def read(self, path: str) -> bytes:
-        file = self._file(path)
-        settled, content = is_settled(file), self._finder.read(file)
+        with self._unrepeatable_on_fault():
+            file = self._finder.file(self._finder.normalise(path, self._base))
+            settled, content = is_settled(file), self._finder.read(file)
         if self._reads:
             self._reads.files.append((file, xxhash.xxh3_128_digest(content), settled))
         return content
@@ -105,14 +108,15 @@ class Context:
     def files(self, folder: str) -> list[str]:
         """Every file under a folder, in order, leaving out hidden ones."""
         folder = self._finder.normalise(folder, self._base)
-        paths = list(self._finder.store.walk(folder))
+        paths = self._finder.walk(folder)
         if self._reads:
             self._reads.folders[folder] = digest(paths)
         return list(map(self._from_base, paths))
 
     def manifest(self, path: str) -> Iterator[Row]:
         """The rows of a manifest in any supported format. CSV cells are left as text."""
-        file = self._file(path)
+        with self._unrepeatable_on_fault():
+            file = self._finder.file(self._finder.normalise(path, self._base))
         if self._reads:
             self._reads.files.append((file, b"", is_settled(file)))
         reading = Reading(file.path, self._findings.append, self._subset.csv, self._subset.json)
@@ -133,13 +137,13 @@ class Context:
     def drop(self, reason: str) -> Dropped:
         return Dropped(str(reason))
 
-    def _file(self, path: str) -> File:
-        path = self._finder.normalise(path, self._base)
+    @contextmanager
+    def _unrepeatable_on_fault(self) -> Iterator[None]:
+        """A hook may catch the error, and its result then rests on something not recorded."""
         try:
-            return self._finder.file(path)
+            yield
         except Fault:
-            if self._reads:  # the hook may catch this, and its result then depends on the miss
-                self._reads.exists[path] = False
+            self._reads = None
             raise
 
     def _from_base(self, path: str) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import textwrap
+from itertools import product
 from typing import Any
 
 import yaml
@@ -40,7 +41,7 @@ class Card:
         self._fences = (match[1].lstrip("\ufeff"), match[3]) if match else ("---\n", "---\n")
         try:
             self.data: dict[str, Any] = yaml.load(self._metadata, _Loader) or {}
-        except yaml.YAMLError as error:
+        except (yaml.YAMLError, ValueError) as error:
             raise unreadable_card(str(error)) from None
         if not isinstance(self.data, dict):
             raise unreadable_card("it is not made of `key: value` lines")
@@ -49,8 +50,13 @@ class Card:
         """The entries of `configs` or `dataset_info`, by subset."""
         value = self.data.get(key) or []
         entries = value if isinstance(value, list) else [value]
-        if not all(isinstance(entry, dict) for entry in entries):
+        if not _is_list_of_objects(entries):
             raise unreadable_card(f"`{key}` is not a list of subsets")
+        for entry, part in product(
+            entries, ("features", "splits") if key == "dataset_info" else ()
+        ):
+            if not _is_list_of_objects(entry.get(part) or []):
+                raise unreadable_card(f"`{key}.{part}` is not a list of named entries")
         return {_subset_of(entry): entry for entry in entries}
 
     def edited(self, data: dict[str, Any], body: str) -> str:
@@ -75,6 +81,10 @@ class Card:
 
 def unreadable_card(reason: str) -> TargetError:
     return TargetError(f"The target's README.md cannot be read: {reason}. Correct it there.")
+
+
+def _is_list_of_objects(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(each, dict) for each in value)
 
 
 def _subset_of(entry: Any) -> str:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from pipeline.fingerprints import Fingerprints, unpack_fingerprints
-from pipeline.problems import Fault
 from pipeline.push.index import IndexedShard
 from pipeline.push.published import Published
 from pipeline.push.published_rows import ShardReader, has_only_base_names
@@ -43,7 +42,7 @@ class Comparison:
     with_base_names: Callable[[str, Shard], bytes]
     list_changes: bool
     changes: list[Change] = field(default_factory=list)
-    examples: dict[str, list[Example]] = field(default_factory=dict)  # by kind of change
+    examples: dict[str, list[Example]] = field(default_factory=lambda: defaultdict(list))
     removals: list[str] = field(default_factory=list)  # what needs --allow-removals
     notices: list[str] = field(default_factory=list)
 
@@ -171,7 +170,7 @@ class _SplitComparison:
                 self._old_rows += len(group.keys)
                 self._has_keys &= all(group.keys)
                 yield group
-        except (ValueError, OSError, Fault):
+        except (ValueError, OSError):
             self._unread.append(path)
         self._filled.update(reader.filled)
 
@@ -194,7 +193,7 @@ class _SplitComparison:
         key = next(str(entry[0]) for entry in (new, old) if entry)
         change = Change(self._subset, self._split, key, kind, columns)
         self._whole.changes.append(change)
-        if len(examples := self._whole.examples.setdefault(kind, [])) < EXAMPLES:
+        if len(examples := self._whole.examples[kind]) < EXAMPLES:
             examples.append(Example(change, old and old[3:], new and new[3:]))
 
     def _guard(self, rows: RowCounts) -> None:

@@ -27,7 +27,7 @@ class Courier:
     """What it remembers is only a hint: a commit finds out whether the target agrees."""
 
     def __init__(self, target: Target, folder: Path, present: Iterable[Blob] = ()) -> None:
-        self._target, self.send, self.width = target, target.send, target.send_width
+        self._target, self.send = target, target.send
         self._journal = checkpoints.Journal(folder / "sent", target.key)
         self._present, self._released_path = set(present), folder / "released"
         self._released = checkpoints.load(self._released_path, "", set[str]) or set()

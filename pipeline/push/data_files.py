@@ -22,6 +22,13 @@ def _is_visible(path: str) -> bool:
     return not hidden and name not in _NOT_DATA
 
 
+def tables_among(files: Iterable[str]) -> list[str]:
+    """The files that someone may well be loading, although no card lists them."""
+    endings = (".parquet", ".arrow", ".csv", ".tsv", ".json", ".jsonl")
+    tables = (path for path in files if path.removesuffix(".gz").endswith(endings))
+    return [path for path in tables if _is_visible(path) and not shard_owner(path)]
+
+
 def is_numbered_shard(path: str) -> bool:
     """Named as `push_to_hub` names the shards of the default subset."""
     return bool(_NUMBERED.fullmatch(path))
@@ -48,6 +55,8 @@ def implied_splits(files: Iterable[str]) -> dict[str, list[str]]:
 def patterns_by_split(entry: dict[str, Any], files: Collection[str]) -> dict[str, list[str]]:
     """The entry's patterns, relative to its `data_dir` as the card has them."""
     stated = entry.get("data_files")
+    if not isinstance(entry.get("data_dir"), str | None):
+        raise unreadable_card("`data_dir` is not text")
     if stated is None:
         prefix = posixpath.join(entry.get("data_dir") or "", "")
         inside = [path.removeprefix(prefix) for path in files if path.startswith(prefix)]

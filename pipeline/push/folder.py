@@ -31,7 +31,6 @@ _Stamp = tuple[str, int, int, int]
 class FolderTarget:
     has_history = False
     files_per_commit: int | None = None
-    send_width = 2
     pull_request: str | None = None
 
     def __init__(self, folder: Path, retry: Retry, subsets: Iterable[str] = ()) -> None:
@@ -89,6 +88,10 @@ class FolderTarget:
         nearest = next(path for path in (self._folder, *self._folder.parents) if path.exists())
         if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
             raise TargetError(f"Cannot write to {nearest}. Choose another folder with --out.")
+
+        for path in (self._folder / name for name in (*self._subsets, INDEX_FOLDER)):
+            if path.is_symlink():
+                raise TargetError(f"{path} is a link. Make it a folder, or link the whole target.")
 
     def check_from_worker(self) -> None:
         if not self._folder.is_dir():
@@ -178,12 +181,12 @@ class FolderTarget:
                 folder.rmdir()
                 folder = folder.parent
 
-    def tidy(self) -> None:
+    def finish(self, revision: str) -> None:
         shutil.rmtree(self._staging, ignore_errors=True)
         self._remove_empty_folders(self._staging.parent)
 
-    def tags(self) -> list[str]:
-        return []
+    def tags(self) -> dict[str, str]:
+        return {}
 
     def tag(self, name: str, revision: str) -> None:
         raise TargetError("A folder has no tags. Publish with --repo.")

@@ -42,7 +42,6 @@ _LOG_IN = "Set HF_TOKEN to a token that may write there, or run `hf auth login`.
 class HubTarget:
     has_history = True
     files_per_commit: int | None = limits.HUB_FILES_PER_COMMIT
-    send_width = 2
 
     def __init__(
         self,
@@ -225,9 +224,7 @@ class HubTarget:
             self._retried(lambda: self._post(step, "Stage shards", revision=self._marker))  # noqa: B023
 
     def commit(self, parent: Snapshot, revision: str | None, step: Step, message: str) -> str:
-        if self._branch_is_missing:
-            self._call("create_branch", branch=self.branch, revision=revision, exist_ok=True)
-            self._branch_is_missing = False
+        self._make_branch(revision)
         if opens_request := self._propose and not self.pull_request:
             title, _, body = message.partition("\n")
             message = f"{title} ({self._marker})\n{body}"
@@ -237,6 +234,11 @@ class HubTarget:
         if opens_request:
             self._ref, self.pull_request = info.pr_revision, info.pr_url
         return str(info.oid)
+
+    def _make_branch(self, revision: str | None) -> None:
+        if self._branch_is_missing:
+            self._call("create_branch", branch=self.branch, revision=revision, exist_ok=True)
+            self._branch_is_missing = False
 
     def _post(self, step: Step, message: str, **options: Any) -> Any:
         """One try at a commit. Whether it is safe to try again is for the caller to find out."""
@@ -274,7 +276,8 @@ class HubTarget:
             self.retry.stopped.wait(pause)
         times.append(time.monotonic())
 
-    def tidy(self) -> None:
+    def finish(self, revision: str) -> None:
+        self._make_branch(revision)
         if any(each.name == self._marker for each in self._call("list_repo_refs").branches):
             try:
                 self._call("delete_branch", branch=self._marker)
@@ -282,8 +285,8 @@ class HubTarget:
                 if error.status != 404:  # an earlier try got through
                     raise
 
-    def tags(self) -> list[str]:
-        return [each.name for each in self._call("list_repo_refs").tags]
+    def tags(self) -> dict[str, str]:
+        return {each.name: each.target_commit for each in self._call("list_repo_refs").tags}
 
     def tag(self, name: str, revision: str) -> None:
         self._call("create_tag", tag=name, revision=revision, exist_ok=True)

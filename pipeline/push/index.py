@@ -13,7 +13,7 @@ from msgspec import Struct
 from pipeline import naming
 from pipeline.errors import TargetError
 from pipeline.push.target import Addition
-from pipeline.records import Blob, Identity, Shard
+from pipeline.records import Blob, BuiltSubset, Identity, Shard
 from pipeline.values import digest
 
 FORMAT = 1
@@ -39,6 +39,7 @@ class IndexedShard(Struct):
 
 class IndexedSplit(Struct):
     identity: Identity
+    derived: bool
     shards: list[IndexedShard]
     packs: dict[str, Blob]
 
@@ -98,11 +99,12 @@ def _pack_content(shards: list[Shard]) -> bytes:
 
 
 def index_split(
-    subset: str, identity: Identity, shards: list[Shard], spread: bool, known: dict[str, Blob]
+    built: BuiltSubset, name: str, known: dict[str, Blob]
 ) -> tuple[IndexedSplit, dict[str, Addition]]:
-    """A split's entry in the index, and its files. `known` packs need not be put together again."""
-    split, files = IndexedSplit(identity, [], {}), dict[str, Addition]()
-    for run in _runs(shards):
+    """A split's entry in the index, and its files. `known` packs need not be joined again."""
+    subset, spread = built.name, sum(map(len, built.splits.values())) > naming.FLAT_SHARDS
+    split, files = IndexedSplit(built.identity, built.derived, [], {}), dict[str, Addition]()
+    for run in _runs(built.splits[name]):
         pack = naming.pack_path(subset, digest([shard.content.id for shard in run]))
         split.packs[pack] = known.get(pack) or blob_of(_pack_content(run))
         files[pack] = Addition(split.packs[pack], partial(_pack_content, run))

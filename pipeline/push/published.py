@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 from pipeline.errors import TargetError
 from pipeline.naming import shard_owner
 from pipeline.push.card import Card, unreadable_card
-from pipeline.push.data_files import implied_splits, matching, patterns_by_split
+from pipeline.push.data_files import implied_splits, matching, patterns_by_split, tables_among
 from pipeline.push.index import Index, IndexedShard, IndexedSplit, decode_index
 from pipeline.push.target import CARD, RemoteReader, Target
 from pipeline.records import Blob
@@ -33,7 +33,7 @@ class Published:
         self.configs = {k: v for k, v in self.card.entries("configs").items() if v != UNFINISHED}
         self.infos = self.card.entries("dataset_info")
         self.is_implied = not self.card.data.get("configs")
-        if self.is_implied and (splits := implied_splits(filter(_is_parquet, self.files))):
+        if self.is_implied and (splits := implied_splits(tables_among(self.files))):
             listed = [{"split": split, "path": paths} for split, paths in splits.items()]
             self.configs = {"default": {"config_name": "default", "data_files": listed}}
         pointers = self.card.data.get(INDEXES_KEY) or {}
@@ -107,7 +107,3 @@ class Published:
                 sha256.update(part)
                 copy.write(part)
             yield copy, Blob(copy.tell(), sha256.hexdigest())
-
-
-def _is_parquet(path: str) -> bool:
-    return path.endswith(".parquet")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
 
 import xxhash
@@ -12,7 +11,6 @@ import xxhash
 from pipeline.fields import slots
 from pipeline.fingerprints import Embedded, Fingerprints, filled_rows, fingerprint
 from pipeline.lazy import Lazy
-from pipeline.problems import Fault
 from pipeline.push.published import Published
 from pipeline.records import BuiltSubset
 from pipeline.values import Values, column_of
@@ -63,11 +61,10 @@ class ShardReader:
         for rows in batches(self._published.parquet(path)):
             rows = _with_files_embedded(rows)
             for field, type_ in self._assets:
-                with suppress(Fault):  # the published column has another shape
-                    for holder, key in (slot for row in rows for slot in slots(row, field)):
-                        if type_.kind == "text" and isinstance(holder[key], str):
-                            holder[key] = _embedded("", holder[key].encode(), inlined=True)
-                    self.filled.update(filled_rows(rows, [field]))
+                for holder, key in (slot for row in rows for slot in slots(row, field)):
+                    if type_.kind == "text" and isinstance(holder[key], str):
+                        holder[key] = _embedded("", holder[key].encode(), inlined=True)
+                self.filled.update(filled_rows(rows, [field]))
             columns = {name: column_of(rows, name) for name in rows[0]}
             yield fingerprint(columns, self._built.identity, self._base_names)
 

@@ -14,7 +14,7 @@ import msgspec
 
 from pipeline import naming
 from pipeline.push.card_body import refreshed_body
-from pipeline.push.data_files import is_numbered_shard, matching, patterns_by_split
+from pipeline.push.data_files import is_numbered_shard, matching, patterns_by_split, tables_among
 from pipeline.push.index import blob_of
 from pipeline.push.published import INDEXES_KEY, UNFINISHED, Published
 from pipeline.push.target import CARD, Addition
@@ -73,6 +73,11 @@ def plan_release(
     release.card = text if text != card.text else None
 
     _plan_deletions(published, release, configs)
+    if not published.configs and (tables := tables_among(published.files)):
+        release.notices.append(
+            f"{tables[0]} stays, but `load_dataset` will no longer pick it up by itself. "
+            "If it is part of the dataset, list it under `configs` in the card."
+        )
     if arriving:
         release.interim_card = _interim_card(published, arriving)
     return release

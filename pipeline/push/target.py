@@ -77,7 +77,6 @@ class Target(Protocol):
     retry: Retry
     has_history: bool
     files_per_commit: int | None  # None for a folder, where no two files can change as one
-    send_width: int
     pull_request: str | None
 
     def snapshot(self, revision: str | None = None) -> Snapshot: ...
@@ -106,10 +105,11 @@ class Target(Protocol):
     def commit(self, parent: Snapshot, revision: str | None, step: Step, message: str) -> str:
         """Apply a step on top of `revision`, which descends from `parent` by earlier steps."""
 
-    def tidy(self) -> None:
-        """Remove what `send` and `hold` left."""
+    def finish(self, revision: str) -> None:
+        """After a release, changed or not: remove what `send` and `hold` left."""
 
-    def tags(self) -> list[str]: ...
+    def tags(self) -> dict[str, str]:
+        """The revision that each one names."""
 
     def tag(self, name: str, revision: str) -> None:
         """Does nothing if the tag exists."""

@@ -33,10 +33,9 @@ def as_built(published: Published, built: BuiltSubset, prune: bool) -> Wanted:
     splits = {split: indexed[split] for split in kept if split in indexed}
     wanted.kept = {pack for split in splits.values() for pack in split.packs}
     known = {pack: blob for split in indexed.values() for pack, blob in split.packs.items()}
-    spread = sum(map(len, built.splits.values())) > naming.FLAT_SHARDS
     for split, shards in built.splits.items():
         if shards:
-            splits[split], files = index_split(name, built.identity, shards, spread, known)
+            splits[split], files = index_split(built, split, known)
             wanted.splits[split] = [shard.path for shard in splits[split].shards]
             wanted.files |= files
     content = encode_index(Index(FORMAT, features, dict(sorted(splits.items()))))

@@ -4,27 +4,35 @@ from __future__ import annotations
 
 import datetime
 import json
-import math
 import re
+import struct
+import sys
+from collections.abc import Callable
+from decimal import Decimal
 from typing import Any
 
 from pipeline.problems import Fault, brief
 from pipeline.schema import INTEGER_RANGES, Type
+from pipeline.values import pack
 
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _KEEPS_BLANKS = ("string", "large_string", "json")
-_FLOAT32_MAX = 3.4028235e38
+_FLOAT_RANGES = {"float32": (1.4e-45, 3.4028235e38), "float64": (5e-324, sys.float_info.max)}
 
 
-def parse_json_cell(cell: str) -> Any:
+def parse_json_cell(cell: str, on_nan: Callable[[], None] = lambda: None) -> Any:
+    def constant(name: str) -> float | None:
+        if name != "NaN":
+            return float(name)
+        on_nan()
+        return None
+
     try:
-        return json.loads(cell, parse_constant=_constant) if cell.strip() else None
+        value = json.loads(cell, parse_constant=constant) if cell.strip() else None
+        pack(value)  # refuses an escape that is not Unicode
     except (ValueError, RecursionError):
         raise Fault("bad_value", brief(cell), "valid JSON") from None
-
-
-def _constant(name: str) -> float | None:
-    return None if name == "NaN" else float(name)
+    return value
 
 
 def conform(value: Any, type_: Type, decimal: str = ".") -> Any:
@@ -38,7 +46,7 @@ def conform(value: Any, type_: Type, decimal: str = ".") -> Any:
         return items and [conform(item, type_.item, decimal) for item in items]
     try:
         return _scalar(value, type_, decimal)
-    except (ValueError, TypeError, KeyError, OverflowError):
+    except (ValueError, TypeError, KeyError, ArithmeticError):
         raise Fault("bad_value", brief(value), _expectation(type_)) from None
 
 
@@ -90,19 +98,28 @@ def _float(value: str | float, kind: str, decimal: str) -> float:
     if isinstance(value, str) and ("_" in value or (decimal == "," and "." in value)):
         raise ValueError
     number = float(value.replace(decimal, ".") if isinstance(value, str) else value)
-    if isinstance(value, int) and number != value:
-        raise ValueError
-    if kind == "float32" and math.isfinite(number) and abs(number) > _FLOAT32_MAX:
+    exact = Decimal(value.replace(decimal, ".") if isinstance(value, str) else value)
+    smallest, largest = _FLOAT_RANGES[kind]
+    is_out_of_range = exact.is_finite() and exact and not smallest <= abs(number) <= largest
+    is_integer = isinstance(value, int) or str(value).strip(" +-").isdigit()
+    # A fraction is rounded, as any float is. An integer must come through whole.
+    stored = struct.unpack("f", struct.pack("f", number))[0] if kind == "float32" else number
+    if is_out_of_range or (is_integer and Decimal(stored) != exact):
         raise ValueError
     return number
 
 
 def _timestamp(text: str, kind: str) -> str:
-    has_zone = datetime.datetime.fromisoformat(text).tzinfo is not None
-    too_fine = re.search(r"\.\d{6}0*[1-9]", text) and not kind.startswith("timestamp[ns")
-    if has_zone != ("tz=" in kind) or too_fine:
+    moment = datetime.datetime.fromisoformat(text)
+    too_fine = re.search(r"[.,]\d{6}0*[1-9]", text)
+    if bool(moment.tzinfo) != ("tz=" in kind) or (too_fine and not kind.startswith("timestamp[ns")):
         raise ValueError
-    return text
+    # One spelling for each moment, so that equal keys look equal.
+    return (
+        text
+        if too_fine
+        else (moment.astimezone(datetime.UTC) if moment.tzinfo else moment).isoformat()
+    )
 
 
 def _expectation(type_: Type) -> str:

@@ -30,7 +30,7 @@ class Keys:
         paths = [asset.published for asset in assets if asset.type.kind != "text"]
         self._asset = paths[0] if paths and not columns else None
         self._hashes: dict[str, array[int]] = defaultdict(lambda: array("Q"))
-        self._first_seen: dict[tuple[str, str], str] = {}
+        self._first_seen: dict[tuple[str | None, str], str] = {}
 
     def hash_rows(self, batch: Batch) -> list[int]:
         values = batch.rows.values

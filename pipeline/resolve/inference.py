@@ -8,7 +8,7 @@ from typing import Any
 
 from pipeline import limits
 from pipeline.errors import DataError
-from pipeline.fields import EACH, FieldPath, field_label
+from pipeline.fields import EACH, FieldPath, field_label, slots
 from pipeline.problems import Finding, place
 from pipeline.records import Rows
 from pipeline.schema import INTEGER_RANGES, Type
@@ -83,6 +83,9 @@ class Inference:
 
     def _child(self, node: _Node, path: FieldPath, step: str | None) -> _Node:
         if step not in node.children:
+            if step and "\0" in step:
+                where = place(*self._first((*path, step), lambda _: True))
+                raise DataError(f"{where}: the name {step!r} holds a NUL character. Rename it.")
             self._nodes += 1
             if self._nodes > limits.FIELDS:
                 raise self._refusal(path, f"takes the fields past {limits.FIELDS:,}", "json")
@@ -91,7 +94,8 @@ class Inference:
 
     def _first(self, path: FieldPath, matches: Callable[[Any], bool]) -> Place:
         rows = self._rows
-        at = next((n for n, r in enumerate(rows.values) if any(map(matches, _at(r, path)))), 0)
+        found = (any(matches(h[k]) for h, k in slots(row, path)) for row in rows.values)
+        at = next((n for n, is_here in enumerate(found) if is_here), 0) if path else 0
         return rows.manifests[at], rows.lines[at]
 
     def _refusal(self, path: FieldPath, complaint: str, remedy: str) -> DataError:
@@ -170,14 +174,3 @@ def _columns(objects: list[dict[str, Any]]) -> dict[str, list[Any]]:
         for name, value in each.items():
             columns[name].append(value)
     return columns
-
-
-def _at(value: Any, path: FieldPath) -> list[Any]:
-    """Like `slots`, but passes over values of another shape: finding those is the point."""
-    found = [value]
-    for step in path:
-        if step is EACH:
-            found = [item for each in found if type(each) is list for item in each]
-        else:
-            found = [each[step] for each in found if type(each) is dict and step in each]
-    return found

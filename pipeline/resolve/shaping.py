@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from pipeline import limits
@@ -25,7 +26,7 @@ class Batch:
 
     def __init__(self, rows: Rows, findings: list[Finding], skip: bool) -> None:
         self.rows, self.findings, self._skip = rows, findings, skip
-        self.splits = [rows.split] * len(rows.lines)
+        self.splits: list[str | None] = [rows.split] * len(rows.lines)
         self.files: list[list[File]] = []
         self.lost: set[int] = set()
 
@@ -35,13 +36,15 @@ class Batch:
             self.lost.add(at)
 
     def slots(self, path: FieldPath) -> Iterator[tuple[int, Any, Any]]:
+        """A value of the wrong shape on the way there is reported and left empty."""
+        misfits: list[tuple[Any, Any, Fault]] = []
         for at, row in enumerate(self.rows.values):
-            try:
-                for holder, key in slots(row, path):
-                    yield at, holder, key
-            except Fault as fault:
+            for holder, key in slots(row, path, misfits):
+                yield at, holder, key
+            while misfits:
+                holder, key, fault = misfits.pop(0)
                 self.report(at, fault, field_label(path))
-                row[str(path[0])] = None
+                holder[key] = None
 
     @contextmanager
     def cell(self, at: int, holder: Any, key: Any, path: FieldPath) -> Iterator[None]:
@@ -103,10 +106,15 @@ class Shaper:
         structured |= {
             p for p, type_ in self._columns.items() if type_.item or type_.kind == "json"
         }
+        saw_nan: list[int] = []
         for path in sorted(path for path in structured if len(path) == 1):
             for at, row, name in batch.slots(path):
                 with batch.cell(at, row, name, path):
-                    row[name] = parse_json_cell(row[name])
+                    row[name] = parse_json_cell(row[name], partial(saw_nan.append, at))
+        for at in saw_nan[:1]:
+            batch.findings.append(
+                Finding("nan", (), batch.rows.manifests[at], batch.rows.lines[at])
+            )
 
     def shape(self, batch: Batch) -> None:
         values = batch.rows.values
@@ -120,8 +128,6 @@ class Shaper:
                         row[str(asset.field[0])] = fill(asset.template, row)
         if self.assets:
             self._locate(batch)
-        for path, type_ in self._columns.items():
-            self._conform(batch, path, type_)
         for asset in self._all_assets:
             if asset.rename:
                 self._rename(batch, asset)
@@ -129,6 +135,8 @@ class Shaper:
             for _, holder, key in batch.slots(path):
                 self._nested_drops_seen.add(path)
                 del holder[key]
+        for path, type_ in self._columns.items():
+            self._conform(batch, path, type_)
         if self._kept is not None:
             values[:] = [{k: v for k, v in row.items() if k in self._kept} for row in values]
 
@@ -138,6 +146,7 @@ class Shaper:
             if type(name) in (str, int) and is_split_name(str(name)):
                 batch.splits[at] = str(name)
             else:
+                batch.splits[at] = None
                 batch.report(at, Fault("bad_split", brief(name)), column, lose=True)
 
     def _conform(self, batch: Batch, path: FieldPath, type_: Type) -> None:
@@ -210,6 +219,7 @@ class Shaper:
                     raise unknown_field(subset, setting, name, known)
         for path in subset.drop:
             if len(path) > 1 and path not in self._nested_drops_seen and self._seen:
+                known += [field_label(asset.published) for asset in assets]
                 raise unknown_field(subset, "drop", field_label(path), known)
 
 

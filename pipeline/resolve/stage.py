@@ -110,6 +110,8 @@ class _Pass:
             self._findings[start:] = sorted(self._findings[start:], key=_by_place)
         self._refuse_slips()
         schema, scanned = self._inference.schema(), self._job.scanned
+        if self._rows and not schema.fields:
+            raise DataError(f"The rows of {self._job.subset.name} have no column left to publish.")
         identity = self.keys.identity()
         return Resolved(
             digest=digest(writer.digest(), self._frames, schema, identity),
@@ -151,6 +153,11 @@ class _Pass:
             return {batch.rows.split: list(range(len(batch.splits)))} if batch.splits else {}
         groups: dict[str, list[int]] = {}
         for at, split in enumerate(batch.splits):
+            if split is None:
+                continue
+            self._frames.setdefault(
+                split, []
+            )  # even if all its rows are lost, so the guard sees it
             if at in batch.lost:
                 continue
             if self._rows[split] + len(groups.get(split, ())) == self._job.limit:

@@ -29,7 +29,7 @@ _ROWS_PER_TASK = 64
 class _Result(msgspec.Struct, array_like=True):
     row: bytes | None
     findings: list[Finding]
-    reads: Reads | None  # None if the hook raised: it gets another try next time
+    reads: Reads | None  # None if the result may not be reused
 
 
 @dataclass
@@ -56,7 +56,7 @@ def _run(task: _Task) -> list[_Result]:
             if not isinstance(result, dict):
                 raise Fault("hook_result", brief(result))
             return _Result(pack(plain(result)), findings, context._reads)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             # A changed file or a failing store is no fault of this row.
             if isinstance(error, ShardshipError) and not isinstance(error, DataError):
                 raise

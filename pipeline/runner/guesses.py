@@ -51,7 +51,7 @@ class _Candidate:
 
 
 def guess(finder: Finder) -> Guesses:
-    paths = list(finder.store.walk(""))
+    paths = finder.walk("")
     has_media, errors = any(map(media_kind, paths)), list[DataError]()
     names = [p for p in paths if manifest_suffix(p) not in (None, ".txt") or is_metadata(p)]
     names.sort(key=lambda path: (not is_metadata(path), path.count("/")))

@@ -10,6 +10,7 @@ from pipeline.config.options import Request, check_repo_id
 from pipeline.durable import writing_under
 from pipeline.errors import ConfigError, DataError, TargetError
 from pipeline.phrases import count, nearest
+from pipeline.problems import notice
 from pipeline.progress import Progress
 from pipeline.push.apply import apply
 from pipeline.push.folder import FolderTarget
@@ -130,9 +131,15 @@ def revert(request: Request, progress: Progress, to: str) -> Report:
             now, {name: as_it_was(now, earlier, name) for name in names}, target.name
         )
 
-    report, tagger = _describe(earlier, names), Tagger(request, target)
+    findings = Findings(report := _describe(earlier, names))
+    tagger = Tagger(request, target, findings)
     report.commit, revision = None, str(published.snapshot.revision)
     if release := plan(published):
+        gone = [
+            f"{n}/{s}" for n in names for s in published.splits(n) if s not in earlier.splits(n)
+        ]
+        remarks = [f"{split} did not exist at {to}, so it is removed." for split in gone]
+        findings.add(None, map(notice, remarks + release.notices))
         tagger.before_commit()
         message = request.message or f"Revert to {str(earlier.snapshot.revision)[:7]}"
         report.changed, report.previous = True, revision

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from pipeline.build.plan import plan_shards
 from pipeline.build.receipts import Receipts
@@ -13,6 +14,7 @@ from pipeline.build.stage import Builder, Item
 from pipeline.build.stored import convert_to_stored
 from pipeline.concurrency import Pool
 from pipeline.config.options import Request
+from pipeline.errors import ConfigError
 from pipeline.fields import slots
 from pipeline.hooks.code import HookCode
 from pipeline.progress import SILENT, Progress
@@ -21,18 +23,38 @@ from pipeline.push.refusals import Outline
 from pipeline.records import BuiltSubset, PlannedRows, Resolved, Scanned, Shard
 from pipeline.resolve import stage as resolving
 from pipeline.scan.stage import scan, scanned_rows
-from pipeline.storage.finder import Finder
+from pipeline.storage.finder import Finder, is_url
 from pipeline.values import Values
+
+
+def _own_folders(request: Request) -> tuple[str, ...]:
+    """Those of the target and the work folder that lie under root, as paths from there."""
+    config = request.config
+    if is_url(config.root):
+        return ()
+    root = Path(config.root).resolve()
+    out, work = config.out and config.out.resolve(), request.work.path.resolve()
+    if out and root.is_relative_to(out):
+        raise ConfigError(
+            f"The target {config.out} holds the data in {config.root}, which a release could "
+            "replace. Choose another folder with --out."
+        )
+    return tuple(
+        f.relative_to(root).as_posix() for f in (out, work) if f and f.is_relative_to(root)
+    )
 
 
 class Stages:
     def __init__(self, request: Request, progress: Progress) -> None:
         self._request, self._progress, config = request, progress, request.config
-        self.finder = Finder(config.root, config.allow_roots, request.retry_for)
+        self.finder = Finder(
+            config.root, config.allow_roots, request.retry_for, _own_folders(request)
+        )
         has_hooks = any(subset.source or subset.transform for subset in request.subsets)
         self._code = HookCode(config.path.parent, read=has_hooks)
         self.scanned: dict[str, Scanned] = {}
         self.resolved: dict[str, Resolved] = {}
+        self._splits: dict[str, list[str]] = {}
         self.items: dict[str, list[Item]] = {}
 
     def scan(self) -> Iterator[tuple[str, Scanned]]:
@@ -62,6 +84,11 @@ class Stages:
             plans = plan_shards(resolved, rows, subset.shard_size, folder)
             if not self._request.limit:  # a trial should not cost the real release its receipts
                 receipts.forget_others(plans)
+            self._splits[subset.name] = [*resolved.frames]
+            if subset.derives_splits and not self._request.prune:
+                # One that the data used to name has lost its rows: the config never left it out.
+                earlier = published.indexed_splits(subset.name).items()
+                self._splits[subset.name] += [name for name, split in earlier if split.derived]
             intact = published.intact_shards(subset.name).values()
             blobs, known = {s.content: s.blob for s in intact}, {s.plan for s in intact}
             common = (resolved.schema, resolved.identity, self.finder, subset.on_error)
@@ -74,7 +101,9 @@ class Stages:
 
     def outlines(self) -> dict[str, Outline]:
         return {
-            name: Outline(each.schema, each.frames, [i.job.plan.id for i in self.items[name]])
+            name: Outline(
+                each.schema, self._splits[name], [i.job.plan.id for i in self.items[name]]
+            )
             for name, each in self.resolved.items()
         }
 
@@ -88,11 +117,12 @@ class Stages:
 
     def built(self, name: str) -> BuiltSubset:
         resolved = self.resolved[name]
-        splits: dict[str, list[Shard]] = {split: [] for split in resolved.frames}
+        splits: dict[str, list[Shard]] = {split: [] for split in self._splits[name]}
         for shard in (item.shard() for item in self.items[name]):
             if shard.content.rows:
                 splits[shard.plan.split].append(shard)
-        return BuiltSubset(name, resolved.schema, resolved.identity, splits)
+        derived = self._request.config.subsets[name].derives_splits
+        return BuiltSubset(name, resolved.schema, resolved.identity, derived, splits)
 
     def _item(self, subset: str, shard: Shard) -> Item:
         return next(item for item in self.items[subset] if item.job.plan is shard.plan)

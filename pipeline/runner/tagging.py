@@ -6,11 +6,14 @@ import time
 
 from pipeline.config.options import Request
 from pipeline.errors import TargetError
+from pipeline.problems import notice
 from pipeline.push.target import Target
+from pipeline.runner.session import Findings
 
 
 class Tagger:
-    def __init__(self, request: Request, target: Target) -> None:
+    def __init__(self, request: Request, target: Target, findings: Findings) -> None:
+        self._findings = findings
         self._template, self._target = request.tag or "", target
         # Present from just before a commit until its tag exists, so that a rerun can finish.
         self._owed = request.work.target(target.key) / "untagged"
@@ -38,6 +41,10 @@ class Tagger:
         """A plain name is given to an unchanged release too. A pattern names only new ones."""
         if not self._template or (self._is_pattern and not self._owed.exists()):
             return None
-        self._target.tag(name := self._name(revision), revision)
+        name = self._name(revision)
+        if (tagged := self._target.tags().get(name, revision)) != revision:
+            self._findings.add(None, [notice(f"the tag {name} stays on commit {tagged[:7]}.")])
+            return None
+        self._target.tag(name, revision)
         self._owed.unlink(missing_ok=True)
         return name

@@ -7,7 +7,6 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import groupby
-from typing import Any
 
 from pipeline.config.model import Asset, Subset
 from pipeline.errors import DataError
@@ -20,7 +19,7 @@ from pipeline.problems import Finding, notice
 from pipeline.records import Rows
 from pipeline.schema import MEDIA_KINDS, Type
 from pipeline.splits import split_named
-from pipeline.values import Values
+from pipeline.values import Values, column_of, names_in
 
 
 def is_metadata(path: str) -> bool:
@@ -52,20 +51,29 @@ def asset_type(paths: Iterable[str]) -> Type:
     return Type(kind or "binary", decode=not kind or ".svg" not in suffixes)
 
 
-def implied_assets(rows: list[Values]) -> list[Asset]:
-    """The assets in `file_name`, `mask_file_name`, `file_names` and the like."""
-    assets = []
-    for name in dict.fromkeys(name for row in rows for name in row):
-        if match := re.fullmatch(r"(?:(.+)_)?file_name(s?)", name):
-            values: list[Any] = [row.get(name) for row in rows]
-            if match[2]:
-                values = [item for value in values if isinstance(value, list) for item in value]
-            type_ = asset_type(value for value in values if value and isinstance(value, str))
+def implied_assets(rows: list[Values], known: list[Asset]) -> list[Asset]:
+    """The assets in `file_name`, `mask_file_name`, `file_names` and the like, that are new here."""
+    assets, names = [], names_in(rows)
+    for name in names:
+        match = re.fullmatch(r"(?:(.+)_)?file_name(s?)", name)
+        if not match or any(asset.field[0] == name for asset in known):
+            continue
+        values = list(filter(None, column_of(rows, name)))
+        if match[2]:  # lists, or CSV cells that hold them
+            values = re.findall(r"\w\.\w+(?=[\"'])", repr(values))
+        if values:
+            type_ = asset_type(value for value in values if isinstance(value, str))
             rename = (match[1] or type_.kind.replace("binary", "file")) + match[2]
-            taken = any(rename in row for row in rows)
             field = (name, EACH) if match[2] else (name,)
-            assets.append(Asset(field, type_, None if taken else rename))
+            assets.append(Asset(field, type_, None if rename in names else rename))
     return assets
+
+
+def media_without_metadata(paths: list[str]) -> list[Finding]:
+    covered = tuple(posixpath.join(posixpath.dirname(p), "") for p in paths if is_metadata(p))
+    left = [path for path in paths if media_kind(path) and not path.startswith(covered)]
+    text = f"under no metadata file, so no row: {count(len(left), 'file')} such as "
+    return [notice(text + path) for path in left[:1]]
 
 
 class MediaFolder:

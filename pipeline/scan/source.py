@@ -48,7 +48,7 @@ def source_rows(
                 rows = Rows(subset.split, base, False, [], [], [])
     except ShardshipError:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         # Whatever --on-error says: the rows that it never gave cannot be listed.
         raise DataError(f"{name}, for {subset.name}: {describe(failure(error))}") from None
     for finding in context._take_findings(name, None):

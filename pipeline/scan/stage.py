@@ -21,7 +21,13 @@ from pipeline.problems import Fault, Finding, brief, notice, place
 from pipeline.progress import Advance
 from pipeline.records import File, Rows, Scanned
 from pipeline.scan.cells import CellTypes, apply_cell_types
-from pipeline.scan.discovery import MediaFolder, implied_assets, is_metadata, metadata_by_split
+from pipeline.scan.discovery import (
+    MediaFolder,
+    implied_assets,
+    is_metadata,
+    media_without_metadata,
+    metadata_by_split,
+)
 from pipeline.scan.source import source_rows
 from pipeline.schema import Type
 from pipeline.storage.finder import Finder, is_glob
@@ -87,12 +93,14 @@ class _Scan:
                 for split, patterns in self._subset.manifests.items()
             }
         else:
-            self.listing = list(self._finder.store.walk(self._base))
+            self.listing = self._finder.walk(self._base)
             paths = metadata_by_split(self.listing, self._base, self._subset.split)
         return {s: list(map(self._finder.file, dict.fromkeys(each))) for s, each in paths.items()}
 
     def _expand(self, pattern: str) -> list[str]:
         path = self._finder.normalise(pattern)
+        if self._finder.is_own(path):
+            raise ConfigError(f"The manifest {pattern} is inside the target. Choose another --out.")
         if not is_glob(path) or self._finder.probe(path):
             return [path]
         if not (paths := self._finder.glob(path)):
@@ -106,6 +114,7 @@ class _Scan:
                 if self._is_full(rows.split):
                     return
         elif self.manifests:
+            self._findings += media_without_metadata(self.listing)
             yield from self._manifest_rows()
         else:
             media = MediaFolder(self.listing, self._subset, self._base, self._finder.root)
@@ -130,8 +139,8 @@ class _Scan:
             base = posixpath.dirname(file.path) if subset.base is None else self._base
             try:
                 for values, lines, textual in read_manifest(self._finder, file, reading):
-                    if by_convention and not self._assets:
-                        self._assets = implied_assets(values)
+                    if by_convention:
+                        self._assets += implied_assets(values, self._assets)
                     yield Rows(split, base, textual, values, [file.path] * len(lines), lines)
                     if self._is_full(split):
                         break

@@ -43,10 +43,17 @@ class Finder:
     """One run's view of root."""
 
     def __init__(
-        self, root: str, allow_roots: tuple[str, ...] = (), retry_for: float = 60, run: str = ""
+        self,
+        root: str,
+        allow_roots: tuple[str, ...] = (),
+        retry_for: float = 60,
+        own_folders: tuple[str, ...] = (),
+        run: str = "",
     ) -> None:
+        """`own_folders` are those under root that shardship writes, and so are not data."""
         self.root, self.roots = root, (root, *allow_roots)
-        self._arguments = (root, allow_roots, retry_for, run or os.urandom(8).hex())
+        self._own = tuple(f"{folder}/" for folder in own_folders)
+        self._arguments = (root, allow_roots, retry_for, own_folders, run or os.urandom(8).hex())
         self.store: Store = (
             BucketStore(root, retry_for) if is_url(root) else LocalStore(root, allow_roots)
         )
@@ -137,6 +144,12 @@ class Finder:
             found = posixpath.join(found, part)
         return found
 
+    def is_own(self, path: str) -> bool:
+        return path.startswith(self._own)
+
+    def walk(self, folder: str) -> list[str]:
+        return [path for path in self.store.walk(folder) if not self.is_own(path)]
+
     def glob(self, pattern: str) -> list[str]:
         """Matching files in natural order, so that `part-2` comes before `part-10`."""
         paths, parts = [""], pattern.split("/")
@@ -156,7 +169,7 @@ class Finder:
                 if is_folder == (depth < len(parts))
                 and (name == part or (fnmatch.fnmatchcase(name, part) and not is_hidden(name)))
             ]
-        return sorted(paths, key=_natural)
+        return sorted((path for path in paths if not self.is_own(path)), key=_natural)
 
 
 def _folded(name: str) -> str:
@@ -173,6 +186,6 @@ def _natural(path: str) -> tuple[str, str]:
 
 
 @lru_cache(maxsize=1)
-def _on_this_worker(root: str, allow_roots: tuple[str, ...], retry_for: float, run: str) -> Finder:
+def _on_this_worker(*arguments: Any) -> Finder:
     """The tasks of one run share a finder on each worker, and so its probes and connections."""
-    return Finder(root, allow_roots, retry_for, run)
+    return Finder(*arguments)

@@ -31,11 +31,12 @@ def _inside(path: str, folder: str) -> bool:
 
 class LocalStore:
     def __init__(self, root: str, allow_roots: Sequence[str]) -> None:
-        self._given, self._root = root, os.path.realpath(root)
-        if not os.path.isdir(self._root):
+        try:
+            self._given, self._root = root, os.path.realpath(root, strict=True)
+        except OSError:
             raise ConfigError(
                 f"The data folder {root} does not exist. Mount it, or name another with --root."
-            )
+            ) from None
         self._allowed = [self._root, *map(os.path.realpath, allow_roots)]
         self._folders = Once(self._locate)  # where each folder really is
         self._folders[""] = self._root

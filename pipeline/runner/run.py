@@ -1,0 +1,165 @@
+"""What `upload` and `diff` share: everything up to the release plan, which is the same for both."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from pipeline.build.plan import overflows_the_loader
+from pipeline.build.stage import Builder
+from pipeline.concurrency import Pool, local_pool
+from pipeline.config.options import Request
+from pipeline.errors import DataError, RemovalError
+from pipeline.phrases import count
+from pipeline.problems import notice
+from pipeline.progress import Progress
+from pipeline.push import wanted
+from pipeline.push.card import Card
+from pipeline.push.compare import Comparison
+from pipeline.push.folder import FolderTarget
+from pipeline.push.published import INDEXES_KEY, Published
+from pipeline.push.refusals import refuse_unloadable
+from pipeline.push.release import Release, plan_release
+from pipeline.push.target import Target
+from pipeline.report.model import Report
+from pipeline.runner.session import Findings, open_target, reporting
+from pipeline.runner.stages import Stages
+
+_LARGE_ROWS = (
+    "these rows are so large that each has a shard to itself, and `load_dataset` then needs "
+    "`streaming=True` or `writer_batch_size=1`. Raise `shard_size` to 8 times a row to avoid that."
+)
+
+
+@contextmanager
+def scanned_run(request: Request, progress: Progress) -> Iterator[Run]:
+    """Holds the work folder, and starts with the scan done."""
+    with ExitStack() as cleanup:
+        run = Run(request, progress, cleanup)
+        cleanup.enter_context(reporting(run.report))
+        cleanup.enter_context(request.work.held())
+        cleanup.callback(run.findings.save, request.work.problems)
+        if request.fresh:
+            request.work.clear()
+        for name, scanned in run.stages.scan():
+            run.findings.add(name, scanned.findings)
+            run.report.rows.total += scanned.rows
+        yield run
+
+
+class Run:
+    """Takes the stages in order, and keeps the report up to date."""
+
+    def __init__(self, request: Request, progress: Progress, cleanup: ExitStack) -> None:
+        self.request, self._progress, self._cleanup = request, progress, cleanup
+        self.report = Report(target=request.config.repo or str(request.config.out))
+        self.findings, self.stages = Findings(self.report), Stages(request, progress)
+
+    def open_target(self) -> Target:
+        target = open_target(self.request, self._progress)
+        self._cleanup.callback(target.retry.stopped.set)
+        if isinstance(target, FolderTarget):
+            target.remember_hashes_in(self.request.work.folder_hashes(target.key))
+        return target
+
+    def read(self, target: Target) -> Published:
+        published = Published(target)
+        for subset in self.request.subsets:
+            published.index(subset.name)  # one of a newer format is refused before the long work
+        return published
+
+    def local_pool(self) -> Pool:
+        pool = local_pool(self.request.workers)
+        self._cleanup.callback(pool.executor.shutdown, wait=False, cancel_futures=True)
+        return pool
+
+    def pool(self, sending_to: Target | None = None) -> Pool:
+        request, finder = self.request, self.stages.finder
+        if not request.scheduler:
+            return self.local_pool()
+        from pipeline.cluster import cluster_pool
+
+        sample = [path for each in self.stages.scanned.values() for path in each.manifests[:1]]
+        pool = cluster_pool(request.scheduler, request.workers, finder, sample, sending_to)
+        return self._cleanup.enter_context(pool)
+
+    def resolve(self, pool: Pool) -> None:
+        rows = self.report.rows
+        rows.total = 0
+        for name, resolved in self.stages.resolve(pool):
+            self.findings.add(name, resolved.findings)
+            rows.total += resolved.rows
+            rows.skipped += resolved.skipped
+
+    def build(self, published: Published, builder: Builder) -> None:
+        """After a problem the remaining files are still checked, so that one run reports all."""
+        report = self.report
+        self.stages.plan(published)
+        if self.fatal_problems():
+            builder.may_build = False
+        else:
+            refuse_unloadable(published, self.stages.outlines(), self.request.prune)
+        self.stages.build(builder)
+        for name, items in self.stages.items.items():
+            if overflows_the_loader([item.job.plan for item in items]):
+                self.findings.add(name, [notice(_LARGE_ROWS)])
+            for content in (item.shard().content for item in items):
+                self.findings.add(name, content.findings)
+                report.rows.total -= len(content.dropped)
+                report.rows.skipped += len(content.dropped)
+                report.shards.total += bool(content.rows)
+        report.shards.built, report.shards.uploaded = len(builder.built), len(builder.sent)
+        self.refuse_problems()
+
+    def fatal_problems(self) -> int:
+        strict = {subset.name for subset in self.request.subsets if subset.on_error == "fail"}
+        return sum(p.subset in strict or p.kind == "type_conflict" for p in self.report.problems)
+
+    def refuse_problems(self) -> None:
+        if fatal := self.fatal_problems():
+            message = f"{count(fatal, 'problem')} in the data, so nothing was published."
+            if all(problem.kind != "type_conflict" for problem in self.report.problems):
+                message += " To go on regardless, use --on-error skip or --on-error empty."
+            error = DataError(message)
+            error.add_note(f"The first: {self.report.problems[0]}")
+            raise error
+
+    def plan_release(self, published: Published) -> Release:
+        config, prune = self.request.config, self.request.prune
+        refuse_unloadable(published, self.stages.outlines(), prune)
+        subsets = {
+            name: wanted.as_built(published, self.stages.built(name), prune)
+            for name in self.stages.items
+        }
+        for name in published.index_paths if prune else ():
+            if name not in config.subsets:
+                subsets[name] = wanted.pruned(published, name)
+        return plan_release(published, subsets, config.repo, config.card, config.card_body)
+
+    def compare(self, published: Published, list_changes: bool) -> tuple[Release, Comparison]:
+        report, stages = self.report, self.stages
+        built = {name: stages.built(name) for name in stages.items}
+        for name, subset in built.items():
+            if not any(subset.splits.values()):
+                raise (RemovalError if published.splits(name) else DataError)(
+                    f"The subset {name} has no rows left to publish, and an empty one cannot be "
+                    "loaded, so not even --allow-removals permits it. Check root and the manifest."
+                )
+        release = self.plan_release(published)
+        comparison = Comparison(published, stages.fingerprints_with_base_names, list_changes)
+        report.subsets = [comparison.subset(n, built.get(n), w) for n, w in release.wanted.items()]
+        report.changed, report.removals = bool(release), comparison.removals
+        for split in (split for subset in report.subsets for split in subset.splits):
+            report.rows.added += split.rows.added
+            report.rows.changed += split.rows.changed
+            report.rows.removed += split.rows.removed
+            report.shards.removed += sum(shard.change == "removed" for shard in split.shards)
+        if release.card is not None:
+            report.card = _card_changes(published.card, Card(release.card))
+        self.findings.add(None, map(notice, release.notices + comparison.notices))
+        return release, comparison
+
+
+def _card_changes(old: Card, new: Card) -> list[str]:
+    keys = [key for key in new.data | old.data if old.data.get(key) != new.data.get(key)]
+    return [str(key) for key in keys if key != INDEXES_KEY] + ["body"] * (old.body != new.body)
