@@ -1,4 +1,7 @@
-"""The Python API. Options are the command line's flags, as keywords. Nothing here prints."""
+"""The Python API. Options are the command line's flags, as keywords. Nothing here prints.
+
+Each function imports its own command, so that a short run does not pay for the others.
+"""
 
 from __future__ import annotations
 
@@ -19,9 +22,6 @@ from pipeline.errors import ConfigError
 from pipeline.progress import current_progress
 from pipeline.push.retry import Retry
 from pipeline.report.model import Report
-from pipeline.runner import maintain
-from pipeline.runner.diff import diff as run_diff
-from pipeline.runner.upload import upload as run_upload
 
 
 def upload(
@@ -36,17 +36,23 @@ def upload(
         raise ConfigError("--until takes scan, resolve or build, and does not go with --dry-run.")
     if dry_run:
         return diff(config, **options)
-    return run_upload(make_request(config, **options), current_progress.get(), until)
+    from pipeline.runner.upload import upload as run
+
+    return run(make_request(config, **options), current_progress.get(), until)
 
 
 def diff(config: Location, *, html: Location | None = None, **options: Unpack[Keywords]) -> Report:
     """What an upload would change. Writes nothing to the target."""
+    from pipeline.runner.diff import diff as run
+
     page = Path(html).absolute() if html else None
-    return run_diff(make_request(config, **options), current_progress.get(), page)
+    return run(make_request(config, **options), current_progress.get(), page)
 
 
 def verify(config: Location, *, deep: bool = False, **options: Unpack[Keywords]) -> Report:
     """Check the published dataset. It is whole if the report has no `problems`."""
+    from pipeline.runner import maintain
+
     return maintain.verify(make_request(config, **options), current_progress.get(), deep)
 
 
@@ -59,6 +65,8 @@ def pull(
     retry_for: str | float | None = None,
 ) -> Report:
     """Restore the files embedded in a repo or a published folder, at their paths."""
+    from pipeline.runner import maintain
+
     progress = current_progress.get()
     retry, folder = Retry(retry_seconds(retry_for), progress.say), Path(directory).absolute()
     return maintain.pull(os.fspath(source), folder, subset_names(subset), revision, retry, progress)

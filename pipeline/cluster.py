@@ -46,7 +46,8 @@ def _check_worker(needs: Needs) -> ShardshipError | None:
     try:
         _refuse_other_versions(needs.versions)
         finder: Finder = pickle.loads(needs.finder)
-        if not all(finder.probe(path) for path in needs.sample):
+        # A `source` hook names no manifest, and then root must at least not be empty.
+        if not all(map(finder.probe, needs.sample) if needs.sample else [finder.store.names("")]):
             raise ConfigError(f"A worker does not see the data in {finder.root}. Mount it there.")
         if needs.target:
             needs.target.check_from_worker()

@@ -42,15 +42,17 @@ def io_map(function: Callable[[A], R], items: Sequence[A]) -> list[R]:
         until, threads = _verdicts.get(function.__qualname__, (0, 0))
         if time.monotonic() < until:
             return results + _fan_out(function, items[done:], threads)
-        waits, work = [], 1e-6
+        waits, ratios = [], []
         for item in items[done : done + _SAMPLE]:
             clock, processor = time.perf_counter(), time.thread_time()
             results.append(function(item))
-            work += (busy := time.thread_time() - processor)
-            waits.append(time.perf_counter() - clock - busy)
+            work = max(time.thread_time() - processor, 1e-6)
+            waits.append(time.perf_counter() - clock - work)
+            ratios.append(waits[-1] / work)
+        # The least of each, because waiting for the GIL inflates the others.
         if min(waits) > _SLOW_SECONDS and len(waits) == _SAMPLE:
             # Enough to keep the GIL busy, with a margin. Any more would only queue for it.
-            threads = min(round(2 * sum(waits) / work) + 2, _IO_THREADS)
+            threads = min(round(2 * min(ratios)) + 2, _IO_THREADS)
             _verdicts[function.__qualname__] = (time.monotonic() + _VERDICT_SECONDS, threads)
         else:
             results += map(function, items[len(results) : done + _RESAMPLE_EVERY])

@@ -202,6 +202,17 @@ def test_a_worker_with_other_versions_is_reported_before_work_starts(project, cl
     assert not project.published()
 
 
+def test_a_worker_that_cannot_read_the_bucket_is_reported_before_work_starts(project, s3, cluster):
+    def refuse_after_the_scan(_, path):
+        return 403 if ("GET", f"/{project.bucket}/some/data/rows.jsonl") in s3.log[:-1] else None
+
+    project.gallery()
+    in_bucket(s3, project)
+    s3.intercept = refuse_after_the_scan
+    with pytest.raises(ConfigError, match=r"cannot take part:\n  tcp://.*Cannot read s3://"):
+        project.upload(scheduler=cluster.scheduler.address)
+
+
 def test_killing_the_coordinator_redoes_only_unfinished_shards(on_lfs, hub, cluster):
     def kill_when_due(request):
         if sum("/preupload/" in each.path for each in hub.log) == 9:

@@ -24,7 +24,6 @@ from pipeline.phrases import count, format_size
 from pipeline.progress import current_progress
 from pipeline.report.model import Report
 from pipeline.report.text import printable, problem_lines
-from pipeline.runner import maintain, starter, work
 from pipeline.version import __version__
 
 _INTERRUPTED = 130
@@ -176,6 +175,8 @@ def pull(source: str, directory: str, as_json: bool, **options: Any) -> None:
 @flags.landing
 def revert(config: str, as_json: bool, to: str, **options: Any) -> None:
     """Put an earlier release back, as a new one. Sends no shard."""
+    from pipeline.runner import maintain
+
     report = maintain.revert(make_request(config, **options), current_progress.get(), to)
     _show(report, summaries.reverted(report, config, options), as_json)
 
@@ -185,6 +186,8 @@ def revert(config: str, as_json: bool, to: str, **options: Any) -> None:
 @flags.as_json
 def init(directory: str, as_json: bool) -> None:
     """Look at DIR, and write a working DIR/shardship.yaml."""
+    from pipeline.runner import starter
+
     found = starter.init(Path(directory))
     _show(found, summaries.initialised(found), as_json)
 
@@ -193,6 +196,8 @@ def init(directory: str, as_json: bool) -> None:
 @flags.places
 def status(config: str, as_json: bool, **options: Any) -> None:
     """Show what each stage has checkpointed, and what is left."""
+    from pipeline.runner import work
+
     found = work.status(make_request(config, **options))
     _show(found, summaries.status(found), as_json)
 
@@ -201,5 +206,7 @@ def status(config: str, as_json: bool, **options: Any) -> None:
 @flags.places
 def clean(config: str, as_json: bool, **options: Any) -> None:
     """Free the work folder. Leaves the data and the target alone."""
+    from pipeline.runner import work
+
     found = work.clean(make_request(config, **options))
     _show(found, [f"Freed {format_size(found['bytes'])} from {found['work']}"], as_json)

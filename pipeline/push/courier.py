@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
 from pipeline import checkpoints
-from pipeline.push.target import Expired, Target
+from pipeline.push.target import Expired, Moved, Target
 from pipeline.records import Blob
 from pipeline.values import pack
 
@@ -51,12 +52,13 @@ class Courier:
             self._hold([entry.blob for entry in loose])
 
     def _hold(self, blobs: list[Blob]) -> None:
+        """Only a precaution: the release finds out what is gone, and sends it again."""
         try:
             self._target.hold(blobs)
-        except Expired:
-            # The release will find these gone too, and send them again.
+        except (Expired, Moved):
             lost = self._target.missing(blobs)
-            self._target.hold([blob for blob in blobs if blob not in lost] if lost else [])
+            with suppress(Expired, Moved):
+                self._target.hold([blob for blob in blobs if blob not in lost])
         self._write([_Entry(blob, time.time(), held=True) for blob in blobs])
 
     def forget_lost(self) -> bool:

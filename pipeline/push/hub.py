@@ -6,6 +6,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
@@ -61,10 +62,10 @@ class HubTarget:
         self.pull_request: str | None = None
         self._ref = self.branch
         self._branch_is_missing = False
-        # Loading certificates takes as long as importing the rest of the library, and needs no GIL.
-        threading.Thread(target=hub.get_session).start()
         self._user: str | None = None
         self._commit_times: deque[float] = deque(maxlen=limits.HUB_COMMITS_PER_HOUR)
+        # Loading certificates takes as long as importing the rest of the library, and needs no GIL.
+        threading.Thread(target=hub.get_session).start()
 
     @property
     def _api(self) -> Any:
@@ -221,7 +222,7 @@ class HubTarget:
         for at in range(0, len(blobs), limits.HUB_FILES_PER_COMMIT):
             batch = blobs[at : at + limits.HUB_FILES_PER_COMMIT]
             step = Step({f".staged/{b.sha256[:2]}/{b.sha256}.parquet": Addition(b) for b in batch})
-            self._retried(lambda: self._post(step, "Stage shards", revision=self._marker))  # noqa: B023
+            self._retried(partial(self._post, step, "Stage shards", revision=self._marker))
 
     def commit(self, parent: Snapshot, revision: str | None, step: Step, message: str) -> str:
         self._make_branch(revision)
