@@ -51,8 +51,8 @@ def io_map(function: Callable[[A], R], items: Sequence[A]) -> list[R]:
             ratios.append(waits[-1] / work)
         # The least of each, because waiting for the GIL inflates the others.
         if min(waits) > _SLOW_SECONDS and len(waits) == _SAMPLE:
-            # Enough to keep the GIL busy, with a margin. Any more would only queue for it.
-            threads = min(round(2 * min(ratios)) + 2, _IO_THREADS)
+            # Enough to keep the GIL busy, with a wide margin, since the sample errs low.
+            threads = min(round(6 * min(ratios)) + 2, _IO_THREADS)
             _verdicts[function.__qualname__] = (time.monotonic() + _VERDICT_SECONDS, threads)
         else:
             results += map(function, items[len(results) : done + _RESAMPLE_EVERY])

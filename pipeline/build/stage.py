@@ -26,6 +26,9 @@ from pipeline.naming import shard_path
 from pipeline.progress import Advance
 from pipeline.records import Blob, Shard
 
+# Parquet holds about four copies of a row group, so very large rows are built one at a time.
+_BYTES_IN_MEMORY = 500_000_000
+
 Send = Callable[[Path, Blob, str], None]
 """Stores a local file at the target, given the name it is likely to be published under."""
 
@@ -65,6 +68,10 @@ class Item:
         return shard_path(self.subset, self.job.plan.split, 0, self.job.plan.id[:24])
 
 
+def _group_bytes(item: Item) -> int:
+    return item.job.plan.size // len(item.job.plan.groups)
+
+
 def _build_and_send(job: ShardJob, send: Send, name: str) -> Outcome:
     """On a cluster's worker, which shares no disk with the coordinator."""
     with tempfile.TemporaryDirectory(prefix="shardship-") as folder:
@@ -90,6 +97,7 @@ class Builder:
         self._to_survey: deque[Item] = deque()
         self._to_build: deque[Item] = deque()
         self._to_send: deque[Item] = deque()
+        self._building: set[Item] = set()
         self._disk = self._sending = 0
         self._most_sending = max(2, self.pool.width // 2)
         self._senders = ThreadPoolExecutor(self._most_sending)
@@ -201,6 +209,8 @@ class Builder:
     def _has_room_for(self, item: Item) -> bool:
         if self.courier and (self.pool.is_remote or not self._running):
             return True
+        if self._building and sum(map(_group_bytes, [item, *self._building])) > _BYTES_IN_MEMORY:
+            return False
         return not self._disk or self._disk + item.job.plan.most_bytes <= self.max_disk
 
     def _start_survey(self, item: Item, then_route: bool = True) -> None:
@@ -224,6 +234,7 @@ class Builder:
         partial = partial_path(item.receipts.shards)
 
         def finish(outcome: Outcome) -> None:
+            self._building.remove(item)
             if outcome.blob:
                 partial.replace(item.receipts.shard_file(outcome.content))
                 self.built.add(item)
@@ -231,6 +242,7 @@ class Builder:
             self._save(item, outcome)
             self._route(item, just_built=True)
 
+        self._building.add(item)
         self._hold(item, item.job.plan.most_bytes)
         self._running[self.pool.executor.submit(build_shard, item.job, partial)] = finish
         return None
