@@ -98,8 +98,8 @@ class Context:
         return None
 
     def read(self, path: str) -> bytes:
+        file = self._file(path)
         with self._unrepeatable_on_fault():
-            file = self._finder.file(self._finder.normalise(path, self._base))
             settled, content = is_settled(file), self._finder.read(file)
         if self._reads:
             self._reads.files.append((file, xxhash.xxh3_128_digest(content), settled))
@@ -115,8 +115,7 @@ class Context:
 
     def manifest(self, path: str) -> Iterator[Row]:
         """The rows of a manifest in any supported format. CSV cells are left as text."""
-        with self._unrepeatable_on_fault():
-            file = self._finder.file(self._finder.normalise(path, self._base))
+        file = self._file(path)
         if self._reads:
             self._reads.files.append((file, b"", is_settled(file)))
         reading = Reading(file.path, self._findings.append, self._subset.csv, self._subset.json)
@@ -136,6 +135,10 @@ class Context:
 
     def drop(self, reason: str) -> Dropped:
         return Dropped(str(reason))
+
+    def _file(self, path: str) -> File:
+        with self._unrepeatable_on_fault():
+            return self._finder.file(self._finder.normalise(path, self._base))
 
     @contextmanager
     def _unrepeatable_on_fault(self) -> Iterator[None]:

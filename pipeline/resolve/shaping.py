@@ -63,11 +63,11 @@ class Shaper:
         self._all_assets = [a for a in scanned.implied_assets if a.field[0] not in stated]
         self._all_assets += subset.assets
         self.assets = [asset for asset in self._all_assets if self._is_kept(asset)]
-        implied = [(p, type_) for p, type_ in scanned.implied_columns if p[0] not in stated]
-        self._implied = {} if subset.transform else dict(implied)
+        from_manifest = [] if subset.transform else scanned.implied_columns
+        implied = {path: type_ for path, type_ in from_manifest if path[0] not in stated}
         self._columns = {
             path: type_
-            for path, type_ in (self._implied | dict(subset.columns)).items()
+            for path, type_ in (implied | dict(subset.columns)).items()
             if self._is_published(path)
         }
         self._kept = None
