@@ -161,3 +161,19 @@ def test_a_hook_can_spoil_neither_the_json_nor_the_status(project):
     result = project.amend(transform="hooks.py:to_row").cli("upload", "--json")
     assert (result.returncode, "hi\n" in result.stderr) == (2, True)
     assert json.loads(result.stdout)["problems"][0]["kind"] == "hook_failed"
+
+
+def test_a_row_counts_as_resolved_only_once_its_transform_has_run(project):
+    code = """
+        import time
+        def to_row(row, ctx):
+            time.sleep(0.05)
+            print("transformed")
+            return row if row["n"] else ctx.drop("zero")
+    """
+    hook(project, code)
+    project.write("rows.csv", "n,tags\n0,[]\n1,[]\n2,[oops\n")
+    project.amend(manifest="rows.csv", transform="hooks.py:to_row", columns={"tags": ["string"]})
+    lines = project.cli("upload", "--until", "resolve", "--on-error", "skip").stderr.splitlines()
+    assert lines[1:3] == ["transformed", "transformed"]
+    assert lines[3].startswith("resolve: 3 rows in")

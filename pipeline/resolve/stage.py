@@ -92,22 +92,25 @@ class _Pass:
 
     def _with_cells_parsed(self, advance: Advance) -> Iterator[Rows]:
         for rows in self._job.read_rows():
-            size = len(rows.lines)
             if rows.textual:
                 self._shaper.parse_cells(batch := self._batch(rows))
                 if batch.lost:
-                    rows = _pick(rows, [at for at in range(size) if at not in batch.lost])
+                    advance(len(batch.lost))
+                    kept = [at for at in range(len(rows.lines)) if at not in batch.lost]
+                    rows = _pick(rows, kept)
             yield rows
-            advance(size)
 
     def write(self, writer: checkpoints.Writer, advance: Advance) -> Resolved:
-        batches = self._with_cells_parsed(advance)
+        parsed = self._with_cells_parsed(advance)
         if self._transformer:
-            batches = self._transformer.apply(batches, self._findings)
-        for rows in batches:
+            batches = self._transformer.apply(parsed, self._findings)
+        else:
+            batches = ((rows, len(rows.lines)) for rows in parsed)
+        for rows, consumed in batches:
             start = len(self._findings)
             self._write_batch(self._batch(rows), writer)
             self._findings[start:] = sorted(self._findings[start:], key=_by_place)
+            advance(consumed)
         self._refuse_slips()
         schema, scanned = self._inference.schema(), self._job.scanned
         if self._rows and not schema.fields:

@@ -80,8 +80,8 @@ class Transformer:
             self._written += 1
         self._used: list[int] = []
 
-    def apply(self, batches: Iterable[Rows], findings: list[Finding]) -> Iterator[Rows]:
-        """Each run of rows as the hook leaves it, in order."""
+    def apply(self, batches: Iterable[Rows], findings: list[Finding]) -> Iterator[tuple[Rows, int]]:
+        """Each run of rows as the hook leaves it, in order, with how many the hook was given."""
         waiting: deque[tuple[Rows, list[bytes], list[_Result | None]]] = deque()
         self._used = []
 
@@ -108,7 +108,7 @@ class Transformer:
                     out.values.append(unpack(result.row))
                     out.manifests.append(manifest)
                     out.lines.append(line)
-            yield out
+            yield out, len(rows.lines)
 
     def _reusable(self, keys: list[bytes]) -> list[_Result | None]:
         def read(key: bytes) -> _Result:
