@@ -14,7 +14,7 @@ from pipeline.config.model import Asset
 from pipeline.fields import FieldPath
 from pipeline.problems import Finding
 from pipeline.schema import Type
-from pipeline.values import Values, unpack, unpack_joined
+from pipeline.values import Values, pack, unpack, unpack_joined
 
 
 class File(Struct, frozen=True, array_like=True, gc=False):
@@ -65,8 +65,9 @@ class Identity(Struct, frozen=True):
 class ResolvedRows(Struct):
     """A run of one split's rows, whose asset fields hold paths relative to root."""
 
-    packed: bytes  # the rows, packed one by one and joined, so that planning decodes none
+    packed: bytes  # the rows, packed one by one and joined
     ends: list[int]
+    row_hashes: list[int]
     key_hashes: list[int]
     files: list[list[File]]  # for each row; empty if the subset has no assets
     places: bytes  # their manifests and lines, packed, since only a problem needs them
@@ -77,6 +78,7 @@ class ResolvedRows(Struct):
         return ResolvedRows(
             self.packed[first : self.ends[stop - 1]],
             [end - first for end in self.ends[start:stop]] if first else self.ends[start:stop],
+            self.row_hashes[start:stop],
             self.key_hashes[start:stop],
             self.files[start:stop],
             self.places,
@@ -91,8 +93,20 @@ class ResolvedRows(Struct):
         return places[self.skipped : self.skipped + len(self.ends)]
 
 
-def read_resolved(checkpoint: Path, frame: int) -> ResolvedRows:
-    return msgspec.msgpack.decode(checkpoints.read_frame(checkpoint, frame), type=ResolvedRows)
+_decode_resolved = msgspec.msgpack.Decoder(tuple[int, ResolvedRows]).decode
+
+
+def write_resolved(writer: checkpoints.Writer, rows: ResolvedRows) -> int:
+    """The values get a frame of their own, since only building needs them."""
+    values_frame = writer.append(rows.packed)
+    return writer.append(pack((values_frame, msgspec.structs.replace(rows, packed=b""))))
+
+
+def read_resolved(checkpoint: Path, frame: int, *, with_values: bool = False) -> ResolvedRows:
+    values_frame, rows = _decode_resolved(checkpoints.read_frame(checkpoint, frame))
+    if with_values:
+        rows.packed = checkpoints.read_frame(checkpoint, values_frame)
+    return rows
 
 
 class Resolved(Struct):
@@ -129,7 +143,7 @@ class PlannedRows:
 
     def __iter__(self) -> Iterator[ResolvedRows]:
         for frame, start, stop in self._spans:
-            yield read_resolved(self._checkpoint, frame).slice(start, stop)
+            yield read_resolved(self._checkpoint, frame, with_values=True).slice(start, stop)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return list, (list(self),)

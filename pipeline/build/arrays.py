@@ -6,9 +6,8 @@ pandas. It is left the rare types.
 
 from __future__ import annotations
 
-from array import array
 from collections.abc import Iterable
-from itertools import accumulate, chain
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -38,8 +37,8 @@ def to_array(values: list[Any], type_: Type) -> Any:
         buffers.append(_bits(filled(False)))
     elif kind in _TEXTS:
         encoded = list(map(str.encode, filled("")))
-        code = "q" if kind == "large_string" else "i"
-        buffers += [_offsets(map(len, encoded), code), pa.py_buffer(b"".join(encoded))]
+        dtype = "int64" if kind == "large_string" else "int32"
+        buffers += [_offsets(map(len, encoded), dtype), pa.py_buffer(b"".join(encoded))]
     elif type_.item:
         buffers.append(_offsets(map(len, lists := filled(()))))
         children = [to_array(list(chain.from_iterable(lists)), type_.item)]
@@ -65,8 +64,10 @@ def _bits(flags: list[bool]) -> Any:
     return pa.py_buffer(np.packbits(np.array(flags, bool), bitorder="little"))
 
 
-def _offsets(sizes: Iterable[int], code: str = "i") -> Any:
-    return pa.py_buffer(array(code, accumulate(sizes, initial=0)))
+def _offsets(sizes: Iterable[int], dtype: str = "int32") -> Any:
+    ends = np.fromiter(chain([0], sizes), np.int64).cumsum()
+    assert ends[-1] <= np.iinfo(dtype).max, "the plan keeps a row group inside Arrow's offsets"
+    return pa.py_buffer(ends.astype(dtype))
 
 
 def _contents(cells: list[Attachment | None]) -> list[Any]:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import struct
 from array import array
 from bisect import bisect_left, bisect_right
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate
-from operator import sub
+from itertools import accumulate, repeat
+from operator import add
 from pathlib import Path
 
 import xxhash
@@ -98,16 +99,13 @@ class _SplitPlanner:
         self._first_rows = [0]
         for frame in self._frames:
             rows = read_resolved(checkpoint, frame)
-            starts = [0, *rows.ends]
-            sizes = list(map(sub, rows.ends, starts))
-            for at, files in enumerate(rows.files):
-                sizes[at] += sum(file.size for file in files)
-            self._offsets.extend(accumulate(sizes, initial=self._offsets.pop()))
-            if resolved.identity.by == "content":
-                each = map(rows.packed.__getitem__, map(slice, starts, rows.ends))
-                self._scores.extend(map(xxhash.xxh3_64_intdigest, each))
-            else:
-                self._scores.extend(rows.key_hashes)
+            ends: Iterable[int] = rows.ends
+            if rows.files:
+                sizes = (sum(file.size for file in files) for files in rows.files)
+                ends = map(add, ends, accumulate(sizes))
+            self._offsets.fromlist(list(map(add, ends, repeat(self._offsets[-1]))))
+            by_content = resolved.identity.by == "content"
+            self._scores.fromlist(rows.row_hashes if by_content else rows.key_hashes)
             self._first_rows.append(len(self._scores))
 
     def plans(self, shard_size: int) -> Iterator[ShardPlan]:
@@ -127,7 +125,7 @@ class _SplitPlanner:
             values, sizes, stamps, places = (xxhash.xxh3_128() for _ in range(4))
             for frame, first, last in spans:
                 rows = read_resolved(self._checkpoint, frame).slice(first, last)
-                values.update(rows.packed)
+                values.update(struct.pack(f"<{last - first}Q", *rows.row_hashes))
                 for files in rows.files:
                     sizes.update(pack([file.size for file in files]))
                     stamps.update(pack(files))

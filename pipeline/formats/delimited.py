@@ -17,6 +17,7 @@ from pipeline.formats.text import TextFile, split_lines
 
 _DELIMITERS = "\t|;,"  # ties go to the one least likely to be part of a value
 _SAMPLE_LINES = 200
+_SAMPLE_BLOCKS = 4
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\r?\n?', re.IGNORECASE)
 
 
@@ -37,7 +38,7 @@ class _Dialect(NamedTuple):
 
 def read_delimited(text: TextFile, reading: Reading) -> Iterator[Chunk]:
     csv.field_size_limit(max(csv.field_size_limit(), limits.ROW_BYTES))
-    sample = split_lines(next(text.whole_lines(), ""))[:_SAMPLE_LINES]
+    sample = split_lines("".join(islice(text.whole_lines(), _SAMPLE_BLOCKS)))[:_SAMPLE_LINES]
     stated = _SEPARATOR_LINE.fullmatch(sample[0]) if sample else None
     skipped = 1 if stated else 0
     sample = [line for line in sample[skipped:] if line.strip()]

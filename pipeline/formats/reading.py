@@ -14,8 +14,9 @@ from pipeline.problems import Finding, notice, place
 from pipeline.schema import Type
 from pipeline.values import Values
 
-CHUNK_ROWS = 4096
-CHUNK_CHARACTERS = 1_000_000
+# Every stage takes rows a chunk at a time, and is quicker while one fits in the processor's cache.
+CHUNK_ROWS = 2048
+CHUNK_CHARACTERS = 250_000
 
 
 def loose_name(name: str) -> str:

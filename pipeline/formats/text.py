@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import io
 from collections.abc import Iterator
+from itertools import count, islice
 from typing import BinaryIO
 
 from pipeline import limits
@@ -37,37 +38,40 @@ class TextFile:
 
     def blocks(self) -> Iterator[str]:
         self._stream.seek(0)
-        decoder, line = codecs.getincrementaldecoder(self._encoding)(), 1
-        while True:
+        decoder = codecs.getincrementaldecoder(self._encoding)()
+        for number in count():
             data = self._stream.read(CHUNK_CHARACTERS)
             try:
                 text = decoder.decode(data, final=not data)
             except UnicodeDecodeError as error:
                 raise self._reading.error(
-                    line + error.object[: error.start].count(b"\n"),
+                    self._line_after(number) + error.object[: error.start].count(b"\n"),
                     f"byte 0x{error.object[error.start]:02x} is not valid in the {error.encoding} "
                     "encoding. Save the file as UTF-8, or name its encoding, as in "
                     "`csv: {encoding: cp1252}`.",
                 ) from None
             if not data:
                 return
-            line += text.count("\n")
             yield text
+
+    def _line_after(self, blocks: int) -> int:
+        """Reads them again: only an error needs this, and counting as we go is slow."""
+        return 1 + sum(block.count("\n") for block in islice(self.blocks(), blocks))
 
     def whole_lines(self) -> Iterator[str]:
         """Blocks that each end where a line does."""
-        rest, line = "", 1
-        for block in self.blocks():
-            text = rest + block
+        rest: list[str] = []
+        for number, block in enumerate(self.blocks()):
             # A final CR is held back, since its LF may open the next block.
-            end = max(text.rfind("\n"), text.rfind("\r", 0, -1)) + 1
-            line, rest = line + text.count("\n", 0, end), text[end:]
-            if len(rest) > limits.ROW_BYTES:
-                raise self._reading.too_large(line)
-            if end:
-                yield text[:end]
-        if rest:
-            yield rest
+            last = block.rfind("\n")
+            if end := max(last, block.rfind("\r", last + 1, -1)) + 1:
+                yield "".join([*rest, block[:end]])
+                rest = []
+            rest.append(block[end:])
+            if sum(map(len, rest)) > limits.ROW_BYTES:
+                raise self._reading.too_large(self._line_after(number))
+        if any(rest):
+            yield "".join(rest)
 
     def lines(self) -> Iterator[str]:
         for block in self.whole_lines():

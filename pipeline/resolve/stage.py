@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from itertools import accumulate, chain
 from pathlib import Path
 
+import xxhash
+
 from pipeline import checkpoints, limits
 from pipeline.concurrency import Pool
 from pipeline.config.model import Subset
@@ -16,7 +18,7 @@ from pipeline.fields import field_label
 from pipeline.hooks.code import HookCode
 from pipeline.problems import Fault, Finding
 from pipeline.progress import Advance
-from pipeline.records import Resolved, ResolvedRows, Rows, Scanned, read_resolved
+from pipeline.records import Resolved, ResolvedRows, Rows, Scanned, read_resolved, write_resolved
 from pipeline.resolve.identity import Keys
 from pipeline.resolve.inference import Inference
 from pipeline.resolve.shaping import Batch, Shaper, unknown_field
@@ -142,10 +144,15 @@ class _Pass:
             self.keys.record(split, own_hashes)
             self._rows[split] += len(members)
             files = batch.files and [batch.files[at] for at in members]
-            ends = list(accumulate(map(len, own)))
-            places = pack((rows.manifests, rows.lines))
-            frame = ResolvedRows(b"".join(own), ends, own_hashes, files, places)
-            self._frames.setdefault(split, []).append(writer.append(pack(frame)))
+            frame = ResolvedRows(
+                packed=b"".join(own),
+                ends=list(accumulate(map(len, own))),
+                row_hashes=list(map(xxhash.xxh3_64_intdigest, own)),
+                key_hashes=own_hashes,
+                files=files,
+                places=pack((rows.manifests, rows.lines)),
+            )
+            self._frames.setdefault(split, []).append(write_resolved(writer, frame))
         if len(self._frames) > limits.SPLITS:
             raise DataError(
                 f"`split`: the column has over {limits.SPLITS:,} values. Choose another."
@@ -158,9 +165,8 @@ class _Pass:
         for at, split in enumerate(batch.splits):
             if split is None:
                 continue
-            self._frames.setdefault(
-                split, []
-            )  # even if all its rows are lost, so the guard sees it
+            # Even if all its rows are lost, so that the removal guard sees the split.
+            self._frames.setdefault(split, [])
             if at in batch.lost:
                 continue
             if self._rows[split] + len(groups.get(split, ())) == self._job.limit:
