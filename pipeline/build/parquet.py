@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import nullcontext
 from typing import Any, BinaryIO
 
 import pyarrow as pa
@@ -17,6 +18,7 @@ from pipeline.values import Columns
 
 # As `datasets` sets it. Lets Xet send only the changed pages of a shard of compressed text.
 _CHUNKING = {"min_chunk_size": 256 * 1024, "max_chunk_size": 1024 * 1024, "norm_level": 0}
+_BUFFER_BYTES = 4 << 20
 
 
 class _HashingFile:
@@ -31,6 +33,9 @@ class _HashingFile:
         self.sha256.update(data)
         return self.file.write(data)
 
+    def close(self) -> None:
+        """The file is its opener's to close."""
+
 
 class ShardWriter:
     allocate = staticmethod(pa.allocate_buffer)
@@ -41,9 +46,12 @@ class ShardWriter:
         leaves = [_leaf_name(path) for path, _ in schema.leaves()]
         values = [f"{name}.path" if name in files else name for name in leaves]
         self._sink = _HashingFile(file)
+        self._stream = pa.PythonFile(self._sink, "w")
+        if not schema.assets():  # each write waits for the GIL, so small pages go together
+            self._stream = pa.BufferedOutputStream(self._stream, _BUFFER_BYTES)
         # Media is compressed already, never repeats, and has no useful minimum or maximum.
         self._writer = pq.ParquetWriter(
-            pa.PythonFile(self._sink, "w"),
+            self._stream,
             self._arrow_schema,
             compression=dict.fromkeys(values, "snappy") | {f"{n}.bytes": "none" for n in files},
             use_dictionary=values,
@@ -76,13 +84,9 @@ class ShardWriter:
         self._writer.write_batch(batch, row_group_size=len(batch))
 
     def close(self) -> Blob:
-        try:
+        with self._stream, self._writer, self._behind or nullcontext():
             if self._writing:
                 self._writing.result()
-        finally:
-            if self._behind:
-                self._behind.shutdown()
-            self._writer.close()
         return Blob(self._sink.file.tell(), self._sink.sha256.hexdigest())
 
 
