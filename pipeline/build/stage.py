@@ -105,7 +105,8 @@ class Builder:
         firsts: dict[tuple[str, str], Item] = {}
         for item in items:
             firsts.setdefault((item.subset, item.job.plan.id), item)
-        self._load(list(firsts.values()))
+        # Largest first, so that the run does not end on one long build and send.
+        self._load(sorted(firsts.values(), key=lambda item: -item.job.plan.size))
         try:
             self._work()
         finally:
