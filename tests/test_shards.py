@@ -1,5 +1,6 @@
 """Promise 4 (same input, same bytes), promise 9 (bounded), and the shape of a shard."""
 
+import errno
 import os
 import random
 import shutil
@@ -13,8 +14,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from pipeline import TargetError, limits, naming
+from pipeline.build.parquet import ShardWriter
 from pipeline.build.plan import cut, overflows_the_loader
 from pipeline.records import ShardPlan
+from pipeline.schema import Type
 from tests.benchmarks.measure import Bench
 from tests.support.project import settle
 
@@ -176,3 +179,15 @@ def test_a_full_disk_names_the_folder_and_a_rerun_finishes(project):
     assert f"no room left in {project.work}" in result.stderr
     project.upload()
     assert project.is_as_from_scratch()
+
+
+@pytest.mark.parametrize("rows", [10, 200_000], ids=["on closing", "midway"])
+def test_a_full_disk_shows_through_the_buffer_of_a_text_shard(rows, capfd):
+    schema = Type("struct", fields={"text": Type("string")})
+    with open("/dev/full", "wb", buffering=0) as file, pytest.raises(OSError) as caught:
+        writer = ShardWriter(file, schema)
+        writer.add({"text": [random.Random(0).randbytes(rows * 20).hex()] + ["a"] * rows})
+        writer.end_group()
+        writer.close()
+    del writer
+    assert (caught.value.errno, capfd.readouterr().err) == (errno.ENOSPC, "")

@@ -28,10 +28,20 @@ class _HashingFile:
 
     def __init__(self, file: BinaryIO) -> None:
         self.file, self.sha256 = file, hashlib.sha256()
+        self._failure: OSError | None = None
 
-    def write(self, data: bytes) -> int:
-        self.sha256.update(data)
-        return self.file.write(data)
+    def write(self, data: bytes) -> None:
+        """Keeps a failure for later, because Arrow can crash the process if a write raises."""
+        if not self._failure:
+            self.sha256.update(data)
+            try:
+                self.file.write(data)
+            except OSError as error:
+                self._failure = error
+
+    def raise_if_failed(self) -> None:
+        if self._failure:
+            raise self._failure
 
     def close(self) -> None:
         """The file is its opener's to close."""
@@ -82,11 +92,13 @@ class ShardWriter:
         # As one batch, because where batches end would show in the pages.
         batch = batches[0] if len(batches) == 1 else pa.concat_batches(batches)
         self._writer.write_batch(batch, row_group_size=len(batch))
+        self._sink.raise_if_failed()
 
     def close(self) -> Blob:
         with self._stream, self._writer, self._behind or nullcontext():
             if self._writing:
                 self._writing.result()
+        self._sink.raise_if_failed()
         return Blob(self._sink.file.tell(), self._sink.sha256.hexdigest())
 
 
