@@ -1,6 +1,7 @@
 """Pins what `pipeline/push/hub_client.py` assumes about the inside of huggingface_hub."""
 
 import pytest
+from httpcore2._backends.sync import SyncStream
 from huggingface_hub import HfApi
 
 from pipeline.push import hub_client
@@ -61,3 +62,17 @@ def test_other_users_of_the_client_are_left_alone(on_hub, hub, preupload):
     with pytest.raises(Exception, match="503") as caught:
         HfApi().list_repo_refs(on_hub.repo, repo_type="dataset")
     assert not isinstance(caught.value, Unanswered)
+
+
+def test_a_shard_is_sent_in_large_chunks(on_lfs, monkeypatch):
+    sizes, write = [], SyncStream.write
+
+    def spy(stream, buffer, timeout=None):
+        sizes.append(len(buffer))
+        write(stream, buffer, timeout)
+
+    monkeypatch.setattr(SyncStream, "write", spy)
+    on_lfs.write("a.bin", bytes(2 * hub_client.UPLOAD_CHUNK_BYTES))
+    on_lfs.write_rows([{"file": "a.bin"}])
+    on_lfs.amend(assets={"file": "binary"}).upload()
+    assert max(sizes) == hub_client.UPLOAD_CHUNK_BYTES

@@ -32,6 +32,9 @@ _installing = threading.Lock()
 _attempts: list[None] = []  # one for each call under way, on any thread
 _bars = ExitStack()
 
+# The client's own 64 kB costs three system calls and as many waits for the GIL, for each chunk.
+UPLOAD_CHUNK_BYTES = 512 * 1024
+
 # Xet retries in Rust, for minutes, where no deadline reaches. Leave it one quick try.
 _XET_SETTINGS = {
     "HF_XET_CLIENT_RETRY_MAX_ATTEMPTS": "1",
@@ -74,6 +77,8 @@ def _guard(client: httpx2.Client) -> None:
         if (seconds := _timeout.get()) is None:
             return send(request, **options)
         request.extensions["timeout"] = httpx2.Timeout(seconds).as_dict()
+        if hasattr(request.stream, "CHUNK_SIZE"):
+            request.stream.CHUNK_SIZE = UPLOAD_CHUNK_BYTES
         what = f"{request.method} {request.url.path[:120]}"
         try:
             response = send(request, **options)
