@@ -20,6 +20,7 @@ _SAMPLE = 3
 _RESAMPLE_EVERY = 512
 _SLOW_SECONDS = 0.0002
 _VERDICT_SECONDS = 1.0
+_VERDICT_PER_SAMPLE = 50  # a sample runs on one thread, so it must stay a small share of the time
 _verdicts: dict[str, tuple[float, int]] = {}  # for each function: until when, on how many threads
 
 
@@ -53,7 +54,8 @@ def io_map(function: Callable[[A], R], items: Sequence[A]) -> list[R]:
         if min(waits) > _SLOW_SECONDS and len(waits) == _SAMPLE:
             # Enough to keep the GIL busy, with a wide margin, since the sample errs low.
             threads = min(round(6 * min(ratios)) + 2, _IO_THREADS)
-            _verdicts[function.__qualname__] = (time.monotonic() + _VERDICT_SECONDS, threads)
+            lasting = max(_VERDICT_SECONDS, _VERDICT_PER_SAMPLE * sum(waits))
+            _verdicts[function.__qualname__] = (time.monotonic() + lasting, threads)
         else:
             results += map(function, items[len(results) : done + _RESAMPLE_EVERY])
     return results
@@ -96,7 +98,7 @@ class Once(dict[str, R]):
 
 @dataclass(frozen=True)
 class Pool:
-    """Runs transforms and shard jobs: on this machine's threads, or on a cluster."""
+    """Runs transforms and shard jobs: on this machine's threads or processes, or on a cluster."""
 
     executor: Executor
     width: int
@@ -110,7 +112,7 @@ class Pool:
         running: deque[Future[R] | None] = deque()
         for item in items:
             running.append(None if item is None else self.executor.submit(function, item))
-            if len(running) > self.width:
+            if len(running) > 2 * self.width:
                 yield oldest.result() if (oldest := running.popleft()) else None
         for future in running:
             yield future.result() if future else None

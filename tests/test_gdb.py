@@ -163,7 +163,7 @@ def test_after_pull_the_models_input_exists_with_the_source_gone(project, monkey
 def test_layout2_makes_about_one_probe_a_file(project):
     synthetic(project, 100)
     log = project.folder / "log"
-    assert run(traced(project.command("upload"), log)).returncode == 0
+    assert run(traced(project.command("upload", "--workers", 4), log)).returncode == 0
     calls = path_calls(log, project.root)
     assert len(calls.opens) > 1000
     assert calls.probes.total() <= 1.05 * len(calls.opens)

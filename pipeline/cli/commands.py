@@ -9,7 +9,6 @@ import os
 import signal
 import sys
 from collections.abc import Iterable
-from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any, NoReturn, TextIO
 
@@ -17,7 +16,7 @@ import click
 
 from pipeline import api
 from pipeline.cli import flags, summaries
-from pipeline.cli.terminal import terminal_progress
+from pipeline.cli.terminal import reserve_stdout, terminal_progress
 from pipeline.config.options import make_request
 from pipeline.errors import ShardshipError
 from pipeline.phrases import count, format_size
@@ -30,7 +29,6 @@ _INTERRUPTED = 130
 
 
 def _stdout() -> TextIO:
-    """The real one. While a command runs, what hooks print goes to stderr."""
     stream: TextIO = click.get_current_context().meta["stdout"]
     return stream
 
@@ -66,10 +64,9 @@ class _Command(click.Command):
         gc.freeze()
         gc.set_threshold(50_000)
         atexit.register(gc.freeze)
-        ctx.meta["stdout"] = sys.stdout
+        ctx.meta["stdout"] = reserve_stdout()
         try:
-            with redirect_stdout(sys.stderr):
-                super().invoke(ctx)
+            super().invoke(ctx)
         except ShardshipError as error:
             _fail(f"Error: {error}", error.exit_code, error.report, ctx.params["as_json"])
         except KeyboardInterrupt:

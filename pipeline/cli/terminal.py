@@ -1,11 +1,13 @@
-"""Progress on stderr: a bar for each stage on a terminal, and plain lines anywhere else."""
+"""Results go to stdout. Progress goes to stderr: bars on a terminal, and plain lines elsewhere."""
 
 from __future__ import annotations
 
+import os
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TextIO
 
 from tqdm import tqdm
 
@@ -57,8 +59,18 @@ class Lines(Progress):
             finish()
 
     def say(self, message: str) -> None:
-        print(message, file=sys.stderr, flush=True)
+        sys.stderr.write(f"{message}\n")  # in one write, since several threads may speak
 
 
 def terminal_progress() -> Progress:
     return Bars() if sys.stderr.isatty() else Lines()
+
+
+def reserve_stdout() -> TextIO:
+    """The real stdout. From now on, what hooks and their programs print goes to stderr."""
+    if sys.stdout is None:  # it was closed, as by `>&-`
+        return open(os.devnull, "w")
+    descriptor, encoding = os.dup(1), sys.stdout.encoding
+    os.dup2(2, 1)
+    sys.stdout = sys.stderr
+    return open(descriptor, "w", encoding=encoding, errors="backslashreplace")

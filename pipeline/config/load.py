@@ -31,7 +31,7 @@ CONFIG_NAME = "shardship.yaml"
 _TOP_KEYS = ("repo", "out", "private", "root", "allow_roots", "card", "name", "subsets")
 _SUBSET_KEYS = (
     *("manifest", "source", "transform", "split", "key", "unique_key", "keep", "drop", "columns"),
-    *("assets", "base", "csv", "json", "shard_size", "check", "on_error"),
+    *("assets", "base", "csv", "json", "shard_size", "check", "on_error", "processes"),
 )
 _RIVALS = {"manifest": "source", "source": "manifest", "keep": "drop", "drop": "keep"}
 _GENERATED_CARD_KEYS = ("configs", "dataset_info", "shardship")
@@ -142,6 +142,7 @@ def _subset(name: str, own: Section, defaults: Section) -> Subset:
         manifests=_manifests(holder("manifest"), split),
         source=holder("source").parsed("source", str, _hook),
         transform=holder("transform").parsed("transform", str, _hook),
+        processes=get("processes", bool, False),
         split=split,
         split_column=split_column,
         key=holder("key").names("key"),

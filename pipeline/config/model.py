@@ -66,6 +66,7 @@ class Subset(Struct, frozen=True):
     manifests: dict[str, tuple[str, ...]] = {}  # paths and globs, by split
     source: str | None = None
     transform: str | None = None
+    processes: bool = False
     split: str = "train"
     split_column: str | None = None
     key: tuple[str, ...] = ()

@@ -42,6 +42,9 @@ class Reads(msgspec.Struct, array_like=True):
     files: list[tuple[File, bytes, bool]] = []
     folders: dict[str, str] = {}
 
+    def paths(self) -> list[str]:
+        return [*self.exists, *(file.path for file, _, _ in self.files)]
+
     def still_hold(self, finder: Finder) -> bool:
         try:
             return (

@@ -17,7 +17,7 @@ from pipeline.errors import DataError, ShardshipError
 from pipeline.hooks.code import HookCode
 from pipeline.hooks.context import Context, Dropped, Reads
 from pipeline.problems import Fault, Finding, brief, failure
-from pipeline.records import Rows
+from pipeline.records import File, Rows
 from pipeline.storage.finder import Finder
 from pipeline.values import Values, digest, pack, plain, unpack
 from pipeline.version import __version__
@@ -42,7 +42,8 @@ class _Task:
     overlap: bool
 
 
-def _run(task: _Task) -> list[_Result]:
+def _run(task: _Task) -> tuple[list[_Result], list[File]]:
+    """Also gives the files that the hook found, so that no other process probes them again."""
     function = task.code.function(str(task.subset.transform))
 
     def transform(row: Values) -> _Result:
@@ -62,7 +63,9 @@ def _run(task: _Task) -> list[_Result]:
                 raise
             return _Result(None, [*findings, failure(error)], None)
 
-    return io_map(transform, task.rows) if task.overlap else list(map(transform, task.rows))
+    results = io_map(transform, task.rows) if task.overlap else list(map(transform, task.rows))
+    paths = (path for result in results if result.reads for path in result.reads.paths())
+    return results, task.finder.probed(paths)
 
 
 class Transformer:
@@ -70,7 +73,9 @@ class Transformer:
         self, subset: Subset, code: HookCode, finder: Finder, pool: Pool, folder: Path
     ) -> None:
         self._subset, self._code, self._finder, self._pool = subset, code, finder, pool
-        settings = msgspec.structs.replace(subset, on_error="fail", shard_size=0, check="quick")
+        settings = msgspec.structs.replace(
+            subset, on_error="fail", shard_size=0, check="quick", processes=False
+        )
         inputs = digest(__version__, settings, code.digest, finder.root)
         self._journal = checkpoints.Journal(folder / CHECKPOINT, inputs)
         self._frames: dict[bytes, int] = {}
@@ -95,12 +100,14 @@ class Transformer:
                 task = _Task(self._subset, self._code, self._finder, rows.base, new, overlap)
                 yield task if new else None
 
-        for fresh in self._pool.in_order(_run, tasks()):
+        for done in self._pool.in_order(_run, tasks()):
+            fresh, files = done or ([], [])
+            self._finder.adopt(files)
             rows, keys, known = waiting.popleft()
             new_keys = [key for key, result in zip(keys, known, strict=True) if not result]
-            self._remember(dict(zip(new_keys, fresh or (), strict=True)))
+            self._remember(dict(zip(new_keys, fresh, strict=True)))
             self._used += [self._frames[key] for key in keys if key in self._frames]
-            results, out = iter(fresh or ()), Rows(rows.split, rows.base, False, [], [], [])
+            results, out = iter(fresh), Rows(rows.split, rows.base, False, [], [], [])
             for result, manifest, line in zip(known, rows.manifests, rows.lines, strict=True):
                 result = result or next(results)
                 findings += [finding.placed(manifest, line) for finding in result.findings]
@@ -117,7 +124,7 @@ class Transformer:
 
         results = {key: read(key) for key in keys if key in self._frames}
         reads = {key: result.reads for key, result in results.items() if result.reads}
-        self._finder.prefetch(path for each in reads.values() for path in each.exists)
+        self._finder.prefetch(path for each in reads.values() for path in each.paths())
         holds = io_map(lambda each: each.still_hold(self._finder), list(reads.values()))
         good = {key for key, held in zip(reads, holds, strict=True) if held}
         return [results[key] if key in good else None for key in keys]

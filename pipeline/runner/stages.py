@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -13,6 +14,7 @@ from pipeline.build.shard import ShardJob, survey_shard
 from pipeline.build.stage import Builder, Item
 from pipeline.build.stored import convert_to_stored
 from pipeline.concurrency import Pool
+from pipeline.config.model import Subset
 from pipeline.config.options import Request
 from pipeline.errors import ConfigError
 from pipeline.fields import slots
@@ -44,6 +46,14 @@ def _own_folders(request: Request) -> tuple[str, ...]:
     )
 
 
+def _pool_for_transform(subset: Subset, pool: Pool) -> AbstractContextManager[Pool]:
+    if not subset.processes or pool.is_remote or pool.width == 1:
+        return nullcontext(pool)
+    from pipeline.processes import process_pool
+
+    return process_pool(pool.width)
+
+
 class Stages:
     def __init__(self, request: Request, progress: Progress) -> None:
         self._request, self._progress, config = request, progress, request.config
@@ -72,9 +82,10 @@ class Stages:
             for subset in request.subsets:
                 scanned, folder = self.scanned[subset.name], request.work.subset(subset.name)
                 rows = partial(scanned_rows, scanned, folder)
-                self.resolved[subset.name] = resolving.Resolver(
-                    subset, scanned, rows, self.finder, self._code, pool, folder, request.limit
-                ).run(advance)
+                with _pool_for_transform(subset, pool) as own:
+                    self.resolved[subset.name] = resolving.Resolver(
+                        subset, scanned, rows, self.finder, self._code, own, folder, request.limit
+                    ).run(advance)
                 yield subset.name, self.resolved[subset.name]
 
     def plan(self, published: Published) -> None:

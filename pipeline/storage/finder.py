@@ -78,6 +78,15 @@ class Finder:
         new = [path for path in dict.fromkeys(paths) if path not in self._probes]
         self._probes.update(zip(new, self.store.probe_many(new), strict=True))
 
+    def probed(self, paths: Iterable[str]) -> list[File]:
+        """Those that have been found already, for another process's finder to adopt."""
+        found = map(self._probes.get, dict.fromkeys(paths))
+        return [file for file in found if isinstance(file, File)]
+
+    def adopt(self, files: Iterable[File]) -> None:
+        for file in files:
+            self._probes.setdefault(file.path, file)
+
     def probe(self, path: str) -> Probe:
         found = self._probes[path]
         if found is None and (not path.isascii() or " " in path):
