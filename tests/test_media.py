@@ -1,4 +1,5 @@
 import os
+import random
 import shutil
 import sys
 
@@ -10,15 +11,21 @@ from pipeline.build import stage
 from pipeline.build.checks import check
 from pipeline.problems import Fault
 from pipeline.schema import Type
-from tests.support.media import SVG, clip, document, picture, sound
+from tests.support.media import SVG, clip, document, encoded_sound, pages, picture, sound
 
 WHOLE = {
     **{kind: (picture(0, 48, kind), "image") for kind in ("PNG", "JPEG", "GIF", "WEBP", "BMP")},
     "SVG": (SVG, "image"),
     "WAV": (sound(), "audio"),
+    "FLAC": (encoded_sound("FLAC"), "audio"),
+    "tagged FLAC": (b"ID3\4\0\0\0\0\1\0" + bytes(128) + encoded_sound("FLAC"), "audio"),
+    "MP3": (encoded_sound("MP3"), "audio"),
+    "TIFF": (pages(), "image"),
+    "compressed TIFF": (pages(compression="tiff_lzw"), "image"),
+    "BigTIFF": (pages(big_tiff=True), "image"),
     "MP4": (clip(), "video"),
     "PDF": (document(), "pdf"),
-    "Ogg": (b"OggS\0\4" + bytes(20) + b"\1\x60" + bytes(0x60), "audio"),
+    "Ogg": (encoded_sound("OGG"), "audio"),
     "WebM": (b"\x1a\x45\xdf\xa3\x80\x18\x53\x80\x67\xe0" + bytes(0x60), "video"),
 }
 
@@ -39,6 +46,18 @@ def test_the_cheap_check_tells_whole_from_cut_short_and_wrong_kind(name):
     assert fault(b"", kind) == "empty_file"
     assert fault(b"<!DOCTYPE html><title>404</title>", kind) == "wrong_kind"
     assert fault(b"version https://git-lfs.github.com/spec/v1\n", kind) == "wrong_kind"
+
+
+@pytest.mark.parametrize("name", WHOLE)
+def test_a_garbled_header_gives_a_verdict_and_never_an_exception(name):
+    (data, kind), rng = WHOLE[name], random.Random(name)
+    for _ in range(300):
+        garbled = bytearray(data[: rng.choice([len(data), rng.randrange(4, 200)])])
+        for _ in range(4):
+            garbled[rng.randrange(min(len(garbled), 160))] = rng.choice(
+                [0, 255, rng.randrange(256)]
+            )
+        assert fault(garbled, kind) in (None, "truncated_file", "wrong_kind", "undecodable_image")
 
 
 def test_what_real_files_do_is_not_refused():

@@ -21,6 +21,20 @@ def sound(seed=0):
     return file.getvalue()
 
 
+def encoded_sound(kind):
+    import soundfile
+
+    samples = random.Random(0).choices([-0.5, -0.1, 0.2, 0.4], k=40_000)
+    soundfile.write(file := io.BytesIO(), samples, 16_000, format=kind)
+    return file.getvalue()
+
+
+def pages(**options):
+    first, second = (Image.open(io.BytesIO(picture(seed, 48))) for seed in (1, 2))
+    first.save(file := io.BytesIO(), "TIFF", save_all=True, append_images=[second], **options)
+    return file.getvalue()
+
+
 def clip(seed=0):
     """An MP4's boxes, with noise for frames."""
     boxes = {
