@@ -51,6 +51,7 @@ _NOTICES = {
     "hook_notice": "{0}",
     "dropped": "row dropped by the hook: {0}",
     "respelt_file": "{0!r} was found under another Unicode spelling, or without its padding.",
+    "repeated_key": "an object repeats the key {0}, and only its last value is published.",
     "nan": "NaN is not JSON, and is published as null.",
 }
 

@@ -146,6 +146,26 @@ def test_nan_is_null_with_a_notice(read, name):
     assert [finding.kind for finding in read.findings] == ["nan"]
 
 
+@pytest.mark.parametrize(
+    "row",
+    [
+        '{"k": 1, "k": 2}',
+        '{"time": "12:30", "in": [{"k": 1, "k": 2}]}',
+        '{"k": 1, "k": "\\u003a"}',
+    ],
+)
+@pytest.mark.parametrize("name", ["a.json", "a.jsonl"])
+def test_a_repeated_json_key_keeps_its_last_value_with_a_notice(read, name, row):
+    rows = ['{"url": "a:b", "in": [{"k": 0}]}', row, row]
+    document = '{"rows": [' + ",\n".join(rows) + "]}" if name == "a.json" else "\n".join(rows)
+    assert read(name, document + "\n") == list(map(json.loads, rows))
+    assert [(f.kind, f.facts, f.line) for f in read.findings] == [("repeated_key", ("'k'",), 2)]
+
+
+def test_a_space_may_be_missing_before_the_quoted_cells_of_a_spaced_csv(read):
+    assert read("a.csv", 'a, b, c\n1,"x, y", z\n') == [{"a": "1", "b": "x, y", "c": "z"}]
+
+
 def test_bad_rows_are_all_reported_and_the_rest_are_read(read):
     assert read("a.jsonl", '{"a": 1}\n{"a": \n[1]\n{"a": 2}\n') == [{"a": 1}, {"a": 2}]
     assert [finding.line for finding in read.findings] == [2, 3]

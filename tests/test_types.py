@@ -204,3 +204,10 @@ def test_our_spellings_of_a_schema_are_those_of_datasets():
     features = datasets.Features.from_arrow_schema(to_arrow_schema(schema))
     assert features.to_dict() == to_feature(schema)
     assert features._to_yaml_list() == to_card(schema)["struct"]
+
+
+def test_json_inside_a_cell_gets_the_notices_that_a_json_manifest_would(project):
+    project.write("rows.csv", 'n,cell\n1,{}\n2,"{""k"": 1, ""k"": NaN}"\n')
+    report = project.configure(manifest="rows.csv", columns={"cell": "json"}).upload()
+    assert {(n.kind, n.line) for n in report.notices} == {("nan", 3), ("repeated_key", 3)}
+    assert project.rows()[1]["cell"] == {"k": None}

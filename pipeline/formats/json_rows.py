@@ -5,60 +5,44 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
-
-import msgspec
 
 from pipeline import limits
 from pipeline.formats.reading import CHUNK_CHARACTERS, CHUNK_ROWS, Chunk, Reading
 from pipeline.formats.text import TextFile, split_lines
+from pipeline.json_text import JsonDecoder, decode_plain_lines
 from pipeline.phrases import nearest
-from pipeline.problems import Finding, brief
+from pipeline.problems import brief
 
 _SPACE = re.compile(r"[ \t\r\n]*")
-_decode_quickly = msgspec.json.Decoder(dict).decode_lines
+_SKIPPER = json.JSONDecoder()  # for what is not published, and so needs no remarks
 
 
-class _Decoder:
-    """The standard decoder, which takes the NaN that pandas writes for a missing value."""
-
-    def __init__(self, reading: Reading) -> None:
-        self._reading, self._saw_nan, self._nan_reported = reading, False, False
-        self.json = json.JSONDecoder(parse_constant=self._constant)
-
-    def _constant(self, name: str) -> float | None:
-        self._saw_nan |= name == "NaN"
-        return None if name == "NaN" else float(name)
-
-    def add(self, value: Any, line: int, chunk: Chunk) -> None:
-        if self._saw_nan and not self._nan_reported:
-            self._nan_reported = True
-            self._reading.report(Finding("nan", (), self._reading.manifest, line))
-        if isinstance(value, dict):
-            chunk.values.append(value)
-            chunk.lines.append(line)
-        else:
-            self._reading.bad_row(line, f'{brief(value)} is not a row. Write it like {{"id": 1}}.')
+def _add_row(value: Any, line: int, chunk: Chunk, decoder: JsonDecoder, reading: Reading) -> None:
+    for remark in decoder.new_remarks():
+        reading.report(remark.placed(reading.manifest, line))
+    if isinstance(value, dict):
+        chunk.values.append(value)
+        chunk.lines.append(line)
+    else:
+        reading.bad_row(line, f'{brief(value)} is not a row. Write it like {{"id": 1}}.')
 
 
 def read_json_lines(text: TextFile, reading: Reading) -> Iterator[Chunk]:
     if re.match(r"\s*\[\s*\{", next(text.blocks(), "")):  # a JSON list under the wrong name
         yield from read_json(text, reading)
         return
-    decoder, first = _Decoder(reading), 1
+    decoder, first = JsonDecoder(), 1
     for block in text.whole_lines():
-        with suppress(msgspec.DecodeError, RecursionError):
-            rows = _decode_quickly(block)
-            if len(rows) == block.count("\n"):  # else a blank line would put the numbers out
-                yield Chunk(rows, list(range(first, first := first + len(rows))))
-                continue
+        if rows := decode_plain_lines(block):
+            yield Chunk(rows, list(range(first, first := first + len(rows))))
+            continue
         chunk, lines = Chunk([], []), split_lines(block)
         numbers = range(first, first := first + len(lines))
         for number, line in zip(numbers, lines, strict=True):
             try:
                 if line.strip():
-                    decoder.add(decoder.json.decode(line), number, chunk)
+                    _add_row(decoder.decode(line), number, chunk, decoder, reading)
             except (ValueError, RecursionError) as error:
                 reading.bad_row(number, _complaint(error))
         yield chunk
@@ -74,7 +58,7 @@ class _Cursor:
     """Walks a JSON document while holding little more than one value."""
 
     def __init__(self, text: TextFile, reading: Reading) -> None:
-        self.decoder, self._reading, self._blocks = _Decoder(reading), reading, text.blocks()
+        self._reading, self._blocks = reading, text.blocks()
         self._text, self._at = "", 0
         self.line, self.consumed = 1, 0
 
@@ -110,11 +94,11 @@ class _Cursor:
         self._move(self._at + 1)
         return found
 
-    def value(self) -> Any:
+    def value(self, decoder: json.JSONDecoder = _SKIPPER) -> Any:
         self.peek()
         while True:
             try:
-                value, end = self.decoder.json.raw_decode(self._text, self._at)
+                value, end = decoder.raw_decode(self._text, self._at)
             except json.JSONDecodeError as error:
                 cut_short = error.pos + 12 >= len(self._text) or "Unterminated" in error.msg
                 line = self.line + self._text.count("\n", self._at, error.pos)
@@ -141,9 +125,9 @@ class _Cursor:
             self.peek()
             yield
 
-    def items(self) -> Iterator[tuple[int, Any]]:
+    def items(self, decoder: json.JSONDecoder = _SKIPPER) -> Iterator[tuple[int, Any]]:
         for _ in self._entries("[]"):
-            yield self.line, self.value()
+            yield self.line, self.value(decoder)
 
     def members(self) -> Iterator[str]:
         """The caller consumes each key's value before asking for the next key."""
@@ -160,16 +144,17 @@ class _Cursor:
         kinds = {type(item) for _, item in self.items()}
         return not kinds or dict in kinds
 
-    def sequence(self) -> Iterator[tuple[int, Any]]:
+    def sequence(self, decoder: JsonDecoder) -> Iterator[tuple[int, Any]]:
         while self.peek():
-            yield self.line, self.value()
+            yield self.line, self.value(decoder)
 
 
 def read_json(text: TextFile, reading: Reading) -> Iterator[Chunk]:
     key = _rows_key(text, reading)
-    cursor, chunk, start = _Cursor(text, reading), Chunk([], []), 0
-    for line, value in _rows(cursor, key):
-        cursor.decoder.add(value, line, chunk)
+    cursor, decoder = _Cursor(text, reading), JsonDecoder()
+    chunk, start = Chunk([], []), 0
+    for line, value in _rows(cursor, key, decoder):
+        _add_row(value, line, chunk, decoder, reading)
         if len(chunk.lines) >= CHUNK_ROWS or cursor.consumed - start >= CHUNK_CHARACTERS:
             yield chunk
             chunk, start = Chunk([], []), cursor.consumed
@@ -178,13 +163,13 @@ def read_json(text: TextFile, reading: Reading) -> Iterator[Chunk]:
     yield chunk
 
 
-def _rows(cursor: _Cursor, key: str | None) -> Iterator[tuple[int, Any]]:
+def _rows(cursor: _Cursor, key: str | None, decoder: JsonDecoder) -> Iterator[tuple[int, Any]]:
     if key is None:
-        yield from cursor.items() if cursor.peek() == "[" else cursor.sequence()
+        yield from cursor.items(decoder) if cursor.peek() == "[" else cursor.sequence(decoder)
         return
     for found in cursor.members():
         if found == key:
-            yield from cursor.items()
+            yield from cursor.items(decoder)
         else:
             cursor.skip()
 

@@ -7,43 +7,27 @@ import json
 import re
 import struct
 import sys
-from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
 
+from pipeline.json_text import JsonDecoder
 from pipeline.problems import Fault, brief
 from pipeline.schema import INTEGER_RANGES, Type
-from pipeline.values import pack
 
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _KEEPS_BLANKS = ("string", "large_string", "json")
 _FLOAT_RANGES = {"float32": (1.4e-45, 3.4028235e38), "float64": (5e-324, sys.float_info.max)}
 
 
-def parse_json_cell(cell: str, on_nan: Callable[[], None] = lambda: None) -> Any:
-    def constant(name: str) -> float | None:
-        if name != "NaN":
-            return float(name)
-        on_nan()
-        return None
-
-    try:
-        value = json.loads(cell, parse_constant=constant) if cell.strip() else None
-        pack(value)  # refuses an escape that is not Unicode
-    except (ValueError, RecursionError):
-        raise Fault("bad_value", brief(cell), "valid JSON") from None
-    return value
-
-
-def conform(value: Any, type_: Type, decimal: str = ".") -> Any:
+def conform(type_: Type, decimal: str, decoder: JsonDecoder, value: Any) -> Any:
     """The result is still a plain value: dates stay text, and class labels stay names."""
     if value is None or (value == "" and type_.kind not in _KEEPS_BLANKS):
         return None
     if type_.item:
-        items = parse_json_cell(value) if isinstance(value, str) else value
+        items = decoder.cell(value) if isinstance(value, str) else value
         if not isinstance(items, list | None):
             raise Fault("bad_value", brief(value), "a list")
-        return items and [conform(item, type_.item, decimal) for item in items]
+        return items and [conform(type_.item, decimal, decoder, item) for item in items]
     try:
         return _scalar(value, type_, decimal)
     except (ValueError, TypeError, KeyError, ArithmeticError):

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -12,10 +11,11 @@ from pipeline.config.model import Asset, Subset, is_split_name
 from pipeline.config.templates import fill, template_columns
 from pipeline.errors import ConfigError
 from pipeline.fields import FieldPath, field_label, slots
+from pipeline.json_text import JsonDecoder
 from pipeline.phrases import nearest
 from pipeline.problems import Fault, Finding, brief
 from pipeline.records import File, Rows, Scanned
-from pipeline.resolve.declared import conform, parse_json_cell
+from pipeline.resolve.declared import conform
 from pipeline.schema import Type
 from pipeline.storage.finder import Finder
 from pipeline.values import Values, names_in
@@ -43,17 +43,15 @@ class Batch:
                 yield at, holder, key
             while misfits:
                 holder, key, fault = misfits.pop(0)
-                self.report(at, fault, field_label(path))
-                holder[key] = None
+                self.spoil(at, holder, key, path, fault)
 
-    @contextmanager
-    def cell(self, at: int, holder: Any, key: Any, path: FieldPath) -> Iterator[None]:
+    def spoil(self, at: int, holder: Any, key: Any, path: FieldPath, fault: Fault) -> None:
         """A cell that goes wrong is reported and left empty."""
-        try:
-            yield
-        except Fault as fault:
-            self.report(at, fault, field_label(path))
-            holder[key] = None
+        self.report(at, fault, field_label(path))
+        holder[key] = None
+
+    def remark(self, at: int, notice: Finding) -> None:
+        self.findings.append(notice.placed(self.rows.manifests[at], self.rows.lines[at]))
 
 
 class Shaper:
@@ -73,6 +71,7 @@ class Shaper:
         self._kept = None
         if subset.keep is not None:
             self._kept = {*subset.keep, *(str(asset.published[0]) for asset in self.assets)}
+        self._json = JsonDecoder()
         self._seen: dict[str, None] = {}
         self._nested_drops_seen: set[FieldPath] = set()
 
@@ -106,15 +105,8 @@ class Shaper:
         structured |= {
             p for p, type_ in self._columns.items() if type_.item or type_.kind == "json"
         }
-        saw_nan: list[int] = []
         for path in sorted(path for path in structured if len(path) == 1):
-            for at, row, name in batch.slots(path):
-                with batch.cell(at, row, name, path):
-                    row[name] = parse_json_cell(row[name], partial(saw_nan.append, at))
-        for at in saw_nan[:1]:
-            batch.findings.append(
-                Finding("nan", (), batch.rows.manifests[at], batch.rows.lines[at])
-            )
+            self._convert(batch, path, self._json.cell)
 
     def shape(self, batch: Batch) -> None:
         values = batch.rows.values
@@ -124,8 +116,10 @@ class Shaper:
         for asset in self.assets:
             if asset.template:
                 for at, row in enumerate(values):
-                    with batch.cell(at, row, asset.field[0], asset.field):
+                    try:
                         row[str(asset.field[0])] = fill(asset.template, row)
+                    except Fault as fault:
+                        batch.spoil(at, row, asset.field[0], asset.field, fault)
         if self.assets:
             self._locate(batch)
         for asset in self._all_assets:
@@ -136,7 +130,9 @@ class Shaper:
                 self._nested_drops_seen.add(path)
                 del holder[key]
         for path, type_ in self._columns.items():
-            self._conform(batch, path, type_)
+            self._convert(
+                batch, path, partial(conform, type_, self._subset.csv.decimal, self._json)
+            )
         if self._kept is not None:
             values[:] = [{k: v for k, v in row.items() if k in self._kept} for row in values]
 
@@ -149,13 +145,14 @@ class Shaper:
                 batch.splits[at] = None
                 batch.report(at, Fault("bad_split", brief(name)), column, lose=True)
 
-    def _conform(self, batch: Batch, path: FieldPath, type_: Type) -> None:
+    def _convert(self, batch: Batch, path: FieldPath, convert: Callable[[Any], Any]) -> None:
         for at, holder, key in batch.slots(path):
             try:
-                holder[key] = conform(holder[key], type_, self._subset.csv.decimal)
+                holder[key] = convert(holder[key])
             except Fault as fault:
-                batch.report(at, fault, field_label(path))
-                holder[key] = None
+                batch.spoil(at, holder, key, path, fault)
+            for remark in self._json.new_remarks():
+                batch.remark(at, remark)
 
     def _locate(self, batch: Batch) -> None:
         """Normalise every path first, so that all of them can be probed together."""
@@ -183,8 +180,7 @@ class Shaper:
                 batch.report(at, fault, asset.label)
                 continue
             if finder.is_respelt(path):
-                where = (batch.rows.manifests[at], batch.rows.lines[at], asset.label)
-                batch.findings.append(Finding("respelt_file", (path,), *where))
+                batch.remark(at, Finding("respelt_file", (path,), field=asset.label))
             sizes[at] += file.size
             holder[key] = file.path
             batch.files[at].append(file)

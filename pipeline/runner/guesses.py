@@ -14,10 +14,10 @@ from pipeline.errors import DataError
 from pipeline.fields import EACH, FieldPath, field_label
 from pipeline.formats.manifest import manifest_suffix, read_manifest
 from pipeline.formats.reading import Reading
+from pipeline.json_text import JsonDecoder
 from pipeline.media import media_kind, suffix_of
 from pipeline.problems import Fault
 from pipeline.records import File
-from pipeline.resolve.declared import parse_json_cell
 from pipeline.scan.discovery import asset_type, is_metadata
 from pipeline.splits import split_mentioned
 from pipeline.storage.finder import Finder
@@ -91,7 +91,7 @@ def _media_folder(paths: list[str], unused: list[str]) -> Guesses:
 def _texts(value: Any, path: FieldPath) -> Iterator[tuple[FieldPath, str]]:
     if isinstance(value, str) and value[:2] in ('["', "[{") and len(path) == 1:
         try:  # a CSV cell that holds a list
-            value = parse_json_cell(value)
+            value = JsonDecoder().cell(value)
         except Fault:
             return
     if isinstance(value, str) and value.strip():
