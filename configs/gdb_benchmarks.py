@@ -1,5 +1,6 @@
 """Any GDB benchmark, from `lica-gdb`'s own loader, with every file that a sample refers to."""
 
+import json
 import logging
 import os
 from collections.abc import Iterator
@@ -12,21 +13,35 @@ from pipeline import ConfigError, Context, DataError
 
 # Keys whose absolute values are paths, even where they do not lead into the dataset.
 _PATH_KEY_ENDINGS = ("_path", "_paths", "_path_a", "_path_b", "image", "mask", "_asset", "_dir")
+# Keys that a loader can leave relative: template-5 with no `data_root`, and typography-7 and
+# typography-8 when the current folder has the file.
+_MAYBE_RELATIVE = (
+    "source_image_paths",
+    "input_image",
+    "mask",
+    "ground_truth_image",
+    "layout_context_image",
+)
 
 
 def rows(ctx: Context) -> Iterator[dict[str, Any]]:
     task, root = _task(ctx), os.path.realpath(ctx.root)
     meta = task.meta
     benchmark = Benchmark(meta.id, meta.domain, meta.task_type.value, meta.name)
+    images: dict[str, set[str]] = {}
     for sample in _load(task, root, ctx):
-        files = _Files(ctx, root)
-        truth = sample["ground_truth"]
-        if isinstance(truth, dict) and "source_image_paths" in truth.keys() & sample.keys():
-            # template-5 leaves this copy relative to a folder that the row does not name.
-            sample["ground_truth"] = truth | {"source_image_paths": sample["source_image_paths"]}
-        published = files.relocate(sample, "")
-        files.relocate(_files_behind_ids(sample), "layout_paths")
-        yield hub_row(benchmark, published, files.found)
+        files = _Files(ctx, root, sample["sample_id"])
+        published = files.publish(_with_absolute_paths(sample, root))
+        row = hub_row(benchmark, published, files.found)
+        seen = images.setdefault(row["sample_id"], set())
+        if row["image"] and row["image"] not in seen:
+            seen.add(row["image"])
+            if len(seen) == 2:
+                ctx.notice(
+                    f"the rows of sample {row['sample_id']!r} have different images. All are "
+                    "published, but GDB's reader gives each row the first. Give them separate ids."
+                )
+        yield row
 
 
 def rows_without_image(ctx: Context) -> Iterator[dict[str, Any]]:
@@ -51,7 +66,7 @@ def _task(ctx: Context) -> Any:
 
 
 def _load(task: Any, root: str, ctx: Context) -> list[dict[str, Any]]:
-    """The loader only logs the rows that it skips, so its warnings become notices."""
+    """A loader at most logs the rows that it skips. Here they become notices."""
 
     class Notices(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
@@ -60,7 +75,9 @@ def _load(task: Any, root: str, ctx: Context) -> list[dict[str, Any]]:
     logger, handler = logging.getLogger("gdb"), Notices(logging.WARNING)
     logger.addHandler(handler)
     try:
-        samples = list(task.load_data(task.resolve_data_dir(root), dataset_root=root))
+        folder = task.resolve_data_dir(root)
+        samples = list(task.load_data(folder, dataset_root=root))
+        listed = _manifest_rows(task, folder)
     except Exception as error:
         raise DataError(
             f"GDB cannot load {ctx.subset}: {type(error).__name__}: {error}. "
@@ -68,7 +85,50 @@ def _load(task: Any, root: str, ctx: Context) -> list[dict[str, Any]]:
         ) from None
     finally:
         logger.removeHandler(handler)
+    if len(listed) > len(samples):
+        ctx.notice(
+            f"GDB's loader left out {len(listed) - len(samples)} of the {len(listed)} rows of "
+            f"{ctx.subset}. Look in its manifest for a missing file or a blank field."
+        )
     return samples
+
+
+def _manifest_rows(task: Any, folder: Path) -> Any:
+    """What the loaders that skip rows without a warning start from. Empty for the others."""
+    match task.meta.id:
+        case "layout-1":
+            if manifest := task._resolve_layout2_manifest_path(folder):
+                return task._read_layout2_manifest_rows(manifest)
+            return list(folder.glob("layouts/*.json"))
+        case "layout-3":
+            pairs = json.loads(task._resolve_pair_manifest_path(folder).read_bytes())
+            return pairs["pairs"] if isinstance(pairs, dict) else pairs
+        case "typography-7" | "typography-8":
+            reader = getattr(task, "_delegate", task)
+            stem = f"g10_text_{'element' if reader is task else 'inpaint'}_manifest"
+            manifest = reader._resolve_g10_manifest_path(
+                data_dir=folder,
+                json_name=f"{stem}.json",
+                csv_name=f"{stem}.csv",
+                missing_message="",
+            )
+            return reader._read_g10_manifest_rows(manifest)
+    return ()
+
+
+def _with_absolute_paths(sample: dict[str, Any], root: str) -> dict[str, Any]:
+    def absolute(value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(absolute, value))
+        if not isinstance(value, str) or not value or "://" in value:
+            return value
+        return os.path.abspath(value) if os.path.isfile(value) else os.path.join(root, value)
+
+    paths = {key: absolute(sample[key]) for key in _MAYBE_RELATIVE if key in sample}
+    if isinstance(truth := sample["ground_truth"], dict):
+        # These are copies. template-5's is relative to a folder that the row does not name.
+        truth = truth | {key: value for key, value in paths.items() if key in truth}
+    return sample | paths | {"ground_truth": truth}
 
 
 def _files_behind_ids(sample: dict[str, Any]) -> list[str]:
@@ -83,30 +143,48 @@ def _files_behind_ids(sample: dict[str, Any]) -> list[str]:
 
 
 class _Files:
-    def __init__(self, ctx: Context, root: str) -> None:
-        self._ctx, self._root = ctx, root
+    """The files of one sample."""
+
+    def __init__(self, ctx: Context, root: str, sample_id: str) -> None:
+        self._ctx, self._root, self._sample_id = ctx, root, sample_id
+        self._published: dict[str, str] = {}
         self.found: list[str] = []
 
-    def relocate(self, value: Any, key: str) -> Any:
+    def publish(self, sample: dict[str, Any]) -> dict[str, Any]:
         """A copy in which every local path starts from root."""
+        published: dict[str, Any] = self._relocate(sample, "")
+        if (video := sample.get("gt_video_path")) and video == sample["ground_truth"]:
+            published["ground_truth"] = published["gt_video_path"]
+        behind = self._relocate(_files_behind_ids(sample), "layout_paths")
+        if behind:
+            # Read off `<data root>/layouts/<template>/<id>.json`: it may be in `allow_roots`.
+            published["_data_root"] = os.path.normpath(f"{behind[0]}/../../..")
+        return published
+
+    def _relocate(self, value: Any, key: str) -> Any:
         if isinstance(value, dict):
-            return {name: self.relocate(item, str(name)) for name, item in value.items()}
+            return {name: self._relocate(item, str(name)) for name, item in value.items()}
         if isinstance(value, list | tuple):
-            return [self.relocate(item, key) for item in value]
+            return [self._relocate(item, key) for item in value]
         if isinstance(value, Path):  # where ids are looked up, and no asset itself
             return os.path.relpath(value, self._root)
         is_path = isinstance(value, str) and value.startswith("/") and "\n" not in value
         if is_path and (value.startswith(self._root + "/") or key.endswith(_PATH_KEY_ENDINGS)):
-            return self._take(value, key)
+            if value not in self._published:
+                self._published[value] = self._take(value, key)
+            return self._published[value]
         return value
 
     def _take(self, path: str, key: str) -> str:
+        relative = os.path.relpath(path, self._root)
+        if key.endswith("_dir"):
+            self.found += self._ctx.files(path)
+            return relative
+        if path == self._root:  # what the CSV loaders make of an empty cell
+            self._ctx.problem(f"sample {self._sample_id!r} has a blank path. Fill it in.", key)
+            return ""
         if found := self._ctx.find(path):
             self.found.append(found)
             return found
-        relative = os.path.relpath(path, self._root)
-        inside = self._ctx.files(path) if key.endswith("_dir") else []
-        self.found += inside
-        if not inside and not key.endswith("_dir"):
-            self._ctx.problem(f"no file at {relative!r}. Restore it, or correct the path.", key)
+        self._ctx.problem(f"no file at {relative!r}. Restore it, or correct the path.", key)
         return relative
