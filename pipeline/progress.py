@@ -2,18 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Protocol
 
-Advance = Callable[[int], object]
+
+class Advance(Protocol):
+    def __call__(self, done: int, /, left: int | None = None) -> None:
+        """`left` is an estimate, from a stage that could not know its total."""
+
+
+def unheard(done: int, /, left: int | None = None) -> None:
+    """An Advance that tells no one."""
 
 
 class Progress:
     @contextmanager
     def stage(self, name: str, unit: str, total: int | None = None) -> Iterator[Advance]:
         """Yield a function to call with each amount done. `unit` is "rows" or "bytes"."""
-        yield lambda _amount: None
+        yield unheard
 
     def say(self, message: str) -> None:
         """Tell of something that explains a wait, such as a retry."""

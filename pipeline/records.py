@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -37,6 +37,16 @@ class Rows(Struct):
     values: list[Values]
     manifests: list[str]
     lines: list[int]
+
+    def pick(self, members: Sequence[int]) -> Rows:
+        if len(members) == len(self.lines):
+            return self
+        return msgspec.structs.replace(
+            self,
+            values=[self.values[at] for at in members],
+            manifests=[self.manifests[at] for at in members],
+            lines=[self.lines[at] for at in members],
+        )
 
 
 class Scanned(Struct):

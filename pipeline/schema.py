@@ -47,6 +47,12 @@ class Type(msgspec.Struct, frozen=True, omit_defaults=True):
 _FILE = Type("struct", fields={"bytes": Type("bytes"), "path": Type("string")})
 
 
+def is_embedded_file(value: Any) -> bool:
+    """Whether a value read from a shard is an asset, with its bytes."""
+    is_file = type(value) is dict and value.keys() == _FILE.fields.keys()
+    return is_file and isinstance(value["bytes"], bytes)
+
+
 def to_feature(type_: Type) -> dict[str, Any]:
     """As `datasets.Features.to_dict` writes it."""
     kind = type_.kind

@@ -78,7 +78,9 @@ def test_a_terminal_gets_a_bar_for_each_stage(project):
     termios.tcsetwinsize(theirs, (24, 100))
     subprocess.run(project.command("upload"), stderr=theirs, stdout=subprocess.DEVNULL, check=True)
     screen = os.read(ours, 65536).decode()
-    assert all(re.search(rf"{stage} *: 100%.*<", screen) for stage in ("resolve", "build", "push"))
+    assert all(
+        re.search(rf"{stage} *: 100%.*<", screen) for stage in ("scan", "resolve", "build", "push")
+    )
 
 
 def test_status_follows_the_stages_and_clean_frees_only_ours(project):

@@ -36,6 +36,11 @@ class Attachment(Embedded):
     def data(self) -> memoryview:
         return memoryview(self.buffer).cast("B")[self.start : self.start + self.size]
 
+    def as_read(self) -> str | Values:
+        if self.inlined:
+            return str(self.data, "utf-8")
+        return {"bytes": bytes(self.data), "path": self.path}
+
 
 class BadAsset(NamedTuple):
     row: int

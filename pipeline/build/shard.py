@@ -15,14 +15,14 @@ from pipeline.build.assets import AssetReader, BadAsset, Digests
 from pipeline.build.stored import convert_to_stored
 from pipeline.config.model import OnError
 from pipeline.durable import writing_under
-from pipeline.fields import field_label
+from pipeline.fields import field_label, slots
 from pipeline.fingerprints import Fingerprints, filled_rows, fingerprint, join_fingerprints
 from pipeline.naming import content_id
 from pipeline.problems import Finding
 from pipeline.records import Blob, Content, Identity, ResolvedRows, ShardPlan
 from pipeline.schema import Type
 from pipeline.storage.finder import Finder
-from pipeline.values import column_of, pack
+from pipeline.values import Values, column_of, pack
 
 if TYPE_CHECKING:
     from pipeline.build.parquet import ShardWriter
@@ -39,6 +39,9 @@ class ShardJob:
     full_check: bool
     known: Digests = field(default_factory=dict)
     base_names: bool = False
+
+    def stops_the_release(self, content: Content) -> bool:
+        return bool(content.findings) and self.on_error == "fail"
 
 
 class Outcome(NamedTuple):
@@ -83,10 +86,27 @@ def build_shard(job: ShardJob, path: Path) -> Outcome:
         except BaseException:
             path.unlink(missing_ok=True)
             raise
-    if not outcome.content.rows or (outcome.content.findings and job.on_error == "fail"):
+    if not outcome.content.rows or job.stops_the_release(outcome.content):
         path.unlink()
         return outcome
     return outcome._replace(blob=blob)
+
+
+def shard_row(job: ShardJob, content: Content, position: int) -> Values:
+    """One row, as a reader of the shard would get it."""
+    for dropped in content.dropped:
+        position += dropped <= position
+    for run in job.rows:
+        if position < len(run.ends):
+            break
+        position -= len(run.ends)
+    run = run.slice(position, position + 1)
+    [row] = rows = run.values()
+    convert_to_stored(rows, job.schema)
+    AssetReader(job.finder, job.schema, job.full_check, {}).attach(rows, run.files, bytearray)
+    for holder, key in (slot for path, _ in job.schema.assets() for slot in slots(row, path)):
+        holder[key] = holder[key] and holder[key].as_read()
+    return row
 
 
 class _Maker:

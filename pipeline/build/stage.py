@@ -146,7 +146,7 @@ class Builder:
             may_be_spared = item.plan_is_published or bool(receipt and receipt.blob)
             (self._to_survey if may_be_spared else self._to_build).append(item)
             return
-        if receipt.content.findings and item.job.on_error == "fail":
+        if item.job.stops_the_release(receipt.content):
             self.may_build = False
         item.blob = item.published.get(receipt.content.id)
         if not item.blob and receipt.blob and self.courier and self.courier.has(receipt.blob):

@@ -24,7 +24,12 @@ class Bars(Progress):
         with tqdm(
             desc=f"{name:<7}", total=total, unit=label, unit_scale=in_bytes, smoothing=0
         ) as bar:
-            yield bar.update
+
+            def advance(more: int, left: int | None = None) -> None:
+                bar.total = total if left is None else bar.n + more + left
+                bar.update(more)
+
+            yield advance
 
     def say(self, message: str) -> None:
         tqdm.write(message, sys.stderr)
@@ -42,7 +47,7 @@ class Lines(Progress):
         def finish() -> None:
             self.say(f"{name}: {amount(done)} in {latest - started:.1f} s")
 
-        def advance(more: int) -> None:
+        def advance(more: int, left: int | None = None) -> None:
             nonlocal done, said, latest
             if not more:
                 return
@@ -50,9 +55,12 @@ class Lines(Progress):
             if done == total:
                 finish()
             elif latest - said >= _SECONDS_BETWEEN_LINES:
-                said, left = latest, (latest - started) * ((total or 0) - done) / done
-                rest = f" of {amount(total)}, {tqdm.format_interval(left)} left" if total else ""
-                self.say(f"{name}: {amount(done)}{rest}")
+                said, line = latest, f"{name}: {amount(done)}"
+                if total:
+                    line, left = f"{line} of {amount(total)}", total - done
+                if left:
+                    line += f", {tqdm.format_interval((latest - started) * left / done)} left"
+                self.say(line)
 
         yield advance
         if done != total:

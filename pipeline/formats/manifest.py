@@ -44,8 +44,11 @@ def read_manifest(finder: Finder, file: File, reading: Reading) -> Iterator[Chun
         content = cast(BinaryIO, gzip.GzipFile(fileobj=stream, mode="rb")) if is_gzip else stream
         try:
             if suffix in _BINARY_READERS:
-                yield from _BINARY_READERS[suffix](content, reading)
+                chunks = _BINARY_READERS[suffix](content, reading)
             else:
-                yield from _TEXT_READERS[suffix](TextFile(content, reading), reading)
+                chunks = _TEXT_READERS[suffix](TextFile(content, reading), reading)
+            for chunk in chunks:
+                reading.position = stream.tell()
+                yield chunk
         except (gzip.BadGzipFile, zlib.error, EOFError) as error:
             raise reading.error(None, f"the gzip data is damaged ({error}). Restore it.") from None

@@ -40,6 +40,7 @@ class Reading:
     json: JsonSettings = field(default_factory=JsonSettings)
     columns: list[str] = field(default_factory=list)  # known already; a header may add to them
     types: dict[FieldPath, Type] = field(default_factory=dict)  # those that the file states
+    position: int = 0  # how many of its bytes have been read
 
     def known_among(self, cells: Iterable[object]) -> int:
         """How many of these cells could be the header of a column that is known already."""

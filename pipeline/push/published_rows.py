@@ -13,13 +13,10 @@ from pipeline.fingerprints import Embedded, Fingerprints, filled_rows, fingerpri
 from pipeline.lazy import Lazy
 from pipeline.push.published import Published
 from pipeline.records import BuiltSubset
+from pipeline.schema import is_embedded_file
 from pipeline.values import Values, column_of
 
 _BATCH_BYTES = 24_000_000
-
-
-def is_file(value: Any) -> bool:
-    return type(value) is dict and value.keys() == {"bytes", "path"}
 
 
 def batches(parquet: Any, columns: list[str] | None = None) -> Iterator[list[Values]]:
@@ -74,7 +71,7 @@ def _embedded(path: str, content: bytes, inlined: bool = False) -> Embedded:
 
 
 def _with_files_embedded(value: Any) -> Any:
-    if is_file(value) and isinstance(value["bytes"], bytes):
+    if is_embedded_file(value):
         return _embedded(str(value["path"] or ""), value["bytes"])
     if type(value) is dict:
         return {key: _with_files_embedded(item) for key, item in value.items()}

@@ -16,7 +16,8 @@ from pipeline import checkpoints
 from pipeline.durable import PARTIAL, partial_path
 from pipeline.problems import Finding, notice
 from pipeline.push.published import Published
-from pipeline.push.published_rows import batches, is_file
+from pipeline.push.published_rows import batches
+from pipeline.schema import is_embedded_file
 from pipeline.values import pack
 
 
@@ -142,9 +143,8 @@ class Puller:
 
 
 def _files_in(value: Any) -> Iterator[dict[str, Any]]:
-    if is_file(value):
-        if isinstance(value["bytes"], bytes):
-            yield value
+    if is_embedded_file(value):
+        yield value
     elif isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
             yield from _files_in(item)

@@ -10,9 +10,9 @@ from importlib.resources import files
 from typing import Any, NamedTuple
 
 from pipeline.phrases import count, format_size
-from pipeline.push.published_rows import is_file
 from pipeline.report.model import Change, Report, SplitChanges
 from pipeline.report.text import column_lines, most_bytes_sent, printable, split_summary
+from pipeline.schema import is_embedded_file
 from pipeline.values import Values
 
 _LISTED_CHANGES = 1000
@@ -147,7 +147,7 @@ class _Cell:
 
     def show(self, value: Any) -> str:
         self._items -= 1
-        if is_file(value) and isinstance(value["bytes"], bytes):
+        if is_embedded_file(value):
             self._thumbnails -= 1
             picture = _thumbnail(value["bytes"]) if self._thumbnails >= 0 else ""
             caption = f"{_text(value['path'])}, {format_size(len(value['bytes']))}"

@@ -17,7 +17,7 @@ from pipeline.errors import DataError
 from pipeline.fields import field_label
 from pipeline.hooks.code import HookCode
 from pipeline.problems import Fault, Finding
-from pipeline.progress import Advance
+from pipeline.progress import Advance, unheard
 from pipeline.records import Resolved, ResolvedRows, Rows, Scanned, read_resolved, write_resolved
 from pipeline.resolve.identity import Keys
 from pipeline.resolve.inference import Inference
@@ -56,7 +56,7 @@ class Resolver:
         while True:
             attempt = _Pass(self, transformer, suspects)
             with checkpoints.writing(path, inputs) as writer:
-                resolved = attempt.write(writer, (lambda _: None) if suspects else advance)
+                resolved = attempt.write(writer, unheard if suspects else advance)
                 repeated = attempt.keys.repeated() if subset.key and not suspects else None
                 if not repeated:
                     writer.seal(resolved)
@@ -99,7 +99,7 @@ class _Pass:
                 if batch.lost:
                     advance(len(batch.lost))
                     kept = [at for at in range(len(rows.lines)) if at not in batch.lost]
-                    rows = _pick(rows, kept)
+                    rows = rows.pick(kept)
             yield rows
 
     def write(self, writer: checkpoints.Writer, advance: Advance) -> Resolved:
@@ -137,7 +137,7 @@ class _Pass:
                 batch.report(at, Fault("row_too_large", limits.ROW_BYTES), None, lose=True)
         hashes = self.keys.hash_rows(batch)
         for split, members in self._by_split(batch).items():
-            rows = _pick(batch.rows, members)
+            rows = batch.rows.pick(members)
             own = packed if rows is batch.rows else [packed[at] for at in members]
             own_hashes = hashes and [hashes[at] for at in members]
             self._inference.observe(rows)
@@ -186,16 +186,3 @@ class _Pass:
 
 def _by_place(finding: Finding) -> tuple[str, int]:
     return finding.manifest or "", finding.line or 0
-
-
-def _pick(rows: Rows, members: list[int]) -> Rows:
-    if len(members) == len(rows.lines):
-        return rows
-    return Rows(
-        rows.split,
-        rows.base,
-        rows.textual,
-        [rows.values[at] for at in members],
-        [rows.manifests[at] for at in members],
-        [rows.lines[at] for at in members],
-    )

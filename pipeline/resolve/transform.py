@@ -142,8 +142,6 @@ class Transformer:
 
 def _in_small_runs(batches: Iterable[Rows]) -> Iterator[Rows]:
     for rows in batches:
-        for at in range(0, len(rows.lines), _ROWS_PER_TASK):
-            run = slice(at, at + _ROWS_PER_TASK)
-            yield msgspec.structs.replace(
-                rows, values=rows.values[run], manifests=rows.manifests[run], lines=rows.lines[run]
-            )
+        everyone = range(len(rows.lines))
+        for at in everyone[::_ROWS_PER_TASK]:
+            yield rows.pick(everyone[at : at + _ROWS_PER_TASK])

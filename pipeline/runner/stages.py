@@ -10,14 +10,12 @@ from pathlib import Path
 
 from pipeline.build.plan import plan_shards
 from pipeline.build.receipts import Receipts
-from pipeline.build.shard import ShardJob, survey_shard
+from pipeline.build.shard import ShardJob, shard_row, survey_shard
 from pipeline.build.stage import Builder, Item
-from pipeline.build.stored import convert_to_stored
 from pipeline.concurrency import Pool
 from pipeline.config.model import Subset
 from pipeline.config.options import Request
 from pipeline.errors import ConfigError
-from pipeline.fields import slots
 from pipeline.hooks.code import HookCode
 from pipeline.progress import SILENT, Progress
 from pipeline.push.published import Published
@@ -144,22 +142,4 @@ class Stages:
         return survey_shard(replace(item.job, known=known, base_names=True)).fingerprints
 
     def row(self, subset: str, shard: Shard, position: int) -> Values:
-        """One row as it would be published."""
-        job = self._item(subset, shard).job
-        for dropped in shard.content.dropped:
-            position += dropped <= position
-        for run in job.rows:
-            if position < len(run.ends):
-                break
-            position -= len(run.ends)
-        row = run.values()[position]
-        convert_to_stored([row], job.schema)
-        emptied = {finding.facts[0] for finding in shard.content.findings}
-        for field, type_ in job.schema.assets():
-            for holder, key in slots(row, field):
-                path, holder[key] = holder[key], None
-                if path and path not in emptied:
-                    content = self.finder.read(self.finder.file(path))
-                    is_text = type_.kind == "text"
-                    holder[key] = content.decode() if is_text else {"bytes": content, "path": path}
-        return row
+        return shard_row(self._item(subset, shard).job, shard.content, position)

@@ -79,6 +79,7 @@ class _Scan:
         self._in_paths = {c for a in subset.assets for c in template_columns(a.template or "")}
         self._stated = {str(path[0]) for path, _ in subset.columns}
         self._stated |= {str(asset.field[0]) for asset in subset.assets}
+        self._share_read = 0.0  # of the manifests' bytes
         self.listing: list[str] = []
         try:
             self._base = finder.normalise(subset.base or "")
@@ -134,11 +135,13 @@ class _Scan:
             subset.manifests and (subset.assets or subset.transform)
         )
         columns = sorted({*named, *["file_name"] * by_convention} - made)
+        before, total = 0, sum(file.size for _, file in files)
         for split, file in files:
             reading = Reading(file.path, self._findings.append, subset.csv, subset.json, columns)
             base = posixpath.dirname(file.path) if subset.base is None else self._base
             try:
                 for values, lines, textual in read_manifest(self._finder, file, reading):
+                    self._share_read = (before + reading.position) / (total or 1)
                     if by_convention:
                         self._assets += implied_assets(values, self._assets)
                     yield Rows(split, base, textual, values, [file.path] * len(lines), lines)
@@ -146,11 +149,17 @@ class _Scan:
                         break
             except Fault as fault:
                 raise DataError(str(fault)) from None
+            before += file.size
             for path, type_ in reading.types.items():  # files that disagree leave it to inference
                 self._types[path] = type_ if self._types.get(path, type_) == type_ else None
 
     def _is_full(self, split: str) -> bool:
         return self._limit is not None and self._taken[split] >= self._limit
+
+    def _rows_left(self) -> int | None:
+        if self._limit or not self._share_read:
+            return None
+        return round(self._taken.total() * (1 / self._share_read - 1))
 
     def write(self, writer: checkpoints.Writer, advance: Advance) -> Scanned:
         subset = self._subset
@@ -168,7 +177,7 @@ class _Scan:
                 if rows.textual:
                     cells.observe(rows)
                 frames.append(writer.append(payload))
-                advance(len(rows.lines))
+                advance(len(rows.lines), self._rows_left())
         splits = [] if subset.split_column else [*(self.manifests or self._taken or [subset.split])]
         for split in splits:
             if not self._taken[split] and self._taken:
