@@ -9,6 +9,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from pipeline import DataError
+from pipeline.records import Rows
+from pipeline.resolve.inference import Inference
 from pipeline.schema import Type, to_arrow_schema, to_card, to_feature
 
 
@@ -178,6 +180,22 @@ def test_input_past_a_limit_is_refused_with_a_way_out(project):
             project.configure(manifest="rows.jsonl").upload()
         project.amend(columns={"x": "json"}).upload()
         assert project.rows() == rows
+
+
+def test_new_fields_cost_one_walk_over_the_rows_however_many_they_are():
+    class Counted(list):
+        def __iter__(self):
+            passes.append(1)
+            return super().__iter__()
+
+    def passes_for(count):
+        passes.clear()
+        values = Counted({"x": {str(n): 1}} for n in range(count))
+        Inference({}).observe(Rows("train", "", False, values, ["m"] * count, [*range(count)]))
+        return len(passes)
+
+    passes = []
+    assert passes_for(500) == passes_for(5)
 
 
 def test_the_deepest_nesting_allowed_loads(project):

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from itertools import chain
+from itertools import chain, repeat
 from typing import Any
 
 from pipeline import limits
@@ -29,6 +28,7 @@ _WORDS = {
 _MOST_CLASSES = 100_000
 
 Place = tuple[str, int]
+_UNPLACED: Place = ("", 0)
 
 
 class _Node:
@@ -46,12 +46,33 @@ class Inference:
         self._stated: dict[FieldPath, Type] = {}
         for path, type_ in stated.items():
             self._stated |= dict(type_.leaves(path))
-        self._root, self._nodes = _Node(), 0
+        self._root, self._nodes, self._unplaced = _Node(), 0, 0
         self.findings: list[Finding] = []
 
     def observe(self, rows: Rows) -> None:
         self._rows = rows
         self._observe_objects(self._root, (), rows.values)
+        for row, manifest, line in zip(rows.values, rows.manifests, rows.lines, strict=True):
+            if not self._unplaced:
+                break
+            self._place_new_kinds(self._root, row, (manifest, line))
+
+    def _note(self, node: _Node, kind: str) -> None:
+        if kind not in node.kinds:
+            node.kinds[kind] = _UNPLACED
+            self._unplaced += 1
+
+    def _place_new_kinds(self, node: _Node, value: Any, here: Place) -> None:
+        """One walk finds where all of them first occur, however many fields are new."""
+        for kind in (_KINDS.get(type(value), ""), "wide" if _is_wide(value) else ""):
+            if node.kinds.get(kind) is _UNPLACED:
+                node.kinds[kind] = here
+                self._unplaced -= 1
+        if node.children and isinstance(value, dict | list):
+            for step, item in (
+                value.items() if isinstance(value, dict) else zip(repeat(EACH), value)
+            ):
+                self._place_new_kinds(node.children[step], item, here)
 
     def _observe(self, node: _Node, path: FieldPath, values: list[Any]) -> None:
         if stated := self._stated.get(path):
@@ -64,13 +85,12 @@ class Inference:
             raise self._refusal(path[:1], f"is nested over {limits.NESTING} levels deep", "json")
         types: set[Any] = set(map(type, values))
         for each in types - {type(None)}:
-            if _KINDS[each] not in node.kinds:
-                node.kinds[_KINDS[each]] = self._first(path, lambda v, t=each: type(v) is t)  # type: ignore[misc]
+            self._note(node, _KINDS[each])
             same: list[Any] = values if len(types) == 1 else [v for v in values if type(v) is each]
             if each is int:
                 node.low, node.high = min(node.low, min(same)), max(node.high, max(same))
-                if max(-node.low, node.high) > 2**53 and "wide" not in node.kinds:
-                    node.kinds["wide"] = self._first(path, _is_wide)
+                if max(-node.low, node.high) > 2**53:
+                    self._note(node, "wide")
             elif each is list:
                 items = list(chain.from_iterable(same))
                 self._observe(self._child(node, path, EACH), (*path, EACH), items)
@@ -84,7 +104,7 @@ class Inference:
     def _child(self, node: _Node, path: FieldPath, step: str | None) -> _Node:
         if step not in node.children:
             if step and "\0" in step:
-                where = place(*self._first((*path, step), lambda _: True))
+                where = place(*self._first((*path, step)))
                 raise DataError(f"{where}: the name {step!r} holds a NUL character. Rename it.")
             self._nodes += 1
             if self._nodes > limits.FIELDS:
@@ -92,14 +112,13 @@ class Inference:
             node.children[step] = _Node()
         return node.children[step]
 
-    def _first(self, path: FieldPath, matches: Callable[[Any], bool]) -> Place:
+    def _first(self, path: FieldPath) -> Place:
         rows = self._rows
-        found = (any(matches(h[k]) for h, k in slots(row, path)) for row in rows.values)
-        at = next((n for n, is_here in enumerate(found) if is_here), 0) if path else 0
+        at = next((n for n, row in enumerate(rows.values) if slots(row, path)), 0) if path else 0
         return rows.manifests[at], rows.lines[at]
 
     def _refusal(self, path: FieldPath, complaint: str, remedy: str) -> DataError:
-        where, label = place(*self._first(path, lambda _: True)), field_label(path)
+        where, label = place(*self._first(path)), field_label(path)
         if not path:
             return DataError(f"{where}: the row {complaint}. Leave some out with `keep`.")
         return DataError(f"{where}: {label} {complaint}. Set `columns: {{{label}: {remedy}}}`.")
@@ -122,7 +141,7 @@ class Inference:
         for path in self._stated:
             node = self._root
             for step in path:
-                node.kinds.setdefault("list" if step is EACH else "struct", ("", 0))
+                node.kinds.setdefault("list" if step is EACH else "struct", _UNPLACED)
                 node = node.children.setdefault(step, _Node())
         fields = {str(name): self._type(n, (name,)) for name, n in self._root.children.items()}
         return Type("struct", fields=fields)
