@@ -133,7 +133,8 @@ def test_all_39_publish_in_one_step_with_every_file_and_gdb_reads_them(on_lfs, h
 
 
 def model_input(name, sample, root):
-    given = REGISTRY.get(name).build_model_input(sample)
+    task = type(REGISTRY.get(name))()  # a new one, since it caches what it saw at a relative path
+    given = task.build_model_input(sample)
     mask = given.metadata.get("mask")
     paths = [path for path in [*given.images, mask] if path and "://" not in path]
     return given.text.replace(f"{root}/", ""), [Path(path).read_bytes() for path in paths]

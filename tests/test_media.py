@@ -123,8 +123,8 @@ def test_one_run_lists_every_bad_row_and_publishes_nothing(either):
 
 
 def test_after_the_first_bad_file_sending_stops_but_checking_goes_on(on_lfs, hub):
-    on_lfs.gallery(40)
-    on_lfs.write("img/0.png", b"")
+    on_lfs.gallery(40, shard_size=1)
+    on_lfs.write("img/0.png", bytes(2000))  # the largest, and so the first to be built
     on_lfs.write("img/39.png", b"")
     with pytest.raises(DataError, match="2 problems"):
         on_lfs.upload(workers=1)

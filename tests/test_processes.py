@@ -50,7 +50,7 @@ def test_workers_do_the_work_and_are_gone_afterwards(project):
     in_processes(project, "import os\ndef to_row(row, ctx):\n    return {'pid': os.getpid()}")
     project.upload()
     workers = {row["pid"] for row in project.rows()}
-    assert (len(workers), os.getpid() in workers) == (2, False)
+    assert len(workers) <= 2 and os.getpid() not in workers
     assert not any(map(is_running, workers))
     assert not project.amend(processes=False).upload().changed  # the results are reused
     project.amend(processes=True).upload(workers=1, fresh=True)

@@ -42,7 +42,8 @@ def test_a_new_repo_is_private_unless_the_config_says_otherwise(new_project, hub
 
 
 def test_killed_at_80_percent_the_rerun_reopens_only_unfinished_shards(on_hub, hub, opened):
-    rows = on_hub.gallery(20, shard_size=1)
+    # Rows of one size, since the largest shards are built first.
+    on_hub.write_rows(rows := on_hub.gallery(30, shard_size=1)[10:])
 
     def kill_when_due(request):
         if "/preupload/" in request.path and len(requests(hub, "/preupload/")) == 17:

@@ -114,7 +114,7 @@ def test_sigkill_at_the_nth_step(anywhere, is_first, points):
         return run([sys.executable, "-m", "tests.support.dying", str(nth), *arguments])
 
     scene, killed = Scene(anywhere, is_first), 0
-    for nth in points(int(dying(0).stdout.split()[-1]), 3):
+    for nth in points(int(dying(0).stderr.split()[-1]), 3):
         killed += dying(nth).returncode == -9
         scene.check_and_finish(nth)
     assert killed

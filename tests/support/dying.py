@@ -35,5 +35,5 @@ if "--repo" in sys.argv:
 
     get_session().event_hooks["response"].append(lambda _: step())
 sys.addaudithook(on_event)
-atexit.register(lambda: print(next(STEPS) - 1))
+atexit.register(lambda: print(next(STEPS) - 1, file=sys.stderr))
 main()
