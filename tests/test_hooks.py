@@ -54,9 +54,16 @@ def test_a_transform_runs_again_only_for_what_changed(project):
 def test_transforms_finished_before_a_kill_are_kept(project):
     project.write_rows({"n": n} for n in range(1000))
     code = """
-        import os
+        import os, pathlib, time
+        from pipeline.checkpoints import Journal
         def to_row(row, ctx):
             if row["n"] == 900 and os.environ.get("DIE"):
+                # Another thread records the finished tasks, so wait for it to catch up.
+                path = pathlib.Path(os.environ["DIE"], "checkpoints/subsets/default/transforms")
+                for _ in range(3000):
+                    if len(list(Journal(path, None).read())) == 896:
+                        break
+                    time.sleep(0.01)
                 os.kill(os.getpid(), 9)
             with open(__file__ + ".calls", "a") as calls:
                 calls.write(".")
@@ -64,10 +71,11 @@ def test_transforms_finished_before_a_kill_are_kept(project):
     """
     hook(project, code)
     project.amend(transform="hooks.py:to_row")
-    assert project.cli("upload", "--workers", 1, env=os.environ | {"DIE": "1"}).returncode == -9
+    env = os.environ | {"DIE": str(project.work / "shardship-work")}
+    assert project.cli("upload", "--workers", 1, env=env).returncode == -9
     (log := project.folder / "hooks.py.calls").write_text("")
     assert project.upload().rows.total == 1000
-    assert 100 <= len(log.read_text()) <= 100 + 2 * 64
+    assert len(log.read_text()) == 1000 - 896
 
 
 def test_all_that_a_transform_does_with_a_row_is_reported_at_its_line(project):
@@ -177,3 +185,10 @@ def test_a_row_counts_as_resolved_only_once_its_transform_has_run(project):
     lines = project.cli("upload", "--until", "resolve", "--on-error", "skip").stderr.splitlines()
     assert lines[1:3] == ["transformed", "transformed"]
     assert lines[3].startswith("resolve: 3 rows in")
+
+
+def test_copies_of_a_hook_in_two_folders_are_two_modules(new_project):
+    for project in (new_project(), new_project()):
+        hook(project, "def rows(ctx):\n    yield {'file': __file__}")
+        project.configure(source="hooks.py:rows").upload()
+        assert project.rows() == [{"file": str(project.folder / "hooks.py")}]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import importlib.abc
 import importlib.util
+import os
 import sys
 import threading
 from collections.abc import Callable
@@ -29,6 +30,8 @@ class HookCode(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         paths = sorted(folder.glob("*.py")) if read else []
         self._sources = {path.stem: path.read_bytes() for path in paths if path.is_file()}
         self.digest = digest(self._sources)
+        # Keeps a hook file apart from an installed package, and from its copy in another folder.
+        self._prefix = f"_shardship_{digest(self.digest, os.fsencode(folder))}_"
 
     def find_spec(self, fullname: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         name = fullname.removeprefix(self._prefix)
@@ -41,14 +44,9 @@ class HookCode(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         source = self._sources[module.__name__.removeprefix(self._prefix)]
         exec(compile(source, str(module.__file__), "exec", dont_inherit=True), module.__dict__)
 
-    @property
-    def _prefix(self) -> str:
-        """Keeps a hook file apart from an installed package of the same name."""
-        return f"_shardship_{self.digest}_"
-
     def _install(self) -> None:
         others = [each for each in sys.meta_path if isinstance(each, HookCode)]
-        if [each.digest for each in others] == [self.digest]:
+        if [each._prefix for each in others] == [self._prefix]:
             return
         for name, module in list(sys.modules.items()):
             if isinstance(getattr(module, "__dict__", {}).get("__loader__"), HookCode):
