@@ -51,15 +51,15 @@ class JsonDecoder(json.JSONDecoder):
         return value
 
 
-_decode_lines = msgspec.json.Decoder(dict).decode_lines
+_decode_object = msgspec.json.Decoder(dict).decode
 
 
 def decode_plain_lines(text: str) -> list[Values] | None:
     """Quickly, if each line holds one object that needs no remark. Otherwise None."""
+    if "\r" in text and text.count("\r") != text.count("\r\n"):
+        return None
     try:
-        rows: list[Values] = _decode_lines(text)
-        if len(rows) != text.count("\n"):
-            return None
+        rows: list[Values] = list(map(_decode_object, text.removesuffix("\n").split("\n")))
         # A repeated key takes its colon with it. An escaped colon could hide that.
         colons = text.count(":")
         if colons == sum(map(len, rows)):

@@ -162,6 +162,19 @@ def test_a_repeated_json_key_keeps_its_last_value_with_a_notice(read, name, row)
     assert [(f.kind, f.facts, f.line) for f in read.findings] == [("repeated_key", ("'k'",), 2)]
 
 
+@pytest.mark.parametrize(
+    ("text", "bad", "good"),
+    [
+        ('{"a": 1}{"a": 2}\n\n{"a": 3}\n', [1], [3]),
+        ('{"a": 1}{"a": 2}\n{"a":\n3}\n', [1, 2, 3], []),
+        ('{"a":\r1}\n{"a": 3}\n', [1, 2], [3]),
+    ],
+)
+def test_json_lines_whose_faults_cancel_out_are_still_faults(read, text, bad, good):
+    assert [row["a"] for row in read("a.jsonl", text)] == good
+    assert [finding.line for finding in read.findings] == bad
+
+
 def test_a_space_may_be_missing_before_the_quoted_cells_of_a_spaced_csv(read):
     assert read("a.csv", 'a, b, c\n1,"x, y", z\n') == [{"a": "1", "b": "x, y", "c": "z"}]
 
@@ -191,7 +204,8 @@ def test_bad_rows_are_all_reported_and_the_rest_are_read(read):
         ("a.doc", "", "name ends in one of"),
         ("a.csv", ",".join(f"c{n}" for n in range(10_001)), "over the limit of 10,000"),
     ],
-    ids=lambda value: str(value)[:20],
+    # Archives hold the time, and xdist needs the same ids in each of its workers.
+    ids=lambda value: value[:20] if isinstance(value, str) else "bytes",
 )
 def test_what_cannot_be_read_names_the_cause(read, name, content, expected):
     with pytest.raises(DataError, match=expected):
