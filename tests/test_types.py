@@ -198,6 +198,12 @@ def test_new_fields_cost_one_walk_over_the_rows_however_many_they_are():
     assert passes_for(500) == passes_for(5)
 
 
+def test_columns_come_in_manifest_order_whatever_their_rows_split(project):
+    project.write_rows([{"s": "train"}, {"s": "test", "b": 1}, {"s": "train", "c": 1}])
+    project.amend(split={"column": "s"}).upload()
+    assert list(project.rows()[0]) == ["s", "b", "c"]
+
+
 def test_the_deepest_nesting_allowed_loads(project):
     deep = 1
     for _ in range(31):

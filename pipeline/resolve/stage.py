@@ -136,11 +136,13 @@ class _Pass:
             for at in (at for at, row in enumerate(packed) if len(row) > limits.ROW_BYTES):
                 batch.report(at, Fault("row_too_large", limits.ROW_BYTES), None, lose=True)
         hashes = self.keys.hash_rows(batch)
-        for split, members in self._by_split(batch).items():
+        splits = self._by_split(batch)
+        # In manifest order, or the order of the columns would depend on where a chunk ends.
+        self._inference.observe(batch.rows.pick(sorted(chain(*splits.values()))))
+        for split, members in splits.items():
             rows = batch.rows.pick(members)
             own = packed if rows is batch.rows else [packed[at] for at in members]
             own_hashes = hashes and [hashes[at] for at in members]
-            self._inference.observe(rows)
             self.keys.record(split, own_hashes)
             self._rows[split] += len(members)
             files = batch.files and [batch.files[at] for at in members]
