@@ -42,6 +42,12 @@ class TransientError(ShardshipError):
     exit_code = 75
 
 
+def portable(error: ShardshipError) -> ShardshipError:
+    """As one of the classes here, since a hook's own subclass may not reach another process."""
+    own: type[ShardshipError] = next(k for k in type(error).__mro__ if k.__module__ == __name__)
+    return own(str(error))
+
+
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
     """Import an optional dependency, or say how to install it."""
     try:

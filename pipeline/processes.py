@@ -18,35 +18,43 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
 from multiprocessing.connection import Connection, Pipe
+from queue import SimpleQueue
 from typing import Any
 
 from pipeline.concurrency import Pool
-from pipeline.errors import ShardshipError, TransientError
+from pipeline.errors import ShardshipError, TransientError, portable
 
 _START = f"import sys; sys.path[:] = sys.argv[2:]; import {__name__} as m; m.serve(sys.argv[1])"
 
 
 def serve(descriptor: str) -> None:
-    """A worker's life. It keeps listening during a task, so that it ends when its parent does."""
-    connection = Connection(int(descriptor))
+    """A worker's life. Tasks run on its main thread, where a hook is usually imported."""
+    connection, tasks = Connection(int(descriptor)), SimpleQueue[bytes]()
     os.set_inheritable(connection.fileno(), False)
-    with suppress(EOFError, OSError):
-        while True:
-            threading.Thread(target=_answer, args=(connection, connection.recv_bytes())).start()
-    os._exit(0)
+
+    def listen() -> None:
+        """Even during a task, so that the worker and its programs end when the parent does."""
+        with suppress(EOFError, OSError):
+            while True:
+                tasks.put(connection.recv_bytes())
+        os.killpg(0, signal.SIGKILL)
+
+    threading.Thread(target=listen, daemon=True).start()
+    while True:
+        answer = _answer(tasks.get())
+        with suppress(OSError, ValueError, AttributeError):  # a hook may have closed it
+            sys.stdout.flush()
+        with suppress(OSError):  # the parent is gone
+            connection.send_bytes(answer)
 
 
-def _answer(connection: Connection, task: bytes) -> None:
+def _answer(task: bytes) -> bytes:
     try:
-        answer = pickle.loads(task)()
+        return pickle.dumps(pickle.loads(task)())
     except ShardshipError as error:
-        answer = error
-    except BaseException:  # it may not pickle, and the parent must not be left waiting
-        answer = RuntimeError(f"In a worker process:\n{traceback.format_exc()}")
-    with suppress(OSError, ValueError, AttributeError):  # a hook may have closed it
-        sys.stdout.flush()
-    with suppress(OSError):  # the parent is gone
-        connection.send(answer)
+        return pickle.dumps(portable(error))
+    except BaseException:
+        return pickle.dumps(RuntimeError(f"In a worker process:\n{traceback.format_exc()}"))
 
 
 class _Worker:
@@ -99,7 +107,8 @@ class _ProcessExecutor(Executor):
         with self._starting:
             self._is_shut = True
         for worker in self._workers.values():
-            worker.process.kill()
+            with suppress(ProcessLookupError):
+                os.killpg(worker.process.pid, signal.SIGKILL)
             worker.process.wait()
         self._threads.shutdown(wait=False, cancel_futures=True)
 

@@ -75,6 +75,19 @@ def test_a_failing_row_shows_its_place_and_the_line_of_the_hook(project):
     assert (problem.line, "hooks.py:2" in problem.message) == (100, True)
 
 
+def test_a_hook_may_set_a_signal_handler_and_raise_an_error_of_its_own(project):
+    code = """
+        import signal, pipeline
+        signal.signal(signal.SIGUSR2, signal.getsignal(signal.SIGUSR2))
+        def to_row(row, ctx):
+            class Busy(pipeline.TransientError):
+                pass
+            raise Busy("the catalogue is busy")
+    """
+    with pytest.raises(TransientError, match="the catalogue is busy"):
+        in_processes(project, code).upload()
+
+
 def test_a_worker_that_dies_is_a_passing_failure_and_finished_rows_are_kept(project):
     code = """
         import os
@@ -94,16 +107,18 @@ def test_a_worker_that_dies_is_a_passing_failure_and_finished_rows_are_kept(proj
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-def test_no_busy_worker_outlives_its_parent(project, number):
+def test_no_busy_worker_nor_its_program_outlives_the_parent(project, number):
     code = """
-        import os, time
+        import os, subprocess
         def to_row(row, ctx):
-            open(f"{__file__}.{os.getpid()}", "w").close()
-            time.sleep(600)
+            program = subprocess.Popen(["sleep", "100"])
+            for pid in (os.getpid(), program.pid):
+                open(f"{__file__}.{pid}", "w").close()
+            program.wait()
     """
     command = in_processes(project, code).command("upload")
     process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True)
-    eventually(lambda: len(list(project.folder.glob("hooks.py.*"))) == 2)
+    eventually(lambda: len(list(project.folder.glob("hooks.py.*"))) == 4)
     os.killpg(process.pid, number)  # to the whole group, as a terminal sends Ctrl-C
     assert "Traceback" not in process.communicate(timeout=20)[1]
     assert process.returncode == (-9 if number == signal.SIGKILL else 130)
