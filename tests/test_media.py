@@ -1,6 +1,7 @@
 import os
 import random
 import shutil
+import struct
 import sys
 
 import datasets
@@ -20,6 +21,7 @@ WHOLE = {
     "FLAC": (encoded_sound("FLAC"), "audio"),
     "tagged FLAC": (b"ID3\4\0\0\0\0\1\0" + bytes(128) + encoded_sound("FLAC"), "audio"),
     "MP3": (encoded_sound("MP3"), "audio"),
+    "MP3 with a cover": (b"ID3\4\0\0\0\0\x40\0" + bytes(8192) + encoded_sound("MP3"), "audio"),
     "TIFF": (pages(), "image"),
     "compressed TIFF": (pages(compression="tiff_lzw"), "image"),
     "BigTIFF": (pages(big_tiff=True), "image"),
@@ -48,6 +50,7 @@ def test_the_cheap_check_tells_whole_from_cut_short_and_wrong_kind(name):
     assert fault(b"version https://git-lfs.github.com/spec/v1\n", kind) == "wrong_kind"
 
 
+@pytest.mark.filterwarnings("ignore:::PIL.*")
 @pytest.mark.parametrize("name", WHOLE)
 def test_a_garbled_header_gives_a_verdict_and_never_an_exception(name):
     (data, kind), rng = WHOLE[name], random.Random(name)
@@ -63,6 +66,9 @@ def test_a_garbled_header_gives_a_verdict_and_never_an_exception(name):
 def test_what_real_files_do_is_not_refused():
     assert fault(picture(kind="JPEG") + b"a camera's trailer", "image") is None
     assert fault(picture() + b"\n", "image") is None
+    strip = struct.pack("<HHII", 279, 4, 1, 16 * 16 * 3)
+    assert strip in picture(kind="TIFF")
+    assert fault(picture(kind="TIFF").replace(strip, strip[:-1] + b"\1"), "image") is None
     assert fault(picture(kind="PPM"), "image") is None
     assert fault(b"RIFF\xff\xff\xff\xff" + sound()[8:], "audio") is None
     assert (fault(b"", "text"), fault(b"", "binary")) == (None, None)

@@ -1,7 +1,8 @@
-"""Knowing a media file by its first bytes, and telling without a decoder whether it is whole."""
+"""Knowing a media file by its first bytes, and telling cheaply whether it is whole."""
 
 from __future__ import annotations
 
+import io
 import re
 import struct
 import sys
@@ -82,9 +83,12 @@ def _tiff_is_whole(data: memoryview) -> bool:
     """Every page's directory, and the strips or tiles that it lists, lie inside the file."""
     order, is_big = "<" if data[0] == ord("I") else ">", b"+" in bytes(data[:4])
     count, pointer = ("Q", "Q") if is_big else ("H", "I")
-    width = struct.calcsize(order + pointer)
+    width, budget = struct.calcsize(order + pointer), len(data)
 
     def numbers(code: str, at: int, amount: int = 1) -> tuple[int, ...]:
+        nonlocal budget
+        if (budget := budget - amount) < 0:  # directories that loop, or overlap
+            raise OverflowError
         return struct.unpack_from(f"{order}{amount}{code}", data, at)
 
     def field(at: int) -> tuple[int, ...]:
@@ -92,20 +96,31 @@ def _tiff_is_whole(data: memoryview) -> bool:
         is_inline, at = amount * struct.calcsize(order + code) <= width, at + 4 + width
         return numbers(code, at if is_inline else numbers(pointer, at)[0], amount)
 
+    overruns = False
     try:
-        [at], seen = numbers(pointer, width), set()
-        while at and at not in seen:
-            seen.add(at)
+        [at] = numbers(pointer, width)
+        while at:
             first, step = at + struct.calcsize(order + count), 4 + 2 * width
             end = first + step * numbers(count, at)[0]
             tags = {numbers("H", each)[0]: each for each in range(first, end, step)}
             for starts, sizes in _TIFF_STRIPS_AND_TILES:
                 if starts in tags and sizes in tags:
                     ends = map(add, field(tags[starts]), field(tags[sizes]))
-                    if max(ends, default=0) > len(data):
-                        return False
-            [at] = numbers(pointer, end)
+                    overruns |= max(ends, default=0) > len(data)
+            [at] = numbers(pointer, end) if end != len(data) else [0]
     except (struct.error, OverflowError):
+        return False
+    return not overruns or _every_page_decodes(data)  # some writers overstate a strip's size
+
+
+def _every_page_decodes(data: memoryview) -> bool:
+    from PIL import Image, ImageSequence
+
+    try:
+        with Image.open(io.BytesIO(data)) as image:
+            for page in ImageSequence.Iterator(image):
+                page.load()
+    except Exception:  # Pillow's decoders raise many kinds
         return False
     return True
 
@@ -136,7 +151,9 @@ def _mpeg_is_whole(data: memoryview) -> bool:
     if not xing:
         return at < len(data)
     has_frames, has_size = xing[1][0] & 1, xing[1][0] & 2
-    return not has_size or int.from_bytes(xing[2][4 * has_frames :][:4]) <= len(data)
+    size = int.from_bytes(xing[2][4 * has_frames :][:4])
+    # Some encoders count the tags in: the one in front, and perhaps 128 bytes behind.
+    return not has_size or size <= len(data) - at or len(data) - size in (0, 128)
 
 
 class FileFormat(NamedTuple):
