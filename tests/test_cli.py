@@ -4,6 +4,7 @@ import pty
 import re
 import subprocess
 import sys
+from contextlib import suppress
 
 import pytest
 
@@ -62,12 +63,9 @@ def test_the_summary_has_lines_to_paste(on_lfs):
     result = on_lfs.cli("upload")
     assert f'load_dataset("{on_lfs.repo}", "pets")' in result.stdout
     assert f"--repo {on_lfs.repo} --to {previous}" in result.stdout
-    assert [line.split(":")[0] for line in result.stderr.splitlines()] == [
-        "scan",
-        "resolve",
-        "build",
-        "push",
-    ]
+    finished = re.findall(r"^(\w+): .* in [\d.]+ s$", result.stderr, re.MULTILINE)
+    assert finished == ["scan", "resolve", "build", "push"]
+    assert all(line.split(":")[0] in finished for line in result.stderr.splitlines())
 
 
 def test_a_terminal_gets_a_bar_for_each_stage(project):
@@ -76,8 +74,14 @@ def test_a_terminal_gets_a_bar_for_each_stage(project):
     project.gallery()
     ours, theirs = pty.openpty()
     termios.tcsetwinsize(theirs, (24, 100))
-    subprocess.run(project.command("upload"), stderr=theirs, stdout=subprocess.DEVNULL, check=True)
-    screen = os.read(ours, 65536).decode()
+    process = subprocess.Popen(project.command("upload"), stderr=theirs, stdout=subprocess.DEVNULL)
+    os.close(theirs)
+    drawn = b""
+    with suppress(OSError):  # how a terminal says that the other side is gone
+        while more := os.read(ours, 4096):
+            drawn += more
+    screen = drawn.decode()
+    assert process.wait() == 0
     assert all(
         re.search(rf"{stage} *: 100%.*<", screen) for stage in ("scan", "resolve", "build", "push")
     )
@@ -139,3 +143,15 @@ def test_no_stage_imports_another_and_none_knows_gdb():
         assert "gdb" not in source.lower(), path
         if own in stages:
             assert not used & (stages - {own} | {"runner", "cli"}), path
+
+
+@pytest.mark.parametrize(
+    ("redirection", "status"),
+    [("| true", 0), (">&-", 0), ("2>&-", 0), (">/dev/full", 75)],
+)
+def test_a_closed_or_full_stream_is_not_taken_for_a_difference(project, redirection, status):
+    project.gallery(1)
+    script = f'set -o pipefail; "$@" {redirection}'
+    result = run(["bash", "-c", script, "-", *project.command("upload")])
+    assert (result.returncode, "Error" in result.stderr) == (status, False)
+    assert len(project.rows()) == 1

@@ -10,7 +10,7 @@ import signal
 import sys
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, NoReturn, TextIO
+from typing import Any, NoReturn
 
 import click
 
@@ -18,7 +18,7 @@ from pipeline import api
 from pipeline.cli import flags, summaries
 from pipeline.cli.terminal import reserve_stdout, terminal_progress
 from pipeline.config.options import make_request
-from pipeline.errors import ShardshipError
+from pipeline.errors import ShardshipError, TransientError
 from pipeline.phrases import count, format_size
 from pipeline.progress import current_progress
 from pipeline.report.model import Report
@@ -28,20 +28,24 @@ from pipeline.version import __version__
 _INTERRUPTED = 130
 
 
-def _stdout() -> TextIO:
-    stream: TextIO = click.get_current_context().meta["stdout"]
-    return stream
+def _print(text: str) -> None:
+    """To the real stdout. A failure there must not give status 1, which means differences."""
+    try:
+        click.echo(text, click.get_current_context().meta["stdout"])
+    except BrokenPipeError:
+        pass  # as with `| head`
+    except OSError as error:
+        click.echo(f"Cannot write to stdout: {error.strerror}.", err=True)
+        os._exit(TransientError.exit_code)
 
 
 def _show(result: Report | dict[str, Any], lines: Iterable[str], as_json: bool) -> None:
     for line in problem_lines(result) if isinstance(result, Report) else ():
         click.echo(line, err=True)
     for line in lines:
-        click.echo(line, sys.stderr if as_json else _stdout())
+        click.echo(line, err=True) if as_json else _print(line)
     if as_json:
-        click.echo(
-            json.dumps(result.as_json() if isinstance(result, Report) else result), _stdout()
-        )
+        _print(json.dumps(result.as_json() if isinstance(result, Report) else result))
 
 
 def _fail(message: str, status: int, report: Report | None, as_json: bool) -> NoReturn:
@@ -50,7 +54,7 @@ def _fail(message: str, status: int, report: Report | None, as_json: bool) -> No
     _show(report, [], as_json=False)
     click.echo(printable(message, "\n"), err=True)
     if as_json:
-        click.echo(json.dumps(report.as_json() | {"error": message}), _stdout())
+        _print(json.dumps(report.as_json() | {"error": message}))
     sys.stderr.flush()
     # A thread may be deep in an upload. Checkpoints survive a kill, so there is nothing to await.
     os._exit(status)
@@ -59,12 +63,12 @@ def _fail(message: str, status: int, report: Report | None, as_json: bool) -> No
 class _Command(click.Command):
     def invoke(self, ctx: click.Context) -> None:
         signal.signal(signal.SIGTERM, signal.default_int_handler)
+        ctx.meta["stdout"] = reserve_stdout()
         current_progress.set(terminal_progress())
         # Modules live to the end, and rows have no cycles: collecting either is wasted time.
         gc.freeze()
         gc.set_threshold(50_000)
         atexit.register(gc.freeze)
-        ctx.meta["stdout"] = reserve_stdout()
         try:
             super().invoke(ctx)
         except ShardshipError as error:

@@ -76,9 +76,10 @@ def terminal_progress() -> Progress:
 
 def reserve_stdout() -> TextIO:
     """The real stdout. From now on, what hooks and their programs print goes to stderr."""
-    if sys.stdout is None:  # it was closed, as by `>&-`
-        return open(os.devnull, "w")
-    descriptor, encoding = os.dup(1), sys.stdout.encoding
-    os.dup2(2, 1)
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # it was closed, as by `>&-`
+            setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
+    descriptor, encoding = os.dup(sys.stdout.fileno()), sys.stdout.encoding
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     sys.stdout = sys.stderr
     return open(descriptor, "w", encoding=encoding, errors="backslashreplace")
