@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import sys
 import tempfile
 from pathlib import Path
@@ -13,7 +14,8 @@ from tests.support.loophub import Limits, LoopHub
 REAL_ENVIRONMENT = dict(os.environ)
 _HOME = Path(tempfile.mkdtemp(prefix="shardship-tests-"))
 _HUB = LoopHub(_HOME / "hub").__enter__()
-for _name in [name for name in os.environ if name.startswith(("HF_", "AWS_", "GITHUB_", "MAKE"))]:
+_FROM_MAKE = ("MAKE", "ARGS", "DATASET", "ROOT", "REPO", "EXTRAS", "VENV")
+for _name in [n for n in os.environ if n.startswith(("HF_", "AWS_", "GITHUB_", *_FROM_MAKE))]:
     del os.environ[_name]
 os.environ |= _HUB.client_env(_HOME / "client") | {
     "XDG_CACHE_HOME": str(_HOME / "cache"),
@@ -27,6 +29,8 @@ def _only_loopback(event, arguments):
 
 
 sys.addaudithook(_only_loopback)
+# A background job ignores Ctrl-C, and the processes that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_addoption(parser):
@@ -90,7 +94,7 @@ def either(request, new_project):
 
 @pytest.fixture
 def opened(monkeypatch):
-    """The assets that are read, in order."""
+    """The assets that are read, in order: a slow disk does not spread the reads over threads."""
     from pipeline.storage.local import LocalStore
 
     paths, read_into = [], LocalStore.read_into
@@ -100,4 +104,6 @@ def opened(monkeypatch):
         read_into(store, file, buffer)
 
     monkeypatch.setattr(LocalStore, "read_into", spy)
+    monkeypatch.setattr("pipeline.concurrency._SLOW_SECONDS", float("inf"))
+    monkeypatch.setattr("pipeline.concurrency._verdicts", {})
     return paths

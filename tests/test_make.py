@@ -4,13 +4,12 @@ import os
 import re
 import shutil
 import sys
-import time
 
 import pytest
 import yaml
 
 from tests.support import layout2_tree
-from tests.support.project import CHECKOUT, run
+from tests.support.project import CHECKOUT, run, utc_date
 
 
 @pytest.fixture
@@ -107,9 +106,12 @@ def test_the_workflow_makes_one_release_and_then_none(clone, on_hub, hub):
     result, _ = run_workflow(clone, context)
     assert (result.returncode, "SHARDSHIP_REPO" in result.stdout) == (2, True)
     context["vars.SHARDSHIP_REPO"] = on_hub.repo
+    dates = [utc_date()]  # midnight may pass
     for expected in ("    layout-2/train: 4 rows: 4 added", "    No changes"):
         result, summary = run_workflow(clone, context)
         assert result.returncode == 0, result.stderr
         assert expected in summary
-        tag = f"refs/tags/release-{time.strftime('%Y-%m-%d', time.gmtime())}-{on_hub.head()[:7]}"
-        assert (list(on_hub.refs()), hub.stats["commits"]) == (["refs/heads/main", tag], 1)
+        dates.append(utc_date())
+        tags = [f"refs/tags/release-{date}-{on_hub.head()[:7]}" for date in dates[:2]]
+        [main, tag] = on_hub.refs()
+        assert (main, tag in tags, hub.stats["commits"]) == ("refs/heads/main", True, 1)

@@ -5,7 +5,6 @@ import re
 import signal
 import subprocess
 import threading
-import time
 from itertools import pairwise
 
 import psutil
@@ -16,6 +15,7 @@ from pipeline import ConfigError, TargetError, TransientError, limits
 from pipeline.push import courier
 from pipeline.push.retry import Retry
 from tests.support.media import picture
+from tests.support.project import utc_date
 
 COMMIT = "/commit/"
 
@@ -348,8 +348,8 @@ def test_a_release_that_died_untagged_gets_its_tag(on_lfs, hub):
     hub.fail("POST", "/tag/", 503)
     with pytest.raises(TransientError):
         on_lfs.upload(tag="r-{date}-{commit}", retry_for=0)
-    today = time.strftime("%Y-%m-%d", time.gmtime())
-    assert on_lfs.upload(tag="r-{date}-{commit}").tag == f"r-{today}-{on_lfs.head()[:7]}"
+    before, tag = utc_date(), on_lfs.upload(tag="r-{date}-{commit}").tag
+    assert tag in [f"r-{date}-{on_lfs.head()[:7]}" for date in (before, utc_date())]
     assert on_lfs.upload(tag="r-{date}-{commit}").tag is None
 
 

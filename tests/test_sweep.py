@@ -12,6 +12,7 @@ import pytest
 from huggingface_hub.errors import RepositoryNotFoundError
 
 from pipeline import TransientError
+from pipeline.push.hub_client import forget_xet_cache
 from tests.support.media import picture
 from tests.support.project import run, settle
 
@@ -35,10 +36,17 @@ class Scene:
         self._repos = copy.deepcopy(self.hub.state["repos"].get(project.repo))
         self._saved = shutil.copytree(project.folder, project.folder.with_suffix(".saved"))
         self.hub.log.clear()
+        self._forget_chunks()
         project.upload()
         self.requests, self.files, self.new = len(self.hub.log), project.published(), self.loaded()
 
+    def _forget_chunks(self):
+        """On both sides, or a replay would skip the requests that send them over Xet."""
+        forget_xet_cache()
+        self.hub.state["chunks"].clear()
+
     def rewind(self):
+        self._forget_chunks()
         for name in ("work", "out"):
             shutil.rmtree(self.project.folder / name, ignore_errors=True)
             if (self._saved / name).exists():
@@ -102,8 +110,9 @@ def test_one_failed_request_is_ridden_out(on_hub, hub, is_first, points, how):
         scene.rewind()
         hub.faults.clear()
         hub.stats.clear()
-        hub.fail(".*", "", how, nth)
+        fault = hub.fail(".*", "", how, nth)
         on_hub.upload()
+        assert fault.seen >= nth
         assert (on_hub.published(), hub.stats["commits"]) == (scene.files, 1), nth
 
 

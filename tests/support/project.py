@@ -24,6 +24,10 @@ def settle():
     time.sleep(0.06)
 
 
+def utc_date():
+    return time.strftime("%Y-%m-%d", time.gmtime())
+
+
 def undecoded(dataset):
     def raw(feature):
         if isinstance(feature, dict):
