@@ -99,7 +99,7 @@ class Builder:
         self._to_send: deque[Item] = deque()
         self._building: set[Item] = set()
         self._disk = self._sending = 0
-        self._most_sending = max(2, self.pool.width // 2)
+        self._most_sending = max(3, self.pool.width // 2)  # a send spends much time waiting
         self._senders = ThreadPoolExecutor(self._most_sending)
         # Identical rows can make identical plans, which share a receipt.
         firsts: dict[tuple[str, str], Item] = {}
