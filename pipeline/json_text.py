@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import io
 import json
+import re
 from collections import Counter
 from typing import Any
 
@@ -59,12 +61,16 @@ def decode_plain_lines(text: str) -> list[Values] | None:
     if "\r" in text and text.count("\r") != text.count("\r\n"):
         return None
     try:
-        rows: list[Values] = list(map(_decode_object, text.removesuffix("\n").split("\n")))
+        data = text.encode()  # bytes split and search several times faster than text
+        rows: list[Values] = list(map(_decode_object, io.BytesIO(data)))
         # A repeated key takes its colon with it. An escaped colon could hide that.
-        colons = text.count(":")
-        if colons == sum(map(len, rows)):
+        if (colons := _colons(data)) == sum(map(len, rows)):
             return rows
-        is_whole = colons == msgspec.json.encode(rows).count(b":")
-    except (msgspec.DecodeError, RecursionError):
+        is_whole = colons == _colons(msgspec.json.encode(rows))
+    except (msgspec.DecodeError, RecursionError, UnicodeError):
         return None
-    return rows if is_whole and "\\u003a" not in text and "\\u003A" not in text else None
+    return rows if is_whole and not re.search(rb"\\u003[aA]", data) else None
+
+
+def _colons(data: bytes) -> int:
+    return len(data) - len(data.replace(b":", b""))  # twice as fast as `count`

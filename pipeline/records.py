@@ -77,7 +77,7 @@ class ResolvedRows(Struct):
 
     packed: bytes  # the rows, packed one by one and joined
     ends: list[int]
-    row_hashes: list[int]
+    row_hashes: bytes  # 64 bits a row, little-endian
     key_hashes: list[int]
     files: list[list[File]]  # for each row; empty if the subset has no assets
     places: bytes  # their manifests and lines, packed, since only a problem needs them
@@ -88,7 +88,7 @@ class ResolvedRows(Struct):
         return ResolvedRows(
             self.packed[first : self.ends[stop - 1]],
             [end - first for end in self.ends[start:stop]] if first else self.ends[start:stop],
-            self.row_hashes[start:stop],
+            self.row_hashes[8 * start : 8 * stop],
             self.key_hashes[start:stop],
             self.files[start:stop],
             self.places,

@@ -25,7 +25,8 @@ _TEXTS = ("string", "large_string", "digits", "json")
 
 def to_array(values: list[Any], type_: Type) -> Any:
     kind, arrow, children = type_.kind, to_arrow(type_), None
-    present = [value is not None for value in values] if None in values else None
+    has_nulls = not all(values) and None in values  # the first test is much the quicker
+    present = [value is not None for value in values] if has_nulls else None
 
     def filled(blank: Any) -> list[Any]:
         return [blank if value is None else value for value in values] if present else values

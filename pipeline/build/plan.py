@@ -104,8 +104,10 @@ class _SplitPlanner:
                 sizes = (sum(file.size for file in files) for files in rows.files)
                 ends = map(add, ends, accumulate(sizes))
             self._offsets.fromlist(list(map(add, ends, repeat(self._offsets[-1]))))
-            by_content = resolved.identity.by == "content"
-            self._scores.fromlist(rows.row_hashes if by_content else rows.key_hashes)
+            if resolved.identity.by == "content":
+                self._scores.extend(struct.unpack(f"<{len(rows.ends)}Q", rows.row_hashes))
+            else:
+                self._scores.extend(rows.key_hashes)
             self._first_rows.append(len(self._scores))
 
     def plans(self, shard_size: int) -> Iterator[ShardPlan]:
@@ -125,7 +127,7 @@ class _SplitPlanner:
             values, sizes, stamps, places = (xxhash.xxh3_128() for _ in range(4))
             for frame, first, last in spans:
                 rows = read_resolved(self._checkpoint, frame).slice(first, last)
-                values.update(struct.pack(f"<{last - first}Q", *rows.row_hashes))
+                values.update(rows.row_hashes)
                 for files in rows.files:
                     sizes.update(pack([file.size for file in files]))
                     stamps.update(pack(files))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import struct
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -149,7 +150,7 @@ class _Pass:
             frame = ResolvedRows(
                 packed=b"".join(own),
                 ends=list(accumulate(map(len, own))),
-                row_hashes=list(map(xxhash.xxh3_64_intdigest, own)),
+                row_hashes=struct.pack(f"<{len(own)}Q", *map(xxhash.xxh3_64_intdigest, own)),
                 key_hashes=own_hashes,
                 files=files,
                 places=pack((rows.manifests, rows.lines)),
