@@ -155,3 +155,46 @@ def test_a_closed_or_full_stream_is_not_taken_for_a_difference(project, redirect
     result = run(["bash", "-c", script, "-", *project.command("upload")])
     assert (result.returncode, "Error" in result.stderr) == (status, False)
     assert len(project.rows()) == 1
+
+
+UNHEEDING = {
+    "another thread gets it": """
+        def later():
+            time.sleep(0.2)
+            signal.pthread_kill(threading.get_ident(), signal.SIGTERM)
+        threading.Thread(target=later).start()
+        threading.Event().wait(60)
+    """,
+    "a hook swallows it": """
+        with contextlib.suppress(KeyboardInterrupt):
+            signal.raise_signal(signal.SIGINT)
+        time.sleep(60)
+    """,
+}
+
+
+def with_source(project, body):
+    imports = "import contextlib, os, signal, threading, time"
+    code = f"{imports}\ndef rows(ctx):{body}\n        yield {{'n': 1}}"
+    (project.folder / "hooks.py").write_text(code)
+    return project.configure(source="hooks.py:rows")
+
+
+@pytest.mark.parametrize("how", UNHEEDING)
+def test_a_signal_stops_the_run_even_if_the_main_thread_misses_it(project, how):
+    command = with_source(project, UNHEEDING[how]).command("upload", "--json")
+    result = subprocess.run(command, capture_output=True, text=True, timeout=40)
+    assert result.returncode == 130
+    assert json.loads(result.stdout)["error"].startswith("Interrupted")
+
+
+def test_a_signal_to_a_hooks_fork_does_not_stop_the_run(project):
+    body = """
+        if not os.fork():
+            try:
+                signal.raise_signal(signal.SIGTERM)
+            finally:
+                os._exit(0)
+        time.sleep(3)
+    """
+    assert with_source(project, body).cli("upload").returncode == 0

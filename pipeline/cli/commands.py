@@ -6,8 +6,8 @@ import atexit
 import gc
 import json
 import os
-import signal
 import sys
+import threading
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NoReturn
@@ -16,6 +16,7 @@ import click
 
 from pipeline import api
 from pipeline.cli import flags, summaries
+from pipeline.cli.signals import stop_on_signals
 from pipeline.cli.terminal import reserve_stdout, terminal_progress
 from pipeline.config.options import make_request
 from pipeline.errors import ShardshipError, TransientError
@@ -26,6 +27,7 @@ from pipeline.report.text import printable, problem_lines
 from pipeline.version import __version__
 
 _INTERRUPTED = 130
+_last_word = threading.Lock()
 
 
 def _print(text: str) -> None:
@@ -43,12 +45,16 @@ def _show(result: Report | dict[str, Any], lines: Iterable[str], as_json: bool) 
     for line in problem_lines(result) if isinstance(result, Report) else ():
         click.echo(line, err=True)
     for line in lines:
-        click.echo(line, err=True) if as_json else _print(line)
+        if as_json:
+            click.echo(line, err=True)
+        else:
+            _print(line)
     if as_json:
         _print(json.dumps(result.as_json() if isinstance(result, Report) else result))
 
 
 def _fail(message: str, status: int, report: Report | None, as_json: bool) -> NoReturn:
+    _last_word.acquire()  # never released: only one thread may end the process
     report = report or Report()
     report.changed = bool(report.commit)
     _show(report, [], as_json=False)
@@ -62,8 +68,13 @@ def _fail(message: str, status: int, report: Report | None, as_json: bool) -> No
 
 class _Command(click.Command):
     def invoke(self, ctx: click.Context) -> None:
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        def interrupted() -> NoReturn:
+            message = "Interrupted. Run the same command again to carry on."
+            with ctx.scope(cleanup=False):  # perhaps on another thread
+                _fail(message, _INTERRUPTED, None, ctx.params["as_json"])
+
         ctx.meta["stdout"] = reserve_stdout()
+        stop_on_signals(interrupted)
         current_progress.set(terminal_progress())
         # Modules live to the end, and rows have no cycles: collecting either is wasted time.
         gc.freeze()
@@ -74,8 +85,7 @@ class _Command(click.Command):
         except ShardshipError as error:
             _fail(f"Error: {error}", error.exit_code, error.report, ctx.params["as_json"])
         except KeyboardInterrupt:
-            message = "Interrupted. Run the same command again to carry on."
-            _fail(message, _INTERRUPTED, None, ctx.params["as_json"])
+            interrupted()
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
