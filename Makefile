@@ -55,12 +55,13 @@ test: $(DEV) ## Run the tests
 	$(BIN)/pytest -n auto $(ARGS)
 
 test-sweep: $(DEV) ## Fail every Hub request in turn, and kill at every point
-	$(BIN)/pytest -n auto --full-sweep tests/test_sweep.py $(ARGS)
+	$(BIN)/pytest -n auto --full-sweep tests/push/test_sweep.py $(ARGS)
 
-lint: $(DEV) ## Run ruff on all code, and strict mypy on the source
+lint: $(DEV) ## Run ruff on all code, and strict mypy and import-linter on the source
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 bench: $(DEV) ## Measure shardship beside its peers
 	$(BIN)/python -m tests.benchmarks $(ARGS)

@@ -9,7 +9,7 @@ from typing import Any
 
 from gdb_format import Benchmark, hub_row
 
-from pipeline import ConfigError, Context, DataError
+from shardship import ConfigError, Context, DataError
 
 # Keys whose absolute values are paths, even where they do not lead into the dataset.
 _PATH_KEY_ENDINGS = ("_path", "_paths", "_path_a", "_path_b", "image", "mask", "_asset", "_dir")

@@ -9,7 +9,7 @@ from typing import Any
 from gdb_format import Benchmark, hub_row
 from layout2_descriptions import describe, first_text, visual_cue
 
-from pipeline import Context, DataError, Dropped, Row
+from shardship import Context, DataError, Dropped, Row
 
 Object = dict[str, Any]
 

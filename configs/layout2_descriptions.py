@@ -7,7 +7,7 @@ from typing import Any
 
 from PIL import Image, UnidentifiedImageError
 
-from pipeline import Context
+from shardship import Context
 
 _LONGEST = 240
 

@@ -3,8 +3,13 @@
 The names below are the whole public API. Every module in the package is private.
 """
 
-from pipeline.api import diff, pull, upload, verify
-from pipeline.errors import (
+import importlib
+
+if __name__ == "pipeline":
+    importlib.import_module("shardship.alias").answer_to_pipeline()
+
+from .api import diff, pull, upload, verify
+from .errors import (
     ConfigError,
     DataError,
     RemovalError,
@@ -12,8 +17,8 @@ from pipeline.errors import (
     TargetError,
     TransientError,
 )
-from pipeline.hooks.context import Context, Dropped, Row
-from pipeline.report.model import Report
+from .hooks.context import Context, Dropped, Row
+from .report.model import Report
 
 __all__ = [
     "ConfigError",

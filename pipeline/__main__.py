@@ -1,5 +1,5 @@
 """The entry point of the `shardship` command."""
 
-from pipeline.cli import main
+from .cli import main
 
 main()

@@ -10,18 +10,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Unpack, get_args
 
-from pipeline.config.options import (
-    Keywords,
-    Location,
-    Stage,
-    make_request,
-    retry_seconds,
-    subset_names,
-)
-from pipeline.errors import ConfigError
-from pipeline.progress import current_progress
-from pipeline.push.retry import Retry
-from pipeline.report.model import Report
+from .config.options import Keywords, Location, Stage, make_request, retry_seconds, subset_names
+from .errors import ConfigError
+from .execution.progress import current_progress
+from .report.model import Report
+from .targets.retry import Retry
 
 
 def upload(
@@ -36,14 +29,14 @@ def upload(
         raise ConfigError("--until takes scan, resolve or build, and does not go with --dry-run.")
     if dry_run:
         return diff(config, **options)
-    from pipeline.runner.upload import upload as run
+    from .commands.upload import upload as run
 
     return run(make_request(config, **options), current_progress.get(), until)
 
 
 def diff(config: Location, *, html: Location | None = None, **options: Unpack[Keywords]) -> Report:
     """What an upload would change. Writes nothing to the target."""
-    from pipeline.runner.diff import diff as run
+    from .commands.diff import diff as run
 
     page = Path(html).absolute() if html else None
     return run(make_request(config, **options), current_progress.get(), page)
@@ -51,9 +44,9 @@ def diff(config: Location, *, html: Location | None = None, **options: Unpack[Ke
 
 def verify(config: Location, *, deep: bool = False, **options: Unpack[Keywords]) -> Report:
     """Check the published dataset. It is whole if the report has no `problems`."""
-    from pipeline.runner import maintain
+    from .commands.verify import verify as run
 
-    return maintain.verify(make_request(config, **options), current_progress.get(), deep)
+    return run(make_request(config, **options), current_progress.get(), deep)
 
 
 def pull(
@@ -65,8 +58,8 @@ def pull(
     retry_for: str | float | None = None,
 ) -> Report:
     """Restore the files embedded in a repo or a published folder, at their paths."""
-    from pipeline.runner import maintain
+    from .commands.pull import pull as run
 
     progress = current_progress.get()
     retry, folder = Retry(retry_seconds(retry_for), progress.say), Path(directory).absolute()
-    return maintain.pull(os.fspath(source), folder, subset_names(subset), revision, retry, progress)
+    return run(os.fspath(source), folder, subset_names(subset), revision, retry, progress)

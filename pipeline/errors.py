@@ -7,7 +7,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from pipeline.report.model import Report
+    from .report.model import Report
 
 
 class ShardshipError(Exception):

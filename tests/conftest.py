@@ -63,7 +63,7 @@ def new_project(tmp_path, hub, monkeypatch):
         monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_DISABLE_XET", target != "xet")
         return Project(Path(tempfile.mkdtemp(dir=tmp_path)), hub, on_hub=target != "folder")
 
-    monkeypatch.setattr("pipeline.push.retry._FIRST_WAIT", 0.01)
+    monkeypatch.setattr("shardship.targets.retry._FIRST_WAIT", 0.01)
     return make
 
 
@@ -95,7 +95,7 @@ def either(request, new_project):
 @pytest.fixture
 def opened(monkeypatch):
     """The assets that are read, in order: a slow disk does not spread the reads over threads."""
-    from pipeline.storage.local import LocalStore
+    from shardship.storage.local import LocalStore
 
     paths, read_into = [], LocalStore.read_into
 
@@ -104,6 +104,6 @@ def opened(monkeypatch):
         read_into(store, file, buffer)
 
     monkeypatch.setattr(LocalStore, "read_into", spy)
-    monkeypatch.setattr("pipeline.concurrency._SLOW_SECONDS", float("inf"))
-    monkeypatch.setattr("pipeline.concurrency._verdicts", {})
+    monkeypatch.setattr("shardship.execution.threads._SLOW_SECONDS", float("inf"))
+    monkeypatch.setattr("shardship.execution.threads._verdicts", {})
     return paths

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from pipeline import Context
+from shardship import Context
 
 SPLITS = {"train": "train2017", "validation": "val2017"}
 

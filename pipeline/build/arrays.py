@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from pipeline.build.assets import Attachment
-from pipeline.schema import ASSET_KINDS, INTEGER_RANGES, Type, to_arrow
-from pipeline.values import column_of
+from ..model.schema import ASSET_KINDS, INTEGER_RANGES, Type, to_arrow
+from ..model.values import column_of
+from .assets import Attachment
 
 _NUMBERS = {name: name for name in (*INTEGER_RANGES, "float32", "float64")} | {
     "class_label": "int64"

@@ -8,17 +8,17 @@ from typing import Any, NamedTuple
 
 import xxhash
 
-from pipeline.build.checks import check
-from pipeline.concurrency import io_map
-from pipeline.fields import FieldPath, slots
-from pipeline.fingerprints import Embedded
-from pipeline.lazy import Lazy
-from pipeline.problems import Fault
-from pipeline.records import File
-from pipeline.schema import Type
-from pipeline.storage.finder import Finder
-from pipeline.storage.store import is_settled
-from pipeline.values import Values
+from ..dataset.fingerprints import Embedded
+from ..execution.threads import io_map
+from ..model.assets import File
+from ..model.fields import FieldPath, slots
+from ..model.findings import Fault
+from ..model.lazy import Lazy
+from ..model.schema import Type
+from ..model.values import Values
+from ..storage.finder import Finder
+from ..storage.store import is_settled
+from .checks import check
 
 Digests = dict[tuple[File, str], bytes]
 """Of files that passed the check for a kind of asset."""

@@ -5,10 +5,10 @@ from __future__ import annotations
 import io
 import re
 
-from pipeline.build.file_formats import recognise
-from pipeline.media import suffix_of
-from pipeline.problems import Fault
-from pipeline.schema import Type
+from ..model.findings import Fault
+from ..model.media import suffix_of
+from ..model.schema import Type
+from .file_formats import recognise
 
 _NOUNS = {"image": "an image", "audio": "audio", "video": "a video", "pdf": "a PDF"}
 _SIGNED_SUFFIXES = (".wav", ".flac", ".ogg", ".opus", ".m4a", ".mp4", ".mkv", ".webm", ".avi")

@@ -10,11 +10,11 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pipeline.build.arrays import to_array
-from pipeline.fields import EACH, FieldPath
-from pipeline.records import Blob
-from pipeline.schema import Type, to_arrow_schema
-from pipeline.values import Columns
+from ..model.fields import EACH, FieldPath
+from ..model.schema import Type, to_arrow_schema
+from ..model.shards import Blob
+from ..model.values import Columns
+from .arrays import to_array
 
 # As `datasets` sets it. Lets Xet send only the changed pages of a shard of compressed text.
 _CHUNKING = {"min_chunk_size": 256 * 1024, "max_chunk_size": 1024 * 1024, "norm_level": 0}

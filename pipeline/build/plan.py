@@ -13,9 +13,11 @@ from pathlib import Path
 
 import xxhash
 
-from pipeline import checkpoints, limits
-from pipeline.records import Resolved, ShardPlan, read_resolved
-from pipeline.values import digest, pack
+from ..model import limits
+from ..model.shards import ShardPlan
+from ..model.values import digest, pack
+from ..work import checkpoints
+from ..work.records import Resolved, read_resolved
 
 CHECKPOINT = "plan"
 _POOLED_ROWS = 100

@@ -9,13 +9,14 @@ from pathlib import Path
 
 import msgspec
 
-from pipeline import checkpoints
-from pipeline.build.assets import Digests
-from pipeline.build.shard import Outcome
-from pipeline.config.model import Subset
-from pipeline.durable import sha256_of
-from pipeline.records import Blob, Content, File, ShardPlan
-from pipeline.values import digest, pack
+from ..config.model import Subset
+from ..model.assets import File
+from ..model.shards import Blob, Content, ShardPlan
+from ..model.values import digest, pack
+from ..work import checkpoints
+from ..work.durable import sha256_of
+from .assets import Digests
+from .shard import Outcome
 
 
 class Receipt(msgspec.Struct):

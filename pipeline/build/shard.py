@@ -11,21 +11,22 @@ from typing import TYPE_CHECKING, NamedTuple
 import msgspec
 import xxhash
 
-from pipeline.build.assets import AssetReader, BadAsset, Digests
-from pipeline.build.stored import convert_to_stored
-from pipeline.config.model import OnError
-from pipeline.durable import writing_under
-from pipeline.fields import field_label, slots
-from pipeline.fingerprints import Fingerprints, filled_rows, fingerprint, join_fingerprints
-from pipeline.naming import content_id
-from pipeline.problems import Finding
-from pipeline.records import Blob, Content, Identity, ResolvedRows, ShardPlan
-from pipeline.schema import Type
-from pipeline.storage.finder import Finder
-from pipeline.values import Values, column_of, pack
+from ..config.model import OnError
+from ..dataset.fingerprints import Fingerprints, filled_rows, fingerprint, join_fingerprints
+from ..model.fields import field_label, slots
+from ..model.findings import Finding
+from ..model.naming import content_id
+from ..model.schema import Type
+from ..model.shards import Blob, Content, Identity, ShardPlan
+from ..model.values import Values, column_of, pack
+from ..storage.finder import Finder
+from ..work.durable import writing_under
+from ..work.records import ResolvedRows
+from .assets import AssetReader, BadAsset, Digests
+from .stored import convert_to_stored
 
 if TYPE_CHECKING:
-    from pipeline.build.parquet import ShardWriter
+    from .parquet import ShardWriter
 
 
 @dataclass
@@ -73,7 +74,7 @@ def survey_shard(job: ShardJob) -> Outcome:
 
 def build_shard(job: ShardJob, path: Path) -> Outcome:
     """The same, and write the shard to `path`, unless it is empty or may not be published."""
-    from pipeline.build.parquet import ShardWriter
+    from .parquet import ShardWriter
 
     with writing_under(path.parent):
         try:

@@ -13,18 +13,20 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
 import msgspec
 
-from pipeline.build.receipts import Receipt, Receipts
-from pipeline.build.shard import Outcome, ShardJob, build_shard, survey_shard
-from pipeline.concurrency import Pool
-from pipeline.durable import partial_path
-from pipeline.naming import shard_path
-from pipeline.progress import Advance
-from pipeline.records import Blob, Shard
+from ..execution.progress import Advance
+from ..execution.threads import Pool
+from ..model.naming import shard_path
+from ..model.shards import Blob, Shard
+from ..work.checkpoints import read_frame
+from ..work.durable import partial_path
+from .receipts import Receipt, Receipts
+from .shard import Outcome, ShardJob, build_shard, survey_shard
 
 # Parquet holds about four copies of a row group, so very large rows are built one at a time.
 _BYTES_IN_MEMORY = 500_000_000
@@ -61,8 +63,8 @@ class Item:
     def shard(self) -> Shard:
         assert self.receipt
         plan, receipt = self.job.plan, self.receipt
-        path = self.receipts.path(plan)
-        return Shard(plan, receipt.content, self.blob, path, receipt.fingerprints_frame)
+        fingerprints = partial(read_frame, self.receipts.path(plan), receipt.fingerprints_frame)
+        return Shard(plan, receipt.content, self.blob, fingerprints)
 
     def likely_name(self) -> str:
         return shard_path(self.subset, self.job.plan.split, 0, self.job.plan.id[:24])
@@ -232,12 +234,12 @@ class Builder:
     def _start_build(self, item: Item) -> None:
         if self.pool.is_remote and self.courier:
             return self._start_remote_build(item, self.courier)
-        partial = partial_path(item.receipts.shards)
+        unfinished = partial_path(item.receipts.shards)
 
         def finish(outcome: Outcome) -> None:
             self._building.remove(item)
             if outcome.blob:
-                partial.replace(item.receipts.shard_file(outcome.content))
+                unfinished.replace(item.receipts.shard_file(outcome.content))
                 self.built.add(item)
             self._hold(item, outcome.blob.size if outcome.blob else 0)
             self._save(item, outcome)
@@ -245,7 +247,7 @@ class Builder:
 
         self._building.add(item)
         self._hold(item, item.job.plan.most_bytes)
-        self._running[self.pool.executor.submit(build_shard, item.job, partial)] = finish
+        self._running[self.pool.executor.submit(build_shard, item.job, unfinished)] = finish
         return None
 
     def _start_remote_build(self, item: Item, courier: Courier) -> None:

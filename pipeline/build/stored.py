@@ -9,9 +9,9 @@ import struct
 from collections.abc import Callable
 from typing import Any
 
-from pipeline.fields import slots
-from pipeline.schema import Type
-from pipeline.values import Values
+from ..model.fields import slots
+from ..model.schema import Type
+from ..model.values import Values
 
 _FLOAT32 = struct.Struct("f")
 

@@ -1,5 +1,5 @@
 """The command line. Nothing else in the package prints."""
 
-from pipeline.cli.commands import main
+from .commands import main
 
 __all__ = ["main"]

@@ -14,17 +14,17 @@ from typing import Any, NoReturn
 
 import click
 
-from pipeline import api
-from pipeline.cli import flags, summaries
-from pipeline.cli.signals import stop_on_signals
-from pipeline.cli.terminal import reserve_stdout, terminal_progress
-from pipeline.config.options import make_request
-from pipeline.errors import ShardshipError, TransientError
-from pipeline.phrases import count, format_size
-from pipeline.progress import current_progress
-from pipeline.report.model import Report
-from pipeline.report.text import printable, problem_lines
-from pipeline.version import __version__
+from .. import api
+from ..config.options import make_request
+from ..errors import ShardshipError, TransientError
+from ..execution.progress import current_progress
+from ..model.phrases import count, format_size
+from ..report.model import Report
+from ..report.text import printable, problem_lines
+from ..version import __version__
+from . import flags, summaries
+from .signals import stop_on_signals
+from .terminal import reserve_stdout, terminal_progress
 
 _INTERRUPTED = 130
 _last_word = threading.Lock()
@@ -186,9 +186,9 @@ def pull(source: str, directory: str, as_json: bool, **options: Any) -> None:
 @flags.landing
 def revert(config: str, as_json: bool, to: str, **options: Any) -> None:
     """Put an earlier release back, as a new one. Sends no shard."""
-    from pipeline.runner import maintain
+    from ..commands.revert import revert as run
 
-    report = maintain.revert(make_request(config, **options), current_progress.get(), to)
+    report = run(make_request(config, **options), current_progress.get(), to)
     _show(report, summaries.reverted(report, config, options), as_json)
 
 
@@ -197,9 +197,9 @@ def revert(config: str, as_json: bool, to: str, **options: Any) -> None:
 @flags.as_json
 def init(directory: str, as_json: bool) -> None:
     """Look at DIR, and write a working DIR/shardship.yaml."""
-    from pipeline.runner import starter
+    from ..commands.init import init as run
 
-    found = starter.init(Path(directory))
+    found = run(Path(directory))
     _show(found, summaries.initialised(found), as_json)
 
 
@@ -207,9 +207,9 @@ def init(directory: str, as_json: bool) -> None:
 @flags.places
 def status(config: str, as_json: bool, **options: Any) -> None:
     """Show what each stage has checkpointed, and what is left."""
-    from pipeline.runner import work
+    from ..commands.status import status as run
 
-    found = work.status(make_request(config, **options))
+    found = run(make_request(config, **options))
     _show(found, summaries.status(found), as_json)
 
 
@@ -217,7 +217,7 @@ def status(config: str, as_json: bool, **options: Any) -> None:
 @flags.places
 def clean(config: str, as_json: bool, **options: Any) -> None:
     """Free the work folder. Leaves the data and the target alone."""
-    from pipeline.runner import work
+    from ..commands.clean import clean as run
 
-    found = work.clean(make_request(config, **options))
+    found = run(make_request(config, **options))
     _show(found, [f"Freed {format_size(found['bytes'])} from {found['work']}"], as_json)

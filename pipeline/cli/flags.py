@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import click
 
-from pipeline.config.load import CONFIG_NAME
+from ..config.load import CONFIG_NAME
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -6,10 +6,10 @@ import shlex
 from collections.abc import Iterator
 from typing import Any
 
-from pipeline.phrases import count, format_size
-from pipeline.push.card_body import load_call
-from pipeline.report.model import Report
-from pipeline.report.text import change_lines, most_bytes_sent, printable
+from ..dataset.card_body import load_call
+from ..model.phrases import count, format_size
+from ..report.model import Report
+from ..report.text import change_lines, most_bytes_sent, printable
 
 
 def _size(report: Report) -> str:

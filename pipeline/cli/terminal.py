@@ -11,8 +11,8 @@ from typing import TextIO
 
 from tqdm import tqdm
 
-from pipeline.phrases import count, format_size
-from pipeline.progress import Advance, Progress
+from ..execution.progress import Advance, Progress
+from ..model.phrases import count, format_size
 
 _SECONDS_BETWEEN_LINES = 15
 

@@ -11,10 +11,10 @@ import msgspec
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
-from pipeline.errors import ConfigError
-from pipeline.phrases import nearest
-from pipeline.problems import Fault, brief
-from pipeline.values import plain
+from ..errors import ConfigError
+from ..model.findings import Fault, brief
+from ..model.phrases import nearest
+from ..model.values import plain
 
 T = TypeVar("T")
 

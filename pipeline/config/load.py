@@ -8,24 +8,16 @@ import re
 from pathlib import Path
 from typing import Any, Literal
 
-from pipeline.config.document import Section
-from pipeline.config.model import (
-    Asset,
-    Config,
-    CsvSettings,
-    JsonSettings,
-    OnError,
-    Subset,
-    is_split_name,
-    is_subset_name,
-)
-from pipeline.config.templates import template_columns
-from pipeline.config.types import parse_type
-from pipeline.errors import ConfigError
-from pipeline.fields import FieldPath, parse_field
-from pipeline.phrases import nearest, parse_size
-from pipeline.schema import ASSET_KINDS, MEDIA_KINDS, Type
-from pipeline.storage.finder import is_url
+from ..errors import ConfigError
+from ..model.assets import Asset
+from ..model.fields import FieldPath, parse_field
+from ..model.phrases import nearest, parse_size
+from ..model.schema import ASSET_KINDS, MEDIA_KINDS, Type
+from ..storage.finder import is_url
+from .document import Section
+from .model import Config, CsvSettings, JsonSettings, OnError, Subset, is_split_name, is_subset_name
+from .templates import template_columns
+from .types import parse_type
 
 CONFIG_NAME = "shardship.yaml"
 _TOP_KEYS = ("repo", "out", "private", "root", "allow_roots", "card", "name", "subsets")

@@ -8,8 +8,9 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from pipeline.fields import EACH, FieldPath, field_label
-from pipeline.schema import Type
+from ..model.assets import Asset
+from ..model.fields import FieldPath
+from ..model.schema import Type
 
 OnError = Literal["fail", "skip", "empty"]
 
@@ -38,27 +39,6 @@ class CsvSettings(Struct, frozen=True):
 
 class JsonSettings(Struct, frozen=True):
     rows: str | None = None
-
-
-class Asset(Struct, frozen=True):
-    field: FieldPath
-    type: Type
-    rename: str | None = None
-    template: str | None = None
-
-    @property
-    def named_step(self) -> int:
-        """The position in `field` of its last name, which is the one that `as` replaces."""
-        return max(at for at, step in enumerate(self.field) if step is not EACH)
-
-    @property
-    def published(self) -> FieldPath:
-        at = self.named_step
-        return (*self.field[:at], self.rename or self.field[at], *self.field[at + 1 :])
-
-    @property
-    def label(self) -> str:
-        return field_label(self.field)
 
 
 class Subset(Struct, frozen=True):

@@ -11,12 +11,12 @@ from typing import Literal, TypedDict, Unpack, get_args
 
 from msgspec.structs import replace
 
-from pipeline.config.load import CONFIG_NAME, load_config, locate
-from pipeline.config.model import Config, OnError, Subset
-from pipeline.errors import ConfigError
-from pipeline.phrases import nearest, parse_duration, parse_size
-from pipeline.storage.finder import is_url
-from pipeline.workdir import WorkFolder, default_work_folder
+from ..errors import ConfigError
+from ..model.phrases import nearest, parse_duration, parse_size
+from ..storage.finder import is_url
+from ..work.folder import WorkFolder, default_work_folder
+from .load import CONFIG_NAME, load_config, locate
+from .model import Config, OnError, Subset
 
 Location = str | os.PathLike[str]
 Stage = Literal["scan", "resolve", "build"]

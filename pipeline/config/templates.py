@@ -7,8 +7,8 @@ from collections.abc import Callable
 from functools import cache
 from string import Formatter
 
-from pipeline.problems import Fault
-from pipeline.values import Values
+from ..model.findings import Fault
+from ..model.values import Values
 
 _PARTS: dict[str, Callable[[str], str]] = {
     "stem": lambda path: posixpath.splitext(path)[0],

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from pipeline.phrases import nearest
-from pipeline.schema import ASSET_KINDS, INTEGER_RANGES, Type
+from ..model.phrases import nearest
+from ..model.schema import ASSET_KINDS, INTEGER_RANGES, Type
 
 _SCALARS = ("string", "large_string", "bool", "float32", "float64", "json", "class_label")
 _KINDS = {name: name for name in (*_SCALARS, *INTEGER_RANGES)} | {

@@ -14,10 +14,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from pipeline.errors import ConfigError, ShardshipError
-from pipeline.phrases import nearest
-from pipeline.problems import describe, failure
-from pipeline.values import digest
+from ..errors import ConfigError, ShardshipError
+from ..model.findings import describe, failure
+from ..model.phrases import nearest
+from ..model.values import digest
 
 _loading = threading.RLock()
 

@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 import msgspec
 import xxhash
 
-from pipeline.config.model import Subset
-from pipeline.formats.manifest import read_manifest
-from pipeline.formats.reading import Reading
-from pipeline.problems import Fault, Finding
-from pipeline.records import File
-from pipeline.storage.finder import Finder
-from pipeline.storage.store import is_settled
-from pipeline.values import digest
+from ..config.model import Subset
+from ..model.assets import File
+from ..model.findings import Fault, Finding
+from ..model.values import digest
+from ..readers.manifest import read_manifest
+from ..readers.reading import Reading
+from ..storage.finder import Finder
+from ..storage.store import is_settled
 
 
 class Row(dict[str, Any]):

@@ -9,11 +9,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from itertools import count
 
-from pipeline.errors import TargetError
-from pipeline.push.published import Published
-from pipeline.push.release import Release
-from pipeline.push.target import Expired, Moved, Step, Unanswered, gave_up
-from pipeline.push.wanted import Wanted
+from ..dataset.published import Published
+from ..errors import TargetError
+from ..targets.target import Expired, Moved, Step, Unanswered, gave_up
+from .release import Release
+from .wanted import Wanted
 
 _MOST_RACES = 6
 _MOST_RESENDS = 3

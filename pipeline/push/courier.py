@@ -9,10 +9,10 @@ from pathlib import Path
 
 import msgspec
 
-from pipeline import checkpoints
-from pipeline.push.target import Expired, Moved, Target
-from pipeline.records import Blob
-from pipeline.values import pack
+from ..model.shards import Blob
+from ..model.values import pack
+from ..targets.target import Expired, Moved, Target
+from ..work import checkpoints
 
 # The Hub collects uploads that no commit names after about a day.
 HOLD_AFTER_SECONDS = 4 * 3600

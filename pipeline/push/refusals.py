@@ -6,10 +6,10 @@ import posixpath
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
-from pipeline import limits, naming
-from pipeline.errors import TargetError
-from pipeline.push.published import Published
-from pipeline.schema import Type, to_arrow_schema, to_card
+from ..dataset.published import Published
+from ..errors import TargetError
+from ..model import limits, naming
+from ..model.schema import Type, to_arrow_schema, to_card
 
 
 class Outline(NamedTuple):

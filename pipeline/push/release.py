@@ -12,13 +12,13 @@ from typing import Any
 
 import msgspec
 
-from pipeline import naming
-from pipeline.push.card_body import refreshed_body
-from pipeline.push.data_files import is_numbered_shard, matching, patterns_by_split, tables_among
-from pipeline.push.index import blob_of
-from pipeline.push.published import INDEXES_KEY, UNFINISHED, Published
-from pipeline.push.target import CARD, Addition
-from pipeline.push.wanted import Wanted, split_order
+from ..dataset.card_body import refreshed_body
+from ..dataset.data_files import is_numbered_shard, matching, patterns_by_split, tables_among
+from ..dataset.index import blob_of
+from ..dataset.published import INDEXES_KEY, UNFINISHED, Published
+from ..model import naming
+from ..targets.target import CARD, Addition
+from .wanted import Wanted, split_order
 
 Entry = dict[str, Any]
 

@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from pipeline import naming
-from pipeline.errors import TargetError
-from pipeline.push.index import FORMAT, Index, IndexedSplit, blob_of, encode_index, index_split
-from pipeline.push.published import Published
-from pipeline.push.target import Addition
-from pipeline.records import Blob, BuiltSubset
-from pipeline.schema import to_card
+from ..dataset.index import FORMAT, Index, IndexedSplit, blob_of, encode_index, index_split
+from ..dataset.published import Published
+from ..errors import TargetError
+from ..model import naming
+from ..model.schema import to_card
+from ..model.shards import Blob, BuiltSubset
+from ..targets.target import Addition
 
 
 @dataclass
@@ -33,10 +33,14 @@ def as_built(published: Published, built: BuiltSubset, prune: bool) -> Wanted:
     splits = {split: indexed[split] for split in kept if split in indexed}
     wanted.kept = {pack for split in splits.values() for pack in split.packs}
     known = {pack: blob for split in indexed.values() for pack, blob in split.packs.items()}
+    spread = sum(map(len, built.splits.values())) > naming.FLAT_SHARDS
     for split, shards in built.splits.items():
         if shards:
-            splits[split], files = index_split(built, split, known)
-            wanted.splits[split] = [shard.path for shard in splits[split].shards]
+            wanted.splits[split] = [
+                naming.shard_path(name, split, ordinal, shard.content.id, spread)
+                for ordinal, shard in enumerate(shards)
+            ]
+            splits[split], files = index_split(built, split, wanted.splits[split], known)
             wanted.files |= files
     content = encode_index(Index(FORMAT, features, dict(sorted(splits.items()))))
     wanted.index_path = naming.index_path(name, blob_of(content).sha256)

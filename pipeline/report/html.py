@@ -9,11 +9,11 @@ from html import escape
 from importlib.resources import files
 from typing import Any, NamedTuple
 
-from pipeline.phrases import count, format_size
-from pipeline.report.model import Change, Report, SplitChanges
-from pipeline.report.text import column_lines, most_bytes_sent, printable, split_summary
-from pipeline.schema import is_embedded_file
-from pipeline.values import Values
+from ..model.phrases import count, format_size
+from ..model.schema import is_embedded_file
+from ..model.values import Values
+from .model import Change, Report, SplitChanges
+from .text import column_lines, most_bytes_sent, printable, split_summary
 
 _LISTED_CHANGES = 1000
 _THUMBNAILS_PER_CELL = 6

@@ -6,9 +6,9 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from pipeline.phrases import count, format_size
-from pipeline.problems import Problem
-from pipeline.report.model import Change, Report, RowCounts, SplitChanges, SubsetChanges
+from ..model.findings import Problem
+from ..model.phrases import count, format_size
+from .model import Change, Report, RowCounts, SplitChanges, SubsetChanges
 
 _GROUPS = 12
 _EXAMPLES = 3

@@ -10,9 +10,9 @@ import sys
 from decimal import Decimal
 from typing import Any
 
-from pipeline.json_text import JsonDecoder
-from pipeline.problems import Fault, brief
-from pipeline.schema import INTEGER_RANGES, Type
+from ..model.findings import Fault, brief
+from ..model.json_text import JsonDecoder
+from ..model.schema import INTEGER_RANGES, Type
 
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _KEEPS_BLANKS = ("string", "large_string", "json")

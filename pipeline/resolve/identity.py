@@ -8,12 +8,13 @@ from typing import Any
 
 import xxhash
 
-from pipeline.config.model import Asset, Subset
-from pipeline.fields import FieldPath, field_label, slots
-from pipeline.problems import Fault, place
-from pipeline.records import Identity
-from pipeline.resolve.shaping import Batch
-from pipeline.values import Values, column_of, key_texts
+from ..config.model import Subset
+from ..model.assets import Asset
+from ..model.fields import FieldPath, field_label, slots
+from ..model.findings import Fault, place
+from ..model.shards import Identity
+from ..model.values import Values, column_of, key_texts
+from .shaping import Batch
 
 # Up to here a Counter is quicker than importing NumPy.
 _FEW_ROWS = 50_000

@@ -5,13 +5,13 @@ from __future__ import annotations
 from itertools import chain, repeat
 from typing import Any
 
-from pipeline import limits
-from pipeline.errors import DataError
-from pipeline.fields import EACH, FieldPath, field_label, slots
-from pipeline.problems import Finding, place
-from pipeline.records import Rows
-from pipeline.schema import INTEGER_RANGES, Type
-from pipeline.values import column_of, names_in
+from ..errors import DataError
+from ..model import limits
+from ..model.fields import EACH, FieldPath, field_label, slots
+from ..model.findings import Finding, place
+from ..model.rows import Rows
+from ..model.schema import INTEGER_RANGES, Type
+from ..model.values import column_of, names_in
 
 _KINDS = {bool: "bool", int: "int64", float: "float64", str: "string", bytes: "bytes"}
 _KINDS |= {list: "list", dict: "struct"}

@@ -6,19 +6,21 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from pipeline import limits
-from pipeline.config.model import Asset, Subset, is_split_name
-from pipeline.config.templates import fill, template_columns
-from pipeline.errors import ConfigError
-from pipeline.fields import FieldPath, field_label, slots
-from pipeline.json_text import JsonDecoder
-from pipeline.phrases import nearest
-from pipeline.problems import Fault, Finding, brief
-from pipeline.records import File, Rows, Scanned
-from pipeline.resolve.declared import conform
-from pipeline.schema import Type
-from pipeline.storage.finder import Finder
-from pipeline.values import Values, names_in
+from ..config.model import Subset, is_split_name
+from ..config.templates import fill, template_columns
+from ..errors import ConfigError
+from ..model import limits
+from ..model.assets import Asset, File
+from ..model.fields import FieldPath, field_label, slots
+from ..model.findings import Fault, Finding, brief
+from ..model.json_text import JsonDecoder
+from ..model.phrases import nearest
+from ..model.rows import Rows
+from ..model.schema import Type
+from ..model.values import Values, names_in
+from ..storage.finder import Finder
+from ..work.records import Scanned
+from .declared import conform
 
 
 class Batch:

@@ -11,22 +11,24 @@ from pathlib import Path
 
 import xxhash
 
-from pipeline import checkpoints, limits
-from pipeline.concurrency import Pool
-from pipeline.config.model import Subset
-from pipeline.errors import DataError
-from pipeline.fields import field_label
-from pipeline.hooks.code import HookCode
-from pipeline.problems import Fault, Finding
-from pipeline.progress import Advance, unheard
-from pipeline.records import Resolved, ResolvedRows, Rows, Scanned, read_resolved, write_resolved
-from pipeline.resolve.identity import Keys
-from pipeline.resolve.inference import Inference
-from pipeline.resolve.shaping import Batch, Shaper, unknown_field
-from pipeline.resolve.transform import Transformer
-from pipeline.storage.finder import Finder
-from pipeline.values import digest, pack, pack_each
-from pipeline.version import __version__
+from ..config.model import Subset
+from ..errors import DataError
+from ..execution.progress import Advance, unheard
+from ..execution.threads import Pool
+from ..hooks.code import HookCode
+from ..model import limits
+from ..model.fields import field_label
+from ..model.findings import Fault, Finding
+from ..model.rows import Rows
+from ..model.values import digest, pack, pack_each
+from ..storage.finder import Finder
+from ..version import __version__
+from ..work import checkpoints
+from ..work.records import Resolved, ResolvedRows, Scanned, read_resolved, write_resolved
+from .identity import Keys
+from .inference import Inference
+from .shaping import Batch, Shaper, unknown_field
+from .transform import Transformer
 
 CHECKPOINT = "resolve"
 

@@ -10,17 +10,18 @@ from pathlib import Path
 import msgspec
 import xxhash
 
-from pipeline import checkpoints
-from pipeline.concurrency import Pool, io_map
-from pipeline.config.model import Subset
-from pipeline.errors import DataError, ShardshipError
-from pipeline.hooks.code import HookCode
-from pipeline.hooks.context import Context, Dropped, Reads
-from pipeline.problems import Fault, Finding, brief, failure
-from pipeline.records import File, Rows
-from pipeline.storage.finder import Finder
-from pipeline.values import Values, digest, pack, plain, unpack
-from pipeline.version import __version__
+from ..config.model import Subset
+from ..errors import DataError, ShardshipError
+from ..execution.threads import Pool, io_map
+from ..hooks.code import HookCode
+from ..hooks.context import Context, Dropped, Reads
+from ..model.assets import File
+from ..model.findings import Fault, Finding, brief, failure
+from ..model.rows import Rows
+from ..model.values import Values, digest, pack, plain, unpack
+from ..storage.finder import Finder
+from ..version import __version__
+from ..work import checkpoints
 
 CHECKPOINT = "transforms"
 _ROWS_PER_TASK = 64

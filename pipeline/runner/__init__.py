@@ -1,1 +1,1 @@
-"""The commands. Only these know the order of the stages."""
+"""What the commands share: opening the target, and taking the stages in order."""

@@ -4,26 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 
-from pipeline.build.plan import overflows_the_loader
-from pipeline.build.stage import Builder
-from pipeline.concurrency import Pool, local_pool
-from pipeline.config.options import Request
-from pipeline.errors import DataError, RemovalError
-from pipeline.phrases import count
-from pipeline.problems import notice
-from pipeline.progress import Progress
-from pipeline.push import wanted
-from pipeline.push.card import Card
-from pipeline.push.compare import Comparison
-from pipeline.push.folder import FolderTarget
-from pipeline.push.published import INDEXES_KEY, Published
-from pipeline.push.refusals import refuse_unloadable
-from pipeline.push.release import Release, plan_release
-from pipeline.push.target import Target
-from pipeline.report.model import Report
-from pipeline.runner.session import Findings, open_target, reporting
-from pipeline.runner.stages import Stages
+from ..build.plan import overflows_the_loader
+from ..build.stage import Builder
+from ..compare.subsets import Comparison
+from ..config.options import Request
+from ..dataset.card import Card
+from ..dataset.published import INDEXES_KEY, Published
+from ..errors import ConfigError, DataError, RemovalError
+from ..execution.progress import Progress
+from ..execution.threads import Pool, local_pool
+from ..model.findings import notice
+from ..model.phrases import count
+from ..push import wanted
+from ..push.refusals import refuse_unloadable
+from ..push.release import Release, plan_release
+from ..report.collecting import Findings, reporting
+from ..report.model import Report
+from ..storage.finder import Finder
+from ..targets.folder import FolderTarget
+from ..targets.target import Target
+from .opening import open_target
+from .stages import Stages
 
 _LARGE_ROWS = (
     "these rows are so large that each has a shard to itself, and `load_dataset` then needs "
@@ -77,10 +80,11 @@ class Run:
         request, finder = self.request, self.stages.finder
         if not request.scheduler:
             return self.local_pool()
-        from pipeline.cluster import cluster_pool
+        from ..execution.cluster import cluster_pool
 
         sample = [path for each in self.stages.scanned.values() for path in each.manifests[:1]]
-        pool = cluster_pool(request.scheduler, request.workers, finder, sample, sending_to)
+        check = partial(_check_worker, finder, sample, sending_to)
+        pool = cluster_pool(request.scheduler, request.workers, check)
         return self._cleanup.enter_context(pool)
 
     def resolve(self, pool: Pool) -> None:
@@ -158,6 +162,15 @@ class Run:
             report.card = _card_changes(published.card, Card(release.card))
         self.findings.add(None, map(notice, release.notices + comparison.notices))
         return release, comparison
+
+
+def _check_worker(finder: Finder, sample: list[str], target: Target | None) -> None:
+    """Runs on a cluster's worker, which must see the files in `sample` and reach the target."""
+    # A `source` hook names no manifest, and then root must at least not be empty.
+    if not all(map(finder.probe, sample) if sample else [finder.store.names("")]):
+        raise ConfigError(f"A worker does not see the data in {finder.root}. Mount it there.")
+    if target:
+        target.check_from_worker()
 
 
 def _card_changes(old: Card, new: Card) -> list[str]:

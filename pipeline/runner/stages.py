@@ -8,23 +8,24 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from pipeline.build.plan import plan_shards
-from pipeline.build.receipts import Receipts
-from pipeline.build.shard import ShardJob, shard_row, survey_shard
-from pipeline.build.stage import Builder, Item
-from pipeline.concurrency import Pool
-from pipeline.config.model import Subset
-from pipeline.config.options import Request
-from pipeline.errors import ConfigError
-from pipeline.hooks.code import HookCode
-from pipeline.progress import SILENT, Progress
-from pipeline.push.published import Published
-from pipeline.push.refusals import Outline
-from pipeline.records import BuiltSubset, PlannedRows, Resolved, Scanned, Shard
-from pipeline.resolve import stage as resolving
-from pipeline.scan.stage import scan, scanned_rows
-from pipeline.storage.finder import Finder, is_url
-from pipeline.values import Values
+from ..build.plan import plan_shards
+from ..build.receipts import Receipts
+from ..build.shard import ShardJob, shard_row, survey_shard
+from ..build.stage import Builder, Item
+from ..config.model import Subset
+from ..config.options import Request
+from ..dataset.published import Published
+from ..errors import ConfigError
+from ..execution.progress import SILENT, Progress
+from ..execution.threads import Pool
+from ..hooks.code import HookCode
+from ..model.shards import BuiltSubset, Shard
+from ..model.values import Values
+from ..push.refusals import Outline
+from ..resolve import stage as resolving
+from ..scan.stage import scan, scanned_rows
+from ..storage.finder import Finder, is_url
+from ..work.records import PlannedRows, Resolved, Scanned
 
 
 def _own_folders(request: Request) -> tuple[str, ...]:
@@ -47,7 +48,7 @@ def _own_folders(request: Request) -> tuple[str, ...]:
 def _pool_for_transform(subset: Subset, pool: Pool) -> AbstractContextManager[Pool]:
     if not subset.processes or pool.is_remote or pool.width == 1:
         return nullcontext(pool)
-    from pipeline.processes import process_pool
+    from ..execution.processes import process_pool
 
     return process_pool(pool.width)
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import time
 
-from pipeline.config.options import Request
-from pipeline.errors import TargetError
-from pipeline.problems import notice
-from pipeline.push.target import Target
-from pipeline.runner.session import Findings
+from ..config.options import Request
+from ..errors import TargetError
+from ..model.findings import notice
+from ..report.collecting import Findings
+from ..targets.target import Target
 
 
 class Tagger:

@@ -6,8 +6,8 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from pipeline.problems import Finding
-from pipeline.records import Rows
+from ..model.findings import Finding
+from ..model.rows import Rows
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 _BOOLEANS = {"true": True, "True": True, "TRUE": True}

@@ -8,18 +8,19 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
-from pipeline.config.model import Asset, Subset
-from pipeline.errors import DataError
-from pipeline.fields import EACH
-from pipeline.formats.manifest import manifest_suffix
-from pipeline.formats.reading import CHUNK_ROWS
-from pipeline.media import media_kind, suffix_of
-from pipeline.phrases import count
-from pipeline.problems import Finding, notice
-from pipeline.records import Rows
-from pipeline.schema import MEDIA_KINDS, Type
-from pipeline.splits import split_named
-from pipeline.values import Values, column_of, names_in
+from ..config.model import Subset
+from ..errors import DataError
+from ..model.assets import Asset
+from ..model.fields import EACH
+from ..model.findings import Finding, notice
+from ..model.media import media_kind, suffix_of
+from ..model.phrases import count
+from ..model.rows import Rows
+from ..model.schema import MEDIA_KINDS, Type
+from ..model.splits import split_named
+from ..model.values import Values, column_of, names_in
+from ..readers.manifest import manifest_suffix
+from ..readers.reading import CHUNK_ROWS
 
 
 def is_metadata(path: str) -> bool:

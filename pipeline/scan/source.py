@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
-from pipeline.config.model import Subset
-from pipeline.errors import DataError, ShardshipError
-from pipeline.hooks.code import HookCode
-from pipeline.hooks.context import Context, Dropped, Row
-from pipeline.problems import Fault, Finding, brief, describe, failure
-from pipeline.records import Rows
-from pipeline.storage.finder import Finder
-from pipeline.values import plain
+from ..config.model import Subset
+from ..errors import DataError, ShardshipError
+from ..hooks.code import HookCode
+from ..hooks.context import Context, Dropped, Row
+from ..model.findings import Fault, Finding, brief, describe, failure
+from ..model.rows import Rows
+from ..model.values import plain
+from ..storage.finder import Finder
 
 _ROWS = 256
 

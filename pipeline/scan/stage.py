@@ -9,31 +9,34 @@ from pathlib import Path
 
 from msgspec.structs import astuple
 
-from pipeline import checkpoints, limits
-from pipeline.config.model import Asset, Subset, is_split_name
-from pipeline.config.templates import template_columns
-from pipeline.errors import ConfigError, DataError
-from pipeline.fields import FieldPath
-from pipeline.formats.manifest import read_manifest
-from pipeline.formats.reading import Reading
-from pipeline.hooks.code import HookCode
-from pipeline.problems import Fault, Finding, brief, notice, place
-from pipeline.progress import Advance
-from pipeline.records import File, Rows, Scanned
-from pipeline.scan.cells import CellTypes, apply_cell_types
-from pipeline.scan.discovery import (
+from ..config.model import Subset, is_split_name
+from ..config.templates import template_columns
+from ..errors import ConfigError, DataError
+from ..execution.progress import Advance
+from ..hooks.code import HookCode
+from ..model import limits
+from ..model.assets import Asset, File
+from ..model.fields import FieldPath
+from ..model.findings import Fault, Finding, brief, notice, place
+from ..model.rows import Rows
+from ..model.schema import Type
+from ..model.values import digest, pack, unpack
+from ..readers.manifest import read_manifest
+from ..readers.reading import Reading
+from ..storage.finder import Finder, is_glob
+from ..storage.store import is_settled
+from ..version import __version__
+from ..work import checkpoints
+from ..work.records import Scanned
+from .cells import CellTypes, apply_cell_types
+from .discovery import (
     MediaFolder,
     implied_assets,
     is_metadata,
     media_without_metadata,
     metadata_by_split,
 )
-from pipeline.scan.source import source_rows
-from pipeline.schema import Type
-from pipeline.storage.finder import Finder, is_glob
-from pipeline.storage.store import is_settled
-from pipeline.values import digest, pack, unpack
-from pipeline.version import __version__
+from .source import source_rows
 
 CHECKPOINT = "scan"
 _LOST_ROWS = ("bad_row", "dropped", "hook_result")

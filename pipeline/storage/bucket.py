@@ -13,10 +13,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, BinaryIO
 
-from pipeline.errors import ConfigError, ShardshipError, TransientError, import_extra
-from pipeline.problems import Fault
-from pipeline.records import File
-from pipeline.storage.store import Probe, changed_during_run, is_hidden
+from ..errors import ConfigError, ShardshipError, TransientError, import_extra
+from ..model.assets import File
+from ..model.findings import Fault
+from .store import Probe, changed_during_run, is_hidden
 
 _PAGE = 1000
 # Pages to read on towards a wanted key, before jumping over what must be an unrelated tree.

@@ -14,12 +14,12 @@ from typing import Any
 
 import msgspec
 
-from pipeline.concurrency import Once
-from pipeline.problems import Fault
-from pipeline.records import File
-from pipeline.storage.bucket import BucketStore
-from pipeline.storage.local import LocalStore
-from pipeline.storage.store import Probe, Store, is_hidden
+from ..execution.threads import Once
+from ..model.assets import File
+from ..model.findings import Fault
+from .bucket import BucketStore
+from .local import LocalStore
+from .store import Probe, Store, is_hidden
 
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
 # Searching for a similar name is slow, and only the first few misses are ever shown.

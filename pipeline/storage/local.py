@@ -11,11 +11,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
-from pipeline.concurrency import Once, io_map
-from pipeline.errors import ConfigError, TransientError
-from pipeline.problems import Fault
-from pipeline.records import File
-from pipeline.storage.store import Probe, changed_during_run, is_hidden
+from ..errors import ConfigError, TransientError
+from ..execution.threads import Once, io_map
+from ..model.assets import File
+from ..model.findings import Fault
+from .store import Probe, changed_during_run, is_hidden
 
 # Files named directly inside one of `allow_roots` are published under this folder.
 _ALLOWED = "_allowed"

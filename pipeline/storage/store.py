@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import BinaryIO, Protocol
 
-from pipeline.errors import TransientError
-from pipeline.problems import Fault
-from pipeline.records import File
+from ..errors import TransientError
+from ..model.assets import File
+from ..model.findings import Fault
 
 Probe = File | Fault | None
 """A regular file, the reason that what is there cannot be used, or nothing at all."""

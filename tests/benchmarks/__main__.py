@@ -8,8 +8,8 @@ import sys
 from pathlib import Path
 from statistics import median
 
-import pipeline
-from pipeline.phrases import format_size
+import shardship
+from shardship.model.phrases import format_size
 from tests.benchmarks.cases import CASES, FLOOR, US
 from tests.benchmarks.measure import Sample
 
@@ -55,7 +55,7 @@ def main():
         parser.error(f"no case {unknown.pop()}")
     arguments.data.mkdir(parents=True, exist_ok=True)
     # As pip has done for the peers, and as an editable install may not have for us.
-    compileall.compile_dir(Path(pipeline.__file__).parent, quiet=1)
+    compileall.compile_dir(Path(shardship.__file__).parent, quiet=1)
     results = {}
     for name in arguments.cases or CASES:
         for _ in range(1 if name == "calls" else arguments.rounds):

@@ -49,7 +49,7 @@ class Bench:
         if isinstance(config, str):
             (path := self.folder / "bench.yaml").write_text(config)
             config = path
-        command = [sys.executable, "-m", "pipeline", "upload", config, "--root", root]
+        command = [sys.executable, "-m", "shardship", "upload", config, "--root", root]
         target = [] if "--out" in arguments else ["--repo", "bench/data"]
         return [*command, "--work", self.folder / "work", *target, *arguments]
 

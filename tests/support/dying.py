@@ -9,7 +9,7 @@ import os
 import signal
 import sys
 
-from pipeline.cli import main
+from shardship.cli import main
 
 STEPS = itertools.count(1)
 FATAL = int(sys.argv.pop(1))

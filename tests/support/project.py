@@ -12,7 +12,7 @@ import datasets
 import yaml
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, HfFileSystem
 
-import pipeline
+import shardship
 from tests.support.media import picture
 
 datasets.config.USE_PARQUET_EXPORT = False
@@ -100,18 +100,18 @@ class Project:
         return self.repo or str(self.out)
 
     def upload(self, **options):
-        return pipeline.upload(self.config, **{"retry_for": 5} | self.places | options)
+        return shardship.upload(self.config, **{"retry_for": 5} | self.places | options)
 
     def diff(self, **options):
-        return pipeline.diff(self.config, **self.places | options)
+        return shardship.diff(self.config, **self.places | options)
 
     def verify(self, **options):
-        return pipeline.verify(self.config, **self.places | options)
+        return shardship.verify(self.config, **self.places | options)
 
     def command(self, verb, *arguments):
         places = [word for key, value in self.places.items() for word in (f"--{key}", value)]
         return [
-            *map(str, [sys.executable, "-m", "pipeline", verb, self.config, *places, *arguments])
+            *map(str, [sys.executable, "-m", "shardship", verb, self.config, *places, *arguments])
         ]
 
     def cli(self, verb, *arguments, **settings):

@@ -1,0 +1,58 @@
+"""`status`: what the work folder holds, with neither the data nor the network."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..build import plan
+from ..build.receipts import Receipts
+from ..config.model import Subset
+from ..config.options import Request
+from ..execution.progress import SILENT
+from ..model.shards import ShardPlan
+from ..push.courier import Courier
+from ..resolve import stage as resolving
+from ..runner.opening import open_target
+from ..scan import stage as scanning
+from ..work import checkpoints
+from ..work.records import Resolved, Scanned
+
+
+def status(request: Request) -> dict[str, Any]:
+    target, work = open_target(request, SILENT), request.work
+    courier = Courier(target, work.target(target.key))
+    return {
+        "work": str(work.path),
+        "bytes": work.size(),
+        "held_by": work.holder(),
+        "target": target.name,
+        "subsets": [_subset_status(request, subset, courier) for subset in request.subsets],
+    }
+
+
+def _subset_status(request: Request, subset: Subset, courier: Courier) -> dict[str, Any]:
+    folder = request.work.subset(subset.name)
+    scanned = checkpoints.load(folder / scanning.CHECKPOINT, None, Scanned)
+    resolved = checkpoints.load(folder / resolving.CHECKPOINT, None, Resolved)
+    plans = resolved and plan.load_plans(resolved, subset.shard_size, folder)
+    receipts = Receipts(folder, subset)
+    states = [_shard_state(each, receipts, courier) for each in plans or ()]
+    findings = [finding for stage in (scanned, resolved) if stage for finding in stage.findings]
+    return {
+        "name": subset.name,
+        "scanned": scanned and scanned.rows,
+        "resolved": resolved and resolved.rows,
+        "problems": sum(finding.is_problem for finding in findings),
+        "shards": None
+        if plans is None
+        else {state: states.count(state) for state in ("published", "sent", "built", "left")},
+    }
+
+
+def _shard_state(each: ShardPlan, receipts: Receipts, courier: Courier) -> str:
+    receipt = receipts.load(each)
+    if receipt and (courier.has_released(receipt.content.id) or not receipt.content.rows):
+        return "published"
+    if receipt and receipt.blob and courier.has(receipt.blob):
+        return "sent"
+    return "built" if receipt and receipts.shard_file(receipt.content).exists() else "left"

@@ -1,0 +1,31 @@
+"""`verify`: checking what is published, with no source data."""
+
+from __future__ import annotations
+
+from ..config.options import Request
+from ..dataset.damage import deep_check, quick_check
+from ..dataset.published import Published
+from ..execution.progress import Progress
+from ..report.collecting import Findings
+from ..report.model import Report
+from ..runner.opening import open_target
+from ..runner.overview import describe, shard_paths, total_size
+
+
+def verify(request: Request, progress: Progress, deep: bool = False) -> Report:
+    target, names = open_target(request, progress), [subset.name for subset in request.subsets]
+    published = Published(target, request.revision)
+    findings = Findings(report := describe(published, names))
+    for name in names:
+        findings.add(name, quick_check(published, name))
+    if deep:
+        with progress.stage(
+            "verify", "bytes", total_size(published, shard_paths(published, names))
+        ) as advance:
+            for name in filter(published.splits, names):
+                findings.add(name, deep_check(published, name, advance))
+    if report.problems:
+        report.changed = True
+        # Damage that left a file's times alone would be hidden from the upload that repairs it.
+        request.work.folder_hashes(target.key).unlink(missing_ok=True)
+    return report

@@ -1,0 +1,1 @@
+"""The published format: the card, the index and fingerprints."""

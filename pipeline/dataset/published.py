@@ -1,0 +1,109 @@
+"""What a target holds at one revision. This, and never a checkpoint, says what is published."""
+
+from __future__ import annotations
+
+import hashlib
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, BinaryIO
+
+from ..errors import TargetError
+from ..model.naming import shard_owner
+from ..model.shards import Blob
+from ..targets.target import CARD, RemoteReader, Target
+from .card import Card, unreadable_card
+from .data_files import implied_splits, matching, patterns_by_split, tables_among
+from .index import Index, IndexedShard, IndexedSplit, decode_index
+
+INDEXES_KEY = "shardship"
+# The one entry of a card that stands in while a first release adds its files. It cannot load.
+UNFINISHED = {"config_name": "default", "data_files": "unfinished-release.parquet"}
+_DOWNLOAD_BYTES = 32 << 20
+
+
+class Published:
+    def __init__(self, target: Target, revision: str | None = None) -> None:
+        self.target, self.snapshot = target, target.snapshot(revision)
+        self.files = self.snapshot.files
+        try:
+            self.card = Card(self.read(CARD).decode() if CARD in self.files else "")
+        except UnicodeDecodeError:
+            raise unreadable_card("it is not UTF-8") from None
+        self.configs = {k: v for k, v in self.card.entries("configs").items() if v != UNFINISHED}
+        self.infos = self.card.entries("dataset_info")
+        self.is_implied = not self.card.data.get("configs")
+        if self.is_implied and (splits := implied_splits(tables_among(self.files))):
+            listed = [{"split": split, "path": paths} for split, paths in splits.items()]
+            self.configs = {"default": {"config_name": "default", "data_files": listed}}
+        pointers = self.card.data.get(INDEXES_KEY) or {}
+        if not isinstance(pointers, dict) or not all(isinstance(p, str) for p in pointers.values()):
+            raise TargetError(
+                f"The card's `{INDEXES_KEY}` entry is not in a form that this version knows. "
+                "Upgrade shardship, or remove the entry if it was edited by hand."
+            )
+        self.index_paths: dict[str, str] = pointers
+        self._indexes: dict[str, Index | None] = {}
+        self._splits: dict[str, dict[str, list[str]]] = {}
+
+    def read(self, path: str, start: int = 0, stop: int | None = None) -> bytes:
+        return self.target.read(self.snapshot, path, start, stop)
+
+    def holds(self, path: str, blob: Blob) -> bool:
+        return path in self.files and self.files[path].matches(blob)
+
+    def splits(self, subset: str) -> dict[str, list[str]]:
+        """The files that a reader gets for each split."""
+        if subset not in self._splits:
+            entry = self.configs.get(subset)
+            patterns = patterns_by_split(entry, self.files) if entry else {}
+            self._splits[subset] = {
+                split: matching(entry or {}, each, self.files) for split, each in patterns.items()
+            }
+        return self._splits[subset]
+
+    def index(self, subset: str) -> Index | None:
+        if subset not in self._indexes:
+            path = self.index_paths.get(subset, "")
+            found = decode_index(subset, path, self.read(path)) if path in self.files else None
+            self._indexes[subset] = found
+        return self._indexes[subset]
+
+    def indexed_splits(self, subset: str) -> dict[str, IndexedSplit]:
+        """The index's splits, as far as the card still lists the same files for them."""
+        index, listed = self.index(subset), self.splits(subset)
+        return {
+            name: split
+            for name, split in (index.splits if index else {}).items()
+            if [shard.path for shard in split.shards] == listed.get(name)
+        }
+
+    def intact_shards(self, subset: str) -> dict[str, IndexedShard]:
+        index = self.index(subset)
+        shards = [s for split in (index.splits.values() if index else ()) for s in split.shards]
+        return {shard.path: shard for shard in shards if self.holds(shard.path, shard.blob)}
+
+    def unlisted_shards(self) -> list[Blob]:
+        """Shards that an interrupted release has already added."""
+        listed = {p for name in self.configs for paths in self.splits(name).values() for p in paths}
+        return [
+            Blob(file.size, file.sha256.get())
+            for path, file in self.files.items()
+            if path not in listed and file.sha256 and shard_owner(path)
+        ]
+
+    def parquet(self, path: str) -> Any:
+        """Opens a published shard, fetching only its footer."""
+        import pyarrow.parquet as pq
+
+        return pq.ParquetFile(RemoteReader(self.target, self.snapshot, path), pre_buffer=True)
+
+    @contextmanager
+    def download(self, path: str) -> Iterator[tuple[BinaryIO, Blob]]:
+        size, sha256 = self.files[path].size, hashlib.sha256()
+        with tempfile.TemporaryFile() as copy:
+            for start in range(0, size, _DOWNLOAD_BYTES):
+                part = self.read(path, start, min(start + _DOWNLOAD_BYTES, size))
+                sha256.update(part)
+                copy.write(part)
+            yield copy, Blob(copy.tell(), sha256.hexdigest())

@@ -1,0 +1,1 @@
+"""Where work runs: threads, processes or a cluster, and how far it has come."""

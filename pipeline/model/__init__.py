@@ -1,0 +1,1 @@
+"""What the stages hand on: types, rows, assets, shards and findings."""

@@ -1,0 +1,40 @@
+"""A field that holds files, and one of those files."""
+
+from __future__ import annotations
+
+from msgspec import Struct
+
+from .fields import EACH, FieldPath, field_label
+from .schema import Type
+
+
+class Asset(Struct, frozen=True):
+    field: FieldPath
+    type: Type
+    rename: str | None = None
+    template: str | None = None
+
+    @property
+    def named_step(self) -> int:
+        """The position in `field` of its last name, which is the one that `as` replaces."""
+        return max(at for at, step in enumerate(self.field) if step is not EACH)
+
+    @property
+    def published(self) -> FieldPath:
+        at = self.named_step
+        return (*self.field[:at], self.rename or self.field[at], *self.field[at + 1 :])
+
+    @property
+    def label(self) -> str:
+        return field_label(self.field)
+
+
+class File(Struct, frozen=True, array_like=True, gc=False):
+    """A file under root, as one probe saw it."""
+
+    path: str
+    size: int
+    mtime: int = 0
+    ctime: int = 0
+    etag: str = ""
+    location: str = ""  # where it really is, if a link or another spelling leads there

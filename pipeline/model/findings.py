@@ -1,0 +1,152 @@
+"""What went wrong with a row. Facts are kept; sentences are made only for those shown."""
+
+from __future__ import annotations
+
+import linecache
+import os
+import reprlib
+import traceback
+from typing import Any
+
+import msgspec
+
+from .lazy import Lazy
+
+_PROBLEMS = {
+    "missing_file": "no file at {0!r}. Correct the path, or restore the file.",
+    "url": "{0!r} is a URL, and shardship embeds only files under root. Download it first.",
+    "outside_root": "{0!r} is outside root. Move the file, or add its folder to `allow_roots`.",
+    "link_outside_root": "{0!r} is a link to {1!r}, outside root. Add that folder to "
+    "`allow_roots` to publish it.",
+    "broken_link": "{0!r} is a link that dangles or loops. Restore what it points to.",
+    "not_a_file": "{0!r} is {1}, not a regular file. Name a file.",
+    "unreadable_file": "{0!r} cannot be read: {1}. Check its name and permissions.",
+    "not_a_path": "{0} is not a path. Put text there, or correct `assets`.",
+    "wrong_shape": "expected {0}, found {1}. Correct the value, or the field in the config.",
+    "path_field_missing": "the path {0!r} needs {1!r}, which this row cannot supply.",
+    "name_taken": "`as: {0}` would overwrite the row's own {0!r}. Choose another name.",
+    "assets_too_large": "{0!r} brings the row's files to {1:,} bytes, and the limit is {2:,}. "
+    "Split the file or the row.",
+    "row_too_large": "the row takes over {0:,} bytes. Move its large values to asset files.",
+    "empty_file": "{0!r} is empty. Restore the file.",
+    "truncated_file": "{0!r} is a {1} file that is cut short. Restore the file.",
+    "wrong_kind": "{0!r} is {1}, not {2}. Replace the file, or use `type: binary`.",
+    "undecodable_image": "{0!r} does not decode: {1}. Replace the file.",
+    "svg_image": "{0!r} is an SVG, which `datasets` cannot decode. Set `decode: false` or "
+    "`type: binary` for this field.",
+    "bad_row": "{0}",
+    "bad_value": "{0} is not {1}. Correct the value, or its type in `columns`.",
+    "bad_split": "{0} cannot name a split. Use letters, digits and underscores, and not 'all'.",
+    "missing_key": "the key is empty. Fill it in, or choose another `key`.",
+    "duplicate_key": "the key {0!r} is also at {1}. Make one differ, or add a column to `key`.",
+    "type_conflict": "{0} here, but {1} at {2}. Make them agree, or settle it with "
+    "`columns: {{{3}: json}}` (or `string`).",
+    "hook_failed": "the hook raised {0}: {1}",
+    "hook_result": "the hook gave {0}. Give a dict of plain values, or `ctx.drop(reason)`.",
+    "hook_problem": "{0}",
+    "damaged": "{0}",
+}
+_NOTICES = {
+    "notice": "{0}",
+    "hook_notice": "{0}",
+    "dropped": "row dropped by the hook: {0}",
+    "respelt_file": "{0!r} was found under another Unicode spelling, or without its padding.",
+    "repeated_key": "an object repeats the key {0}, and only its last value is published.",
+    "nan": "NaN is not JSON, and is published as null.",
+}
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_NEAR_MISS = "no file at {0!r}. The nearest match is {1!r}."
+_short = reprlib.Repr()
+_short.maxstring = _short.maxother = 80
+brief = _short.repr
+
+
+class Fault(Exception):
+    """One bad value, raised by code that does not know which row it is working on."""
+
+    def __init__(self, kind: str, *facts: str | int) -> None:
+        super().__init__(kind, *facts)
+        self.kind, self.facts = kind, facts
+
+    def __str__(self) -> str:
+        return describe(self.at(None, None))
+
+    def at(self, manifest: str | None, line: int | None, field: str | None = None) -> Finding:
+        return Finding(self.kind, self.facts, manifest, line, field)
+
+
+class Finding(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    """The facts of a problem or a notice, as checkpoints and the problems file hold them."""
+
+    kind: str
+    facts: tuple[str | int, ...] = ()
+    manifest: str | None = None
+    line: int | None = None
+    field: str | None = None
+    trace: tuple[tuple[str, int], ...] = ()
+
+    @property
+    def is_problem(self) -> bool:
+        return self.kind in _PROBLEMS
+
+    def placed(self, manifest: str | None, line: int | None) -> Finding:
+        if self.manifest:
+            return self
+        return msgspec.structs.replace(self, manifest=manifest, line=line)
+
+
+def notice(text: str, manifest: str | None = None, line: int | None = None) -> Finding:
+    return Finding("notice", (text,), manifest, line)
+
+
+def failure(error: BaseException) -> Finding:
+    """Keep where a hook failed, but not its frames, which would pin every local they hold."""
+    if isinstance(error, Fault):
+        return error.at(None, None)
+    steps = [
+        (frame.f_code.co_filename, line)
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if not frame.f_code.co_filename.startswith((_PACKAGE, "<frozen"))
+    ]
+    return Finding("hook_failed", (type(error).__name__, str(error)), trace=tuple(steps[:4]))
+
+
+def place(manifest: str | None, line: int | None) -> str:
+    return f"{manifest}:{line}" if manifest and line else manifest or ""
+
+
+def describe(finding: Finding) -> str:
+    template = _PROBLEMS.get(finding.kind) or _NOTICES[finding.kind]
+    if finding.kind == "missing_file" and len(finding.facts) > 1:
+        template = _NEAR_MISS
+    steps = [
+        f"\n  {os.path.basename(file)}:{line}: {linecache.getline(file, line).strip()}"
+        for file, line in finding.trace
+    ]
+    return template.format(*finding.facts) + "".join(steps)
+
+
+class Problem:
+    """Something wrong with a row or a file, or a notice about one."""
+
+    __slots__ = ("_message", "field", "kind", "line", "manifest", "subset")
+
+    def __init__(self, finding: Finding, subset: str | None = None) -> None:
+        self.kind, self.subset = finding.kind, subset
+        self.manifest, self.line, self.field = finding.manifest, finding.line, finding.field
+        self._message = Lazy(lambda: describe(finding))
+
+    @property
+    def message(self) -> str:
+        return self._message.get()
+
+    def __str__(self) -> str:
+        return ": ".join(filter(None, (place(self.manifest, self.line), self.field, self.message)))
+
+    def __repr__(self) -> str:
+        return f"<Problem {self}>"
+
+    def _as_json(self) -> dict[str, Any]:
+        names = ("manifest", "line", "field", "message", "kind", "subset")
+        return {name: getattr(self, name) for name in names}

@@ -1,0 +1,76 @@
+"""Decoding users' JSON, with a remark wherever the values cannot hold all that the text did."""
+
+from __future__ import annotations
+
+import io
+import json
+import re
+from collections import Counter
+from typing import Any
+
+import msgspec
+
+from .findings import Fault, Finding, brief
+from .values import Values, pack
+
+
+class JsonDecoder(json.JSONDecoder):
+    """Takes the NaN that pandas writes for a missing value, and objects that repeat a key."""
+
+    def __init__(self) -> None:
+        super().__init__(parse_constant=self._constant, object_pairs_hook=self._object)
+        self._remarks: dict[Finding, None] = {}
+        self._taken: set[Finding] = set()
+
+    def _constant(self, name: str) -> float | None:
+        if name != "NaN":
+            return float(name)
+        self._remarks[Finding("nan")] = None
+        return None
+
+    def _object(self, pairs: list[tuple[str, Any]]) -> Values:
+        if len(values := dict(pairs)) < len(pairs):
+            for key, times in Counter(key for key, _ in pairs).items():
+                if times > 1:
+                    self._remarks[Finding("repeated_key", (brief(key),))] = None
+        return values
+
+    def new_remarks(self) -> list[Finding]:
+        """On what was decoded since the last call. Each is made once."""
+        if not self._remarks:
+            return []
+        new = [remark for remark in self._remarks if remark not in self._taken]
+        self._taken.update(new)
+        self._remarks.clear()
+        return new
+
+    def cell(self, text: str) -> Any:
+        try:
+            value = self.decode(text) if text.strip() else None
+            pack(value)  # refuses an escape that is not Unicode
+        except (ValueError, RecursionError):
+            raise Fault("bad_value", brief(text), "valid JSON") from None
+        return value
+
+
+_decode_object = msgspec.json.Decoder(dict).decode
+
+
+def decode_plain_lines(text: str) -> list[Values] | None:
+    """Quickly, if each line holds one object that needs no remark. Otherwise None."""
+    if "\r" in text and text.count("\r") != text.count("\r\n"):
+        return None
+    try:
+        data = text.encode()  # bytes split and search several times faster than text
+        rows: list[Values] = list(map(_decode_object, io.BytesIO(data)))
+        # A repeated key takes its colon with it. An escaped colon could hide that.
+        if (colons := _colons(data)) == sum(map(len, rows)):
+            return rows
+        is_whole = colons == _colons(msgspec.json.encode(rows))
+    except (msgspec.DecodeError, RecursionError, UnicodeError):
+        return None
+    return rows if is_whole and not re.search(rb"\\u003[aA]", data) else None
+
+
+def _colons(data: bytes) -> int:
+    return len(data) - len(data.replace(b":", b""))  # twice as fast as `count`

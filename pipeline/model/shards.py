@@ -1,0 +1,68 @@
+"""A shard as it is planned, and as it is once built."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Literal
+
+from msgspec import Struct
+
+from .findings import Finding
+from .schema import Type
+
+
+class Identity(Struct, frozen=True):
+    """What tells rows apart: key columns, the path in an asset field, or all of their content."""
+
+    by: Literal["key", "asset", "content"]
+    fields: tuple[str, ...] = ()
+
+
+class ShardPlan(Struct, frozen=True):
+    """Which rows make a shard. Known without reading any asset."""
+
+    id: str  # covers schema, identity, values, asset paths and sizes
+    split: str
+    size: int  # of its values and assets
+    most_bytes: int  # of its Parquet file, as near as can be told
+    groups: list[int]  # rows in each row group
+    spans: list[tuple[int, int, int]]  # (frame of the resolve checkpoint, start, stop)
+    stamps: str  # covers the times and ETags of its files
+    places: str  # covers the manifests and lines of its rows
+
+
+class Content(Struct, frozen=True):
+    """What a shard holds, known once its assets have been hashed and checked."""
+
+    id: str  # the plan's id and the assets' digests
+    rows: int
+    filled: dict[str, int]  # for each asset field, the rows that have a file there
+    fingerprints_size: int
+    dropped: list[int]  # positions in the plan of the rows that failed a check
+    findings: list[Finding]
+
+
+class Blob(Struct, frozen=True):
+    """A file, as the Hub knows one."""
+
+    size: int
+    sha256: str
+
+
+class Shard(Struct):
+    """A planned shard after the build stage. `blob` is None if it is yet to be built."""
+
+    plan: ShardPlan
+    content: Content
+    blob: Blob | None
+    fingerprints: Callable[[], bytes]
+
+
+class BuiltSubset(Struct):
+    """Everything that the push stage needs to know of one subset."""
+
+    name: str
+    schema: Type
+    identity: Identity
+    derived: bool  # the data gave the splits' names, by a column or by folders
+    splits: dict[str, list[Shard]]  # every split that the config names; some may be empty

@@ -1,0 +1,50 @@
+"""Collecting a run's problems and notices in its report."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+
+from ..errors import ShardshipError
+from ..model.findings import Finding, Problem
+from ..work.durable import replacing
+from .model import Report
+
+
+class Findings:
+    """Collects a run's problems and notices in its report."""
+
+    def __init__(self, report: Report) -> None:
+        self._report = report
+        self._facts: list[tuple[str | None, Finding]] = []
+
+    def add(self, subset: str | None, findings: Iterable[Finding]) -> None:
+        for finding in findings:
+            self._facts.append((subset, finding))
+            listed = self._report.problems if finding.is_problem else self._report.notices
+            listed.append(Problem(finding, subset))
+
+    def save(self, path: Path) -> None:
+        """One line of facts for each. No message is formatted for this."""
+        if not self._facts:
+            path.unlink(missing_ok=True)
+            return
+        with replacing(path) as file:
+            for subset, finding in self._facts:
+                line = {"subset": subset, **msgspec.structs.asdict(finding)}
+                file.write(json.dumps({k: v for k, v in line.items() if v}).encode() + b"\n")
+        self._report.problems_file = str(path)
+
+
+@contextmanager
+def reporting(report: Report) -> Iterator[None]:
+    """An error carries what had been found until then."""
+    try:
+        yield
+    except ShardshipError as error:
+        error.report = report
+        raise

@@ -1,0 +1,1 @@
+"""Where a release goes: a repo on the Hub, or a folder."""

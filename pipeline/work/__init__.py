@@ -1,0 +1,1 @@
+"""The work folder, its checkpoints, and writing files durably."""

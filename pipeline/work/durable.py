@@ -1,0 +1,68 @@
+"""Writing files so that a crash or a power cut leaves the old one or the new one."""
+
+from __future__ import annotations
+
+import errno
+import hashlib
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from ..errors import ConfigError, TransientError
+
+PARTIAL = ".shardship-partial"
+
+
+def sync(path: Path) -> None:
+    """Flush a file's content, or a folder's names, to the disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def partial_path(folder: Path) -> Path:
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder / f".{os.urandom(8).hex()}{PARTIAL}"
+
+
+@contextmanager
+def replacing(path: Path, scratch: Path | None = None) -> Iterator[BinaryIO]:
+    """Write under a temporary name, in `scratch` or beside `path`; sync; rename; sync again."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = partial_path(scratch or path.parent)
+    try:
+        with partial.open("wb") as file:
+            yield file
+        sync(partial)
+        partial.replace(path)
+        sync(path.parent)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@contextmanager
+def writing_under(folder: Path) -> Iterator[None]:
+    """Turn the operating system's refusal to write into an error that names the folder."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise TransientError(
+                f"There is no room left in {folder}. Free some space, or lower --max-disk, "
+                "and run the same command again."
+            ) from error
+        if error.errno in (errno.EACCES, errno.EROFS, errno.ENOTDIR, errno.EEXIST, errno.EISDIR):
+            raise ConfigError(
+                f"Cannot write to {error.filename or folder}: {error.strerror}. "
+                "Correct that, or choose another folder."
+            ) from error
+        raise

@@ -1,0 +1,96 @@
+"""The work folder: where each checkpoint lives, and who may use it."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import socket
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import filelock
+
+from ..errors import TransientError
+from ..model.values import digest
+from .durable import PARTIAL, writing_under
+
+
+def default_work_folder(config: Path) -> Path:
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return cache / "shardship" / f"{config.stem}-{digest(os.fsencode(config))[:12]}"
+
+
+def _size(folder: Path) -> int:
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+
+
+class WorkFolder:
+    def __init__(self, folder: Path) -> None:
+        # A folder of our own inside the one given, so that nothing else there is ever deleted.
+        self.path = folder / "shardship-work"
+        self.problems = self.path / "problems.jsonl"
+        self._holder = self.path / "holder.txt"
+        self._checkpoints = self.path / "checkpoints"
+
+    def subset(self, name: str) -> Path:
+        return self._checkpoints / "subsets" / name
+
+    def target(self, key: str) -> Path:
+        return self._checkpoints / "targets" / key
+
+    def folder_hashes(self, key: str) -> Path:
+        return self.target(key) / "hashes"
+
+    def size(self) -> int:
+        return _size(self._checkpoints)
+
+    def clear(self) -> None:
+        if self._checkpoints.exists():
+            shutil.rmtree(self._checkpoints)
+        self.problems.unlink(missing_ok=True)
+
+    def remove(self) -> None:
+        shutil.rmtree(self.path)
+        with suppress(OSError):
+            self.path.parent.rmdir()
+
+    def holder(self) -> str | None:
+        """Who is using the folder now, if anyone."""
+        if not self.path.is_dir():
+            return None
+        try:
+            with filelock.FileLock(self.path / "lock").acquire(blocking=False):
+                return None
+        except filelock.Timeout:
+            return self._holder_name()
+
+    def _holder_name(self) -> str:
+        with suppress(OSError):
+            return self._holder.read_text(errors="replace") or "another run"
+        return "another run"
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Hold the folder for one run. The system releases the lock if the process dies."""
+        with writing_under(self.path):
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock = filelock.FileLock(self.path / "lock")
+            try:
+                lock.acquire(blocking=False)
+            except filelock.Timeout:
+                raise TransientError(
+                    f"The work folder {self.path.parent} is held by {self._holder_name()}. "
+                    "Wait for it, or choose another folder with --work."
+                ) from None
+            try:
+                since = time.strftime("%Y-%m-%d %H:%M:%S %Z")
+                self._holder.write_text(
+                    f"process {os.getpid()} on {socket.gethostname()}, since {since}"
+                )
+                for leftover in self._checkpoints.rglob(f"*{PARTIAL}"):
+                    leftover.unlink()
+                yield
+            finally:
+                lock.release()

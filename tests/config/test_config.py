@@ -1,0 +1,113 @@
+import pytest
+
+import shardship
+from shardship import ConfigError
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("key: id\nmanifets: a.csv", ":2: manifets: unknown key. Did you mean 'manifest'?"),
+        (
+            "assets:\n  a: imgae",
+            ":2: assets.a: 'imgae' is not a type of asset. Did you mean 'image'",
+        ),
+        ("assets:\n  a:\n    typ: image", ":3: assets.a.typ: unknown key. Did you mean 'type'"),
+        ("assets: [a]", "expected `name: value` pairs"),
+        ("assets: {a..b: image}", "is not a field"),
+        ("assets: {a: {type: image, path: '{'}}", "assets.a.path"),
+        ("assets: {a: image}\ncolumns: {a: string}", "overlaps"),
+        ("columns: {a: strng}", "Did you mean 'string'"),
+        ("columns: {a: image}", "Put the field under `assets`"),
+        ("columns: {a: {class_label: [1, 2]}}", "in quotes"),
+        ("shard_size: big", ":1: shard_size: 'big' is not a size"),
+        ("on_error: ignore", "'ignore' is not one of 'fail', 'skip', 'empty'"),
+        ("manifest: {a-b: x.csv}", "'a-b' cannot name a split"),
+        ("manifest: {all: x.csv}", "'all' cannot name a split"),
+        ("split: All", "'All' cannot name a split"),
+        ("name: a/b", "'a/b' cannot name a subset"),
+        ("subsets: {'what?': {}}", "'what?' cannot name a subset"),
+        ("subsets: {a: {}, A: {}}", "only in case"),
+        ("subsets: {a: {repo: x/y}}", "subsets.a.repo: unknown key"),
+        ("keep: [a]\ndrop: [b]", "Keep one of them"),
+        ("repo: a/b\nout: c", "Keep one of them"),
+        ("transform: to_row", "like `hooks.py:to_row`"),
+        ("csv: {encoding: klingon}", "unknown encoding"),
+        ("csv: {header: false}", "needs `names"),
+        ("card: {configs: []}", "shardship writes this part"),
+        ("card: {body: gone.md}", "card.body"),
+        ("key: a\nkey: b", ":2: this is not valid YAML"),
+        ("a: [", "not valid YAML"),
+        ("- a", "`key: value` lines"),
+        ("root: nowhere", "does not exist"),
+        ("manifest: '*.csv'", "no file at '*.csv'"),
+    ],
+)
+def test_a_slip_in_the_config_is_named_before_any_request(on_lfs, hub, text, expected):
+    on_lfs.config.write_text(text)
+    with pytest.raises(ConfigError) as caught:
+        on_lfs.upload()
+    assert expected in str(caught.value)
+    assert not hub.log
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({"limit": 3}, "--out DIR or --repo"),
+        ({"repo": "a/b", "out": "c"}, "Give one of them"),
+        ({"repo": ""}, "--repo is empty"),
+        ({"repo": "just-a-name"}, "ORG/NAME"),
+        ({"subset": "defualt"}, "Did you mean 'default'"),
+        ({"workers": 0}, "1 or more"),
+        ({"max_disk": "lots"}, "not a size"),
+        ({"retry_for": "a while"}, "not a duration"),
+        ({"tag": "v1"}, "is for the Hub"),
+        ({"repo": "a/b", "tag": "v 1"}, "git cannot use"),
+        ({"repo": "a/b", "tag": "v1", "pr": True}, "Tag after merging"),
+        ({"until": "push"}, "--until takes"),
+    ],
+)
+def test_a_slip_in_the_options_is_named(project, options, expected):
+    with pytest.raises(ConfigError, match=expected):
+        shardship.upload(project.config, **options)
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        {"drop": ["emial"]},
+        {"keep": ["emial"]},
+        {"key": "emial"},
+        {"columns": {"emial": "string"}},
+        {"assets": {"emial": "text"}},
+        {"split": {"column": "emial"}},
+        {"assets": {"x": {"type": "text", "path": "{emial}.txt"}}},
+        {"assets": {"person.emial": "text"}},
+    ],
+)
+def test_a_column_that_no_row_has_is_an_error(project, setting):
+    project.write_rows([{"id": 1, "email": "a@example.org", "person": {"email": None}}])
+    with pytest.raises(ConfigError, match=r"Did you mean '(person\.)?email'"):
+        project.amend(**setting).upload()
+
+
+def test_top_level_keys_are_the_subsets_defaults(project):
+    project.write_rows([{"id": 1, "x": 1}])
+    project.write_rows([{"id": 2, "x": 2}], "b.jsonl")
+    project.amend(drop=["x"], subsets={"a": None, "b": {"manifest": "b.jsonl", "keep": ["x"]}})
+    project.upload(subset="b")
+    assert [each["config_name"] for each in project.metadata()["configs"]] == ["b"]
+    project.upload()
+    assert (project.rows("a"), project.rows("b")) == ([{"id": 1}], [{"x": 2}])
+
+
+def test_a_bare_no_in_the_config_is_text(project):
+    project.write_rows([{"no": "no"}])
+    project.config.write_text(
+        "root: data\nmanifest: rows.jsonl\nname: no\ncard: {language: [no]}\n"
+        "columns: {no: {class_label: [no, yes, '01']}}"
+    )
+    project.upload()
+    assert project.metadata()["language"] == ["no"]
+    assert project.load("no")["train"].features["no"].names == ["no", "yes", "01"]
