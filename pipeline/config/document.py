@@ -4,29 +4,81 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
 import msgspec
 from ruamel.yaml import YAML
+from ruamel.yaml.constructor import RoundTripConstructor
 from ruamel.yaml.error import YAMLError
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 
 from ..errors import ConfigError
+from ..model import limits
 from ..model.findings import Fault, brief
 from ..model.phrases import nearest
 from ..model.values import plain
 
 T = TypeVar("T")
+_BYTES_PER_NODE = 16
+
+
+class _Constructor(RoundTripConstructor):
+    """Refuses, with its line, what is valid YAML but cannot be held."""
+
+    def construct_document(self, node: Any) -> Any:
+        _written_out_size(node, {})
+        return super().construct_document(node)
+
+    def construct_object(self, node: Any, deep: bool = False) -> Any:
+        try:
+            return super().construct_object(node, deep)
+        except (ValueError, LookupError, OverflowError) as error:  # such as 30 February
+            raise _Unusable(
+                node,
+                f"{brief(node.value)} cannot be read: {error}. Correct it, or put it in quotes",
+            ) from None
+
+
+class _Unusable(Exception):
+    def __init__(self, node: Node, complaint: str) -> None:
+        super().__init__(f"{node.start_mark.line + 1}: {complaint}")
+
+
+def _written_out_size(node: Node, sizes: dict[int, int]) -> int:
+    """About how many bytes a node stands for, once each alias is replaced by its value."""
+    if id(node) not in sizes:
+        sizes[id(node)] = limits.CONFIG_BYTES  # what an alias inside its own anchor finds
+        if isinstance(node, ScalarNode):
+            size = len(node.value)
+        else:
+            children = chain(*node.value) if isinstance(node, MappingNode) else node.value
+            size = sum(_written_out_size(child, sizes) + _BYTES_PER_NODE for child in children)
+        if size > limits.CONFIG_BYTES:
+            raise _Unusable(
+                node,
+                f"with its aliases written out, this is over the limit of "
+                f"{limits.CONFIG_BYTES:,} bytes. Use fewer aliases inside aliases",
+            )
+        sizes[id(node)] = size
+    return sizes[id(node)]
 
 
 class Section:
-    def __init__(self, file: Path, mapping: Any, trail: str = "", line: int = 1) -> None:
+    """Settings from a config file, or from keywords and flags if `file` is None."""
+
+    def __init__(self, file: Path | None, mapping: Any, trail: str = "", line: int = 1) -> None:
         self._file, self._mapping, self._trail, self._line = file, mapping, trail, line
 
     @classmethod
     def read(cls, file: Path) -> Section:
+        yaml = YAML()
+        yaml.Constructor = _Constructor
         try:
-            mapping = YAML().load(file.read_bytes())
+            mapping = yaml.load(file.read_bytes())
+        except _Unusable as error:
+            raise ConfigError(f"{file}:{error}.") from None
         except OSError as error:
             raise ConfigError(
                 f"Cannot read the config {file}: {error.strerror}. "
@@ -55,13 +107,13 @@ class Section:
     def _line_of(self, key: Any) -> int:
         try:
             return int(self._mapping.lc.key(key)[0]) + 1
-        except (AttributeError, KeyError, TypeError):  # the key came through a YAML merge
+        except (AttributeError, KeyError, TypeError):  # a keyword, or a key from a YAML merge
             return self._line
 
     def error(self, key: Any, complaint: str) -> ConfigError:
         stop = "" if complaint.endswith((".", "?")) else "."
-        place = f"{self._file}:{self._line_of(key)}"
-        return ConfigError(f"{place}: {self._trail}{key}: {complaint}{stop}")
+        place = f"{self._file}:{self._line_of(key)}: " if self._file else ""
+        return ConfigError(f"{place}{self._trail}{key}: {complaint}{stop}")
 
     @contextmanager
     def about(self, key: str) -> Iterator[None]:

@@ -11,8 +11,21 @@ from msgspec import Meta, Struct
 from ..model.assets import Asset
 from ..model.fields import FieldPath
 from ..model.schema import Type
+from ..model.splits import Shares
 
 OnError = Literal["fail", "skip", "empty"]
+Mode = Literal["replace", "append", "upsert", "delete"]
+Format = Literal[
+    "coco",
+    "yolo",
+    "voc",
+    "masks",
+    "common_voice",
+    "librispeech",
+    "webdataset",
+    "documents",
+    "lines",
+]
 
 _SPLIT_NAME = re.compile(r"\w+(\.\w+)*")
 # Narrower than what `datasets` takes: the name is also a folder, and part of a glob pattern.
@@ -35,6 +48,7 @@ class CsvSettings(Struct, frozen=True):
     quoting: bool | None = None
     decimal: Literal[".", ","] = "."
     sheet: str | None = None
+    nulls: tuple[str, ...] = ()  # cells that stand for a missing value
 
 
 class JsonSettings(Struct, frozen=True):
@@ -44,11 +58,15 @@ class JsonSettings(Struct, frozen=True):
 class Subset(Struct, frozen=True):
     name: str = "default"
     manifests: dict[str, tuple[str, ...]] = {}  # paths and globs, by split
+    format: Format | None = None
     source: str | None = None
     transform: str | None = None
     processes: bool = False
     split: str = "train"
+    split_is_named: bool = False  # if not, `split` is only the default
     split_column: str | None = None
+    shares: Shares = ()
+    shares_by: tuple[str, ...] = ()  # the columns whose hash picks a share; if none, the key
     key: tuple[str, ...] = ()
     unique_key: bool = True
     keep: tuple[str, ...] | None = None
@@ -61,19 +79,24 @@ class Subset(Struct, frozen=True):
     shard_size: int = 256_000_000
     check: Literal["quick", "full"] = "quick"
     on_error: OnError = "fail"
+    mode: Mode = "replace"
 
     @property
     def derives_splits(self) -> bool:
+        """Whether the data names the splits, rather than the config."""
         return bool(self.split_column) or not (self.manifests or self.source)
 
 
 class Config(Struct, frozen=True):
-    path: Path
+    path: Path  # of the file, or where one would be. Hooks lie beside it
     root: str
+    root_is_named: bool
     allow_roots: tuple[str, ...]
+    allow_hosts: tuple[str, ...]
     repo: str | None
     out: Path | None
     private: bool
     card: dict[str, Any]
     card_body: str | None
     subsets: dict[str, Subset]
+    default_subset: str | None

@@ -4,33 +4,65 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Literal, TypedDict, Unpack, get_args
+from typing import Any, Literal, TypedDict, Unpack, get_args
 
 from msgspec.structs import replace
 
 from ..errors import ConfigError
+from ..model import limits
+from ..model.findings import brief
 from ..model.phrases import nearest, parse_duration, parse_size
 from ..storage.finder import is_url
 from ..work.folder import WorkFolder, default_work_folder
-from .load import CONFIG_NAME, load_config, locate
-from .model import Config, OnError, Subset
+from .load import CONFIG_NAME, config_from, load_config
+from .model import Config, Format, Mode, OnError, Subset
 
 Location = str | os.PathLike[str]
 Stage = Literal["scan", "resolve", "build"]
 DEFAULT_RETRY_FOR = "15m"
 
 
-class Keywords(TypedDict, total=False):
+class Settings(TypedDict, total=False):
+    """The config keys that may also be keywords. They override the config's."""
+
     root: Location | None
+    allow_roots: Location | Sequence[Location] | None
+    allow_hosts: str | Sequence[str] | None
+    private: bool | None
+    card: dict[str, Any] | None
+    name: str | dict[str, str] | None
+    subsets: dict[str, Any] | None
+    default_subset: str | None
+    manifest: Location | Sequence[Location] | dict[str, Any] | None
+    format: Format | None
+    source: str | None
+    transform: str | None
+    processes: bool | None
+    split: str | dict[str, Any] | None
+    key: str | Sequence[str] | None
+    unique_key: bool | None
+    keep: str | Sequence[str] | None
+    drop: str | Sequence[str] | None
+    columns: dict[str, Any] | None
+    assets: dict[str, Any] | None
+    base: str | None
+    csv: dict[str, Any] | None
+    json: dict[str, Any] | None
+    shard_size: str | int | None
+    check: Literal["quick", "full"] | None
+    on_error: OnError | None
+    mode: Mode | None
+
+
+class Keywords(Settings, total=False):
     repo: str | None
     out: Location | None
     work: Location | None
     subset: str | Sequence[str] | None
     limit: int | None
-    on_error: OnError | None
     workers: int | None
     max_disk: str | int | None
     scheduler: str | None
@@ -49,7 +81,7 @@ class Request:
     """A config with its options applied."""
 
     config: Config
-    subsets: list[Subset]
+    subsets: list[Subset]  # if empty, a command that needs no source takes all that are published
     work: WorkFolder
     max_disk: int
     retry_for: float
@@ -66,19 +98,60 @@ class Request:
 
 
 def make_request(path: Location, **options: Unpack[Keywords]) -> Request:
+    """The request for a config file, or for the folder that holds one."""
     _check(options)
-    config = _with_places(load_config(path), options)
-    names = subset_names(options.get("subset")) or list(config.subsets)
+    config = load_config(path, _overrides(options))
+    name = config.path.parent.name if config.path.name == CONFIG_NAME else config.path.stem
+    config = _with_target(config, options, name)
+    names = subset_names(options.get("subset")) or config.subsets
     for name in names:
         if name not in config.subsets:
             raise ConfigError(
                 f"--subset: {config.path.name} has no {name!r}. {nearest(name, config.subsets)}"
             )
-    subsets = [
-        replace(subset, on_error=options.get("on_error") or subset.on_error)
-        for subset in config.subsets.values()
-        if subset.name in names
-    ]
+    subsets = [subset for name, subset in config.subsets.items() if name in names]
+    return _request(config, subsets, config.path, options)
+
+
+def make_data_request(
+    data: Path | None = None, settings: Mapping[str, Any] = {}, /, **options: Unpack[Keywords]
+) -> Request:
+    """The request for data that has no config file. Here `subset` gives the subset its name.
+
+    `data` is its file or folder, or None if it is in memory. `settings` stand in for the config.
+    """
+    _check(options)
+    overrides, names = _overrides(options), subset_names(options.get("subset"))
+    if len(names) > 1 or (names and ("name" in overrides or "subsets" in overrides)):
+        raise ConfigError("With no config, --subset gives the one subset its name. Give one name.")
+    config = config_from(settings, overrides | {"name": names[0]} if names else overrides)
+    name = None if data is None else data.name if data.is_dir() else data.name.partition(".")[0]
+    config = _with_target(config, options, name)
+    # Data in memory has no path, so what it is published as tells one upload from another.
+    origin = data or Path(config.repo or str(config.out), next(iter(config.subsets)))
+    return _request(config, list(config.subsets.values()), origin, options)
+
+
+def make_target_request(path: Location | None, **options: Unpack[Keywords]) -> Request:
+    """The request of a command that needs no source, and so no config if the target is named."""
+    if path is not None or os.path.lexists(CONFIG_NAME):
+        return make_request(CONFIG_NAME if path is None else path, **options)
+    _check(options)
+    names = subset_names(options.get("subset"))
+    config = config_from({"subsets": dict.fromkeys(names)} if names else {}, _overrides(options))
+    config = _with_target(replace(config, subsets=config.subsets if names else {}), options, None)
+    origin = Path(config.repo or str(config.out))
+    return _request(config, list(config.subsets.values()), origin, options)
+
+
+def _overrides(options: Keywords) -> dict[str, Any]:
+    """The config keys among the options. A flag that may repeat is () when it is not given."""
+    given = {key: options.get(key) for key in Settings.__annotations__}
+    return {key: value for key, value in given.items() if value is not None and value != ()}
+
+
+def _request(config: Config, subsets: list[Subset], origin: Path, options: Keywords) -> Request:
+    """`origin` is what the default work folder is named after."""
     for flag in ("revision", "pr", "tag"):
         if options.get(flag) and not config.repo:
             raise ConfigError(f"--{flag} is for the Hub, and the target is a folder. Add --repo.")
@@ -86,7 +159,7 @@ def make_request(path: Location, **options: Unpack[Keywords]) -> Request:
     settled = {
         "config": config,
         "subsets": subsets,
-        "work": WorkFolder(Path(work).absolute() if work else default_work_folder(config.path)),
+        "work": WorkFolder(Path(work).absolute() if work else default_work_folder(origin)),
         "max_disk": parse_size(options.get("max_disk") or "4GB", "--max-disk"),
         "message": (options.get("message") or "").strip() or None,
         "retry_for": retry_seconds(retry_for),
@@ -115,9 +188,12 @@ def _check(options: Keywords) -> None:
     for key in options:
         if key not in Keywords.__annotations__:
             raise TypeError(f"{key!r} is not an option. {nearest(key, Keywords.__annotations__)}")
-    for key in ("root", "repo", "out"):
-        if options.get(key) == "":  # an unset shell variable, most likely
+    for key in ("root", "repo", "out", "manifest", "key", "split", "mode"):
+        if options.get(key) in ("", ("",)):  # an unset shell variable, most likely
             raise ConfigError(f"--{key} is empty. Give it a value, or leave it out.")
+    for key in ("root", "out", "work"):
+        if isinstance(place := options.get(key), str | os.PathLike):
+            _check_path(place, f"--{key}")
     for key in ("limit", "workers"):
         number = options.get(key)
         if number is not None and not (isinstance(number, int) and number > 0):
@@ -139,15 +215,29 @@ def _check(options: Keywords) -> None:
             raise ConfigError(f"--{key}: git cannot use {name!r}. Use letters, digits, - _ and .")
 
 
-def _with_places(config: Config, options: Keywords) -> Config:
-    if root := options.get("root"):
-        config = replace(config, root=locate(os.fspath(root), Path.cwd()))
+def _check_path(path: Location, setting: str) -> None:
+    if "\0" in os.fspath(path):
+        raise ConfigError(f"{setting}: a path cannot hold a null character. Remove it.")
+    for name in () if is_url(os.fspath(path)) else Path(path).parts:
+        if len(os.fsencode(name)) > limits.NAME_BYTES:
+            raise ConfigError(
+                f"{setting}: the name {brief(name)} is over the limit of {limits.NAME_BYTES} "
+                "bytes. Choose a shorter one."
+            )
+
+
+def _with_target(config: Config, options: Keywords, name: str | None) -> Config:
+    """If no target is named, it is the folder `out/<name>`."""
     repo, out = options.get("repo"), options.get("out")
     if not repo and not out:
         repo, out = config.repo, config.out
     if repo:
         return replace(config, repo=check_repo_id(repo), out=None)
+    if not out and name is None:
+        raise ConfigError(
+            f"There is no {CONFIG_NAME} to name the dataset. Give --repo ORG/NAME or --out DIR."
+        )
     if out and is_url(os.fspath(out)):
         raise ConfigError(f"--out: {out} is a URL. Give a local folder, or use --repo.")
-    name = config.path.parent.name if config.path.name == CONFIG_NAME else config.path.stem
-    return replace(config, repo=None, out=Path(os.path.abspath(out or Path("out", name))))
+    _check_path(out or "", "out")
+    return replace(config, repo=None, out=Path(os.path.abspath(out or Path("out", name or ""))))

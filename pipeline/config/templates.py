@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import posixpath
+import re
 from collections.abc import Callable
 from functools import cache
 from string import Formatter
 
+from ..model import limits
 from ..model.findings import Fault
 from ..model.values import Values
 
@@ -25,6 +27,10 @@ def _parse(template: str) -> list[tuple[str, str | None, list[str], str]]:
     for literal, column, spec, _ in Formatter().parse(template):
         if column == "":
             raise ValueError("`{}` names no column. Write it like `wavs/{id}.wav`")
+        if any(float(width) > limits.NAME_BYTES for width in re.findall(r"\d+", spec or "")):
+            raise ValueError(
+                f"a file's name has at most {limits.NAME_BYTES} characters. Pad {column!r} to fewer"
+            )
         parts: list[str] = []
         while column and "." in column and column.rpartition(".")[2] in _PARTS:
             column, _, part = column.rpartition(".")

@@ -1,5 +1,8 @@
 """Every limit on input, and those of the Hub that a release stays inside."""
 
+CONFIG_BYTES = 20_000_000  # with its aliases written out
+NAME_BYTES = 255
+
 NESTING = 32
 FIELDS = 10_000
 SPLITS = 1_000

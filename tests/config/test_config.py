@@ -2,6 +2,11 @@ import pytest
 
 import shardship
 from shardship import ConfigError
+from shardship.config.options import make_data_request, make_request, make_target_request
+
+NESTED_ALIASES = "card:\n  a0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(
+    f"  a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]\n" for n in range(1, 10)
+)
 
 
 @pytest.mark.parametrize(
@@ -39,6 +44,20 @@ from shardship import ConfigError
         ("key: a\nkey: b", ":2: this is not valid YAML"),
         ("a: [", "not valid YAML"),
         ("- a", "`key: value` lines"),
+        ("key: a\ncard: {released: 2024-02-30}", ":2: '2024-02-30' cannot be read"),
+        ("card: {n: !!int x}", ":1: 'x' cannot be read"),
+        ("assets: {a: {type: image, path: '{a:09999999999d}'}}", "at most 255 characters"),
+        ("card: &a {b: *a}", ":1: with its aliases written out"),
+        pytest.param(NESTED_ALIASES, ":8: with its aliases written out", id="nested aliases"),
+        pytest.param("root: " + "r" * 300, "does not exist", id="long root"),
+        ("format: cocoa", "'cocoa' is not one of"),
+        ("format: coco\nsource: a.py:b", "Keep one of them"),
+        ("mode: merge", "'merge' is not one of"),
+        ("default_subset: defualt", "Did you mean 'default'"),
+        ("assets: {a: {type: image, sampling_rate: 8000}}", "only audio has one"),
+        ("split: {shares: {train: 0.9, test: 0.2}}", "add up to 1.1"),
+        ("split: {shares: {train: 90, test: 10}}", "split.shares.train: a share is a fraction"),
+        ("split: {by: speaker}", "goes with `shares"),
         ("root: nowhere", "does not exist"),
         ("manifest: '*.csv'", "no file at '*.csv'"),
     ],
@@ -65,6 +84,9 @@ def test_a_slip_in_the_config_is_named_before_any_request(on_lfs, hub, text, exp
         ({"tag": "v1"}, "is for the Hub"),
         ({"repo": "a/b", "tag": "v 1"}, "git cannot use"),
         ({"repo": "a/b", "tag": "v1", "pr": True}, "Tag after merging"),
+        ({"out": "o" * 300}, "--out: the name .* is over the limit"),
+        ({"work": "w" * 300 + "/a"}, "--work: the name .* is over the limit"),
+        ({"split": "dev-clean"}, "^split: 'dev-clean' cannot name a split"),
         ({"until": "push"}, "--until takes"),
     ],
 )
@@ -111,3 +133,32 @@ def test_a_bare_no_in_the_config_is_text(project):
     project.upload()
     assert project.metadata()["language"] == ["no"]
     assert project.load("no")["train"].features["no"].names == ["no", "yes", "01"]
+
+
+def test_keywords_override_every_subset_of_a_config(project):
+    project.amend(subsets={"a": {"key": "x", "drop": "y"}, "b": None}, mode="append")
+    request = make_request(project.config, key=("id", "n"), keep=["id"], manifest=(), mode=None)
+    for subset in request.subsets:
+        assert (subset.key, subset.keep, subset.drop) == (("id", "n"), ("id",), ())
+        assert (subset.manifests, subset.mode) == ({"train": ("rows.jsonl",)}, "append")
+        assert not subset.split_is_named
+
+
+def test_data_needs_no_config_and_keeps_its_work_folder():
+    def request(**options):
+        return make_data_request(**{"repo": "a/b", "subset": "en"} | options)
+
+    [subset] = request(key="id", split="test").subsets
+    assert (subset.name, subset.key, subset.split) == ("en", ("id",), "test")
+    assert request().work.path == request(key="id").work.path
+    assert len({r.work.path for r in (request(), request(subset="fr"), request(repo="a/c"))}) == 3
+    with pytest.raises(ConfigError, match="Give --repo"):
+        request(repo=None)
+
+
+def test_a_target_alone_means_every_published_subset(project, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert make_target_request(None, repo="a/b").subsets == []
+    assert [s.name for s in make_target_request(None, out="o", subset="en").subsets] == ["en"]
+    (tmp_path / "shardship.yaml").write_text("name: fr")
+    assert [s.name for s in make_target_request(None, repo="a/b").subsets] == ["fr"]

@@ -1,0 +1,196 @@
+"""Reading the keys of one subset."""
+
+from __future__ import annotations
+
+import codecs
+import math
+import re
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta
+
+from ..errors import ConfigError
+from ..model.assets import Asset
+from ..model.fields import FieldPath, parse_field
+from ..model.phrases import nearest, parse_size
+from ..model.schema import ASSET_KINDS, MEDIA_KINDS, Type
+from ..model.splits import Shares
+from .document import Section
+from .model import CsvSettings, Format, JsonSettings, Mode, OnError, Subset, is_split_name
+from .templates import template_columns
+from .types import parse_type
+
+SUBSET_KEYS = (
+    *("manifest", "format", "source", "transform", "split", "key", "unique_key", "keep", "drop"),
+    *("columns", "assets", "base", "csv", "json", "shard_size", "check", "on_error", "processes"),
+    "mode",
+)
+# Keys that cannot be set together. Setting one also hides its rivals among the defaults.
+_RIVALS = {
+    "manifest": ("source",),
+    "format": ("source",),
+    "source": ("manifest", "format"),
+    "keep": ("drop",),
+    "drop": ("keep",),
+}
+
+
+def _split_name(name: str) -> str:
+    if not is_split_name(name):
+        raise ValueError(
+            f"{name!r} cannot name a split. Use letters, digits and underscores, and not 'all'"
+        )
+    return name
+
+
+def read_subset(name: str, layers: Sequence[Section]) -> Subset:
+    """Each key comes from the first of `layers` that sets it, or sets a rival of it."""
+
+    def holder(key: str) -> Section:
+        keys = (key, *_RIVALS.get(key, ()))
+        return next((each for each in layers if any(k in each for k in keys)), layers[-1])
+
+    def get(key: str, kind: Any, default: Any = None) -> Any:
+        return holder(key).get(key, kind, default)
+
+    for key, rivals in _RIVALS.items():
+        for rival in rivals:
+            if get(key, Any) is not None and get(rival, Any) is not None:
+                raise holder(key).error(key, f"`{rival}` is set too. Keep one of them")
+    with holder("drop").about("drop"):
+        drop = tuple(map(parse_field, holder("drop").names("drop")))
+    if any(path[-1] is None for path in drop):
+        raise holder("drop").error("drop", "name the list itself, without `[]`")
+    try:
+        shard_size = parse_size(get("shard_size", str | int, Subset().shard_size), "size")
+    except ConfigError as error:
+        raise holder("shard_size").error("shard_size", str(error).partition(": ")[2]) from None
+    columns, assets = holder("columns").section("columns"), holder("assets").section("assets")
+    split = _split(holder("split"))
+    subset = Subset(
+        name=name,
+        manifests=_manifests(holder("manifest"), split["split"]),
+        format=get("format", Format),
+        source=holder("source").parsed("source", str, _hook),
+        transform=holder("transform").parsed("transform", str, _hook),
+        processes=get("processes", bool, False),
+        split_is_named=get("split", Any) is not None or holder("manifest").is_section("manifest"),
+        **split,
+        key=holder("key").names("key"),
+        unique_key=get("unique_key", bool, True),
+        keep=holder("keep").names("keep") or None,
+        drop=drop,
+        columns=tuple(_column(columns, key) for key in columns),
+        assets=tuple(_asset(assets, key) for key in assets),
+        base=get("base", str),
+        csv=_csv(holder("csv").section("csv")),
+        json=holder("json").section("json").struct(JsonSettings),
+        shard_size=shard_size,
+        check=get("check", Literal["quick", "full"], "quick"),
+        on_error=get("on_error", OnError, "fail"),
+        mode=get("mode", Mode, "replace"),
+    )
+    if subset.shares and len(subset.manifests) > 1:
+        raise holder("split").error("split", "`manifest` names the splits too. Keep one of them")
+    _refuse_overlaps(subset, assets)
+    return subset
+
+
+def _refuse_overlaps(subset: Subset, assets: Section) -> None:
+    for key, asset in zip(assets, subset.assets, strict=True):
+        others = [path for path, _ in subset.columns]
+        others += [other.published for other in subset.assets if other is not asset]
+        for path in others:
+            if any(path[: len(own)] == own[: len(path)] for own in (asset.field, asset.published)):
+                raise assets.error(key, "this overlaps another entry of `assets` or `columns`")
+
+
+def _hook(name: str | None) -> str | None:
+    if name and not re.fullmatch(r"[^/\\:]+\.py:\w+", name):
+        raise ValueError(f"write {name!r} like `hooks.py:to_row`, for a file beside the config")
+    return name
+
+
+def _split(section: Section) -> dict[str, Any]:
+    """The fields of a Subset that say which split a row goes to."""
+    if not section.is_section("split"):
+        return {"split": section.parsed("split", str, lambda name: _split_name(name or "train"))}
+    split = section.section("split")
+    split.allow_only(["column", "shares", "by"])
+    if "shares" not in split:
+        if "by" in split:
+            raise split.error("by", "this goes with `shares: {train: 0.9, test: 0.1}`")
+        return {"split": "train", "split_column": split.get("column", str)}
+    if "column" in split:
+        raise split.error("shares", "`column` is set too. Keep one of them")
+    return {"split": "train", "shares": _shares(split), "shares_by": split.names("by")}
+
+
+def _shares(split: Section) -> Shares:
+    listed, shares = split.section("shares"), []
+    for name in listed:
+        with listed.about(name):
+            _split_name(name)
+        if not 0 < (share := listed.get(name, float, 0)) <= 1:
+            raise listed.error(name, "a share is a fraction above 0, such as 0.1")
+        shares.append((name, share))
+    if not math.isclose(total := sum(share for _, share in shares), 1, abs_tol=1e-6):
+        raise split.error("shares", f"these add up to {total:g}. Make them add up to 1")
+    return tuple(shares)
+
+
+def _manifests(section: Section, split: str) -> dict[str, tuple[str, ...]]:
+    if not section.is_section("manifest"):
+        return {split: section.names("manifest")} if section.names("manifest") else {}
+    splits = section.section("manifest")
+    for name in splits:
+        with splits.about(name):
+            _split_name(name)
+    return {name: splits.names(name) for name in splits}
+
+
+def _csv(section: Section) -> CsvSettings:
+    settings = section.struct(CsvSettings)
+    with section.about("encoding"):
+        codecs.lookup(settings.encoding or "utf-8")
+    if settings.header is False and not settings.names:
+        raise section.error("header", "a file with no header needs `names: [first, second]`")
+    return settings
+
+
+def _column(columns: Section, key: str) -> tuple[FieldPath, Type]:
+    with columns.about(key):
+        return parse_field(key), parse_type(columns.get(key, Any))
+
+
+def _asset(assets: Section, key: str) -> Asset:
+    with assets.about(key):
+        field = parse_field(key)
+    if not assets.is_section(key):
+        return Asset(field, Type(_asset_kind(assets, key, assets.get(key, str, ""))))
+    section = assets.section(key)
+    section.allow_only(["type", "as", "path", "decode", "download", "sampling_rate"])
+    template = section.get("path", str)
+    if template and len(field) > 1:
+        raise section.error("path", "a made path needs a top-level field. Use a `transform`")
+    with section.about("path"):
+        template_columns(template or "")
+    kind = _asset_kind(assets, key, section.get("type", str, ""))
+    sampling_rate = section.get("sampling_rate", Annotated[int, Meta(gt=0, lt=2**31)])
+    if sampling_rate and kind != "audio":
+        raise section.error("sampling_rate", "only audio has one. Remove it")
+    return Asset(
+        field,
+        Type(kind, decode=section.get("decode", bool, True) or kind not in MEDIA_KINDS),
+        rename=section.get("as", str),
+        template=template,
+        download=section.get("download", bool, False),
+        sampling_rate=sampling_rate,
+    )
+
+
+def _asset_kind(assets: Section, key: str, kind: str) -> str:
+    if kind not in ASSET_KINDS:
+        raise assets.error(key, f"{kind!r} is not a type of asset. {nearest(kind, ASSET_KINDS)}")
+    return kind
