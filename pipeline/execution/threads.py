@@ -81,21 +81,6 @@ def _fan_out(function: Callable[[A], R], items: Sequence[A], threads: int) -> li
     return [results[at] for at in range(len(items))]
 
 
-class Once(dict[str, R]):
-    """A cache that works out each missing key once, even when threads ask for it together."""
-
-    def __init__(self, compute: Callable[[str], R]) -> None:
-        self._compute = compute
-        self._pending: dict[str, threading.Lock] = {}
-
-    def __missing__(self, key: str) -> R:
-        with self._pending.setdefault(key, threading.Lock()):
-            try:
-                return self[key] if key in self else self.setdefault(key, self._compute(key))
-            finally:
-                self._pending.pop(key, None)
-
-
 @dataclass(frozen=True)
 class Pool:
     """Runs transforms and shard jobs: on this machine's threads or processes, or on a cluster."""

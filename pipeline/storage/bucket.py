@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import bisect
 import datetime
-import os
 import posixpath
 import re
-import tempfile
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache, partial
+from itertools import chain, islice
 from typing import Any, BinaryIO
 
 from ..errors import ConfigError, ShardshipError, TransientError, import_extra
 from ..model.assets import File
-from ..model.findings import Fault
-from .store import Probe, changed_during_run, is_hidden
+from . import aws
+from .memo import Memo
+from .ranges import open_ranges
+from .store import Probe, changed_during_run, in_walk_order, path_in_url
 
 _PAGE = 1000
 # Pages to read on towards a wanted key, before jumping over what must be an unrelated tree.
@@ -28,10 +30,10 @@ class BucketStore:
     def __init__(self, url: str, retry_for: float) -> None:
         self._url = url.rstrip("/")
         self._obstore = import_extra("obstore", "s3", f"Reading {url}")
-        self._files: dict[str, File] = {}
+        self._files = Memo[Probe](lambda _: None)
         # Disjoint, sorted ranges (after, upto] of keys, in which every object is in `_files`.
         self._listed: list[tuple[str, str]] = [("", "")]
-        self._names: dict[str, dict[str, bool]] = {}
+        self._names = lru_cache(16)(self._list_folder)
         self._lock = threading.Lock()
         retries = {"max_retries": 50, "retry_timeout": datetime.timedelta(seconds=retry_for)}
         with self._explained():
@@ -51,47 +53,74 @@ class BucketStore:
 
     def _explain(self, error: Exception) -> ShardshipError:
         cause = re.sub(r"\?\S+", "", str(error).partition("\n\nDebug source")[0])[:400]
+        if re.search(r"incorrectly configured region|region '.*' is wrong|IllegalLocation", cause):
+            region = aws.region() or self._store.config.get("region", "us-east-1")
+            return ConfigError(
+                f"{self._url} is not in the region {region}. "
+                f"Set AWS_REGION to the bucket's own region.\n{cause}"
+            )
+        if isinstance(error, self._obstore.exceptions.InvalidPathError):
+            return ConfigError(f"Cannot list {self._url}. Rename this object.\n{cause}")
         if re.search(r"status code: 40[0134]|credential|Unable to recognise|privileges", cause):
             return ConfigError(f"Cannot read {self._url}. Check root and the credentials.\n{cause}")
         return TransientError(f"{self._url} is not answering. Run the command again.\n{cause}")
 
     def relative(self, text: str) -> str:
-        if text.startswith(f"{self._url}/"):
-            path = posixpath.normpath(text[len(self._url) + 1 :])
-            if not path.startswith(("..", "/")):
-                return path
-        raise Fault("url" if text.startswith("http") else "outside_root", text)
+        return path_in_url(text, self._url)
 
     def location(self, path: str) -> str:
         return path
 
     def probe_many(self, paths: Sequence[str]) -> list[Probe]:
-        for path in sorted(paths):  # in key order, each page follows on from the last
-            self.probe(path)
-        return [self._files.get(path) for path in paths]
-
-    def probe(self, path: str) -> Probe:
-        if path not in self._files:
-            with self._lock:
+        with self._lock:
+            for path in sorted(paths):  # in key order, each page follows on from the last
                 pages = 0
                 while (reached := self._reached(path)) < path:
                     pages += 1
                     self._list_page(max(reached, path[:-1]) if pages > _PATIENCE else reached)
-        return self._files.get(path)
+        return list(map(self._files.recall(paths).get, paths))
+
+    def probe(self, path: str) -> Probe:
+        return self._files.get(path) or self.probe_many([path])[0]
 
     def _reached(self, path: str) -> str:
         """The end of the last listed range that starts before `path`."""
         return self._listed[max(bisect.bisect_left(self._listed, (path,)) - 1, 0)][1]
 
-    def _list_page(self, after: str) -> None:
+    def _list(
+        self, folder: str = "", after: str = "", *, deep: bool = True, most: int | None = None
+    ) -> list[Any]:
+        """Entries for objects and, unless `deep`, entries with no size for subfolders."""
+        obstore, store = self._obstore, self._store
         with self._explained():
-            pages = self._obstore.list(self._store, offset=after or None, chunk_size=_PAGE)
-            page: list[Any] = next(iter(pages), [])
-            keys = [entry["path"] for entry in page]
-            upto = keys[-1] if len(keys) >= _PAGE else _END
-            if keys != sorted(keys) or upto <= after:  # no order, so no range can be trusted
-                page, after, upto = self._obstore.list(self._store).collect(), "", _END
-        self._remember(page)
+            try:
+                if deep:
+                    pages = obstore.list(
+                        store, folder or None, offset=after or None, chunk_size=_PAGE
+                    )
+                    entries = list(islice(chain.from_iterable(pages), most))
+                else:
+                    listing = obstore.list_with_delimiter(store, folder or None)
+                    entries = listing["objects"]
+                    entries += [{"path": path, "size": None} for path in listing["common_prefixes"]]
+            except obstore.exceptions.InvalidPathError:
+                if not self._url.startswith("s3"):
+                    raise
+                entries = list(islice(aws.list_any_keys(self._url, folder, after, deep), most))
+        files: dict[str, Probe] = {
+            entry["path"]: File(entry["path"], entry["size"], etag=entry["e_tag"] or "")
+            for entry in entries
+            if entry["size"] is not None
+        }
+        self._files.remember(files | self._files.recall(files))  # a run keeps its first sight
+        return entries
+
+    def _list_page(self, after: str) -> None:
+        keys = [entry["path"] for entry in self._list(after=after, most=_PAGE)]
+        upto = keys[-1] if len(keys) >= _PAGE else _END
+        if keys != sorted(keys) or upto <= after:  # no order, so no range can be trusted
+            self._list()
+            after, upto = "", _END
         merged: list[tuple[str, str]] = []
         for start, stop in sorted([*self._listed, (after, upto)]):
             if merged and start <= merged[-1][1]:
@@ -100,58 +129,39 @@ class BucketStore:
                 merged.append((start, stop))
         self._listed = merged
 
-    def _remember(self, entries: Sequence[Any]) -> None:
-        for entry in entries:
-            file = File(entry["path"], entry["size"], etag=entry["e_tag"] or "")
-            self._files.setdefault(file.path, file)
+    def _list_folder(self, folder: str) -> dict[str, bool]:
+        entries = [entry for entry in self._list(folder, deep=False) if entry["path"] != folder]
+        return {posixpath.basename(entry["path"]): entry["size"] is None for entry in entries}
 
     def names(self, folder: str) -> dict[str, bool]:
-        if folder not in self._names:
-            with self._explained():
-                listing = self._obstore.list_with_delimiter(self._store, folder or None)
-            self._remember(listing["objects"])
-            files = [entry["path"] for entry in listing["objects"] if entry["path"] != folder]
-            self._names[folder] = dict.fromkeys(map(posixpath.basename, files), False)
-            self._names[folder] |= dict.fromkeys(
-                map(posixpath.basename, listing["common_prefixes"]), True
-            )
-        return self._names[folder]
+        return self._names(folder)
 
     def walk(self, folder: str) -> Iterator[str]:
-        with self._explained():
-            entries = self._obstore.list(self._store, folder or None).collect()
-        self._remember(entries)
-        # In the order of a local walk, so that both give the same rows.
-        paths = sorted(entry["path"].split("/") for entry in entries)
-        depth = folder.count("/") + 1 if folder else 0
-        for parts, following in zip(paths, [*paths[1:], list[str]()], strict=False):
-            is_folder_marker = following[: len(parts)] == parts
-            if parts[depth:] and not is_folder_marker and not any(map(is_hidden, parts[depth:])):
-                yield "/".join(parts)
+        return in_walk_order((entry["path"] for entry in self._list(folder)), folder)
 
-    def _chunks(self, file: File) -> Iterator[Any]:
+    def _get(self, file: File, **options: Any) -> Any:
+        options |= {"if_match": file.etag} if file.etag else {}
+        result = self._obstore.get(self._store, file.location or file.path, options=options)
+        same_tag = (result.meta["e_tag"] or "").strip('"') == file.etag.strip('"')
+        if not same_tag or result.meta["size"] != file.size:
+            raise changed_during_run(file)
+        return result
+
+    def _range(self, file: File, start: int, stop: int) -> Any:
         with self._explained(file):
-            options = {"if_match": file.etag} if file.etag else {}
-            result = self._obstore.get(self._store, file.location or file.path, options=options)
-            same_tag = (result.meta["e_tag"] or "").strip('"') == file.etag.strip('"')
-            if not same_tag or result.meta["size"] != file.size:
-                raise changed_during_run(file)
-            yield from result.stream()
+            return self._get(file, range=(start, stop)).bytes()
 
     def read_into(self, file: File, buffer: memoryview) -> None:
         done = 0
-        for chunk in self._chunks(file):
-            buffer[done : done + len(chunk)] = memoryview(chunk).cast("B")
-            done += len(chunk)
+        with self._explained(file):
+            for chunk in self._get(file).stream():
+                buffer[done : done + len(chunk)] = memoryview(chunk).cast("B")
+                done += len(chunk)
         if done != file.size:
             raise changed_during_run(file)
 
-    @contextmanager
-    def open(self, file: File) -> Iterator[BinaryIO]:
-        with tempfile.TemporaryFile() as copy:
-            copy.writelines(self._chunks(file))
-            copy.seek(0)
-            yield copy
+    def open(self, file: File) -> BinaryIO:
+        return open_ranges(partial(self._range, file), file.size)
 
 
 def _connection(url: str) -> dict[str, Any]:
@@ -161,17 +171,6 @@ def _connection(url: str) -> dict[str, Any]:
     settings: dict[str, Any] = {"client_options": client}
     if not url.startswith("s3"):
         return settings
-    endpoints = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")
-    if endpoint := next(filter(None, map(os.environ.get, endpoints)), None):
+    if endpoint := aws.endpoint():
         client["allow_http"] = endpoint.startswith("http://")
-    if os.environ.keys() & {"AWS_ACCESS_KEY_ID", "AWS_SKIP_SIGNATURE"}:
-        return settings
-    # Profiles, SSO and ~/.aws are boto3's to read, as are roles.
-    session = import_extra("boto3", "s3", f"Reading {url}").Session()
-    if session.get_credentials() is None:
-        raise ConfigError(
-            f"No AWS credentials were found for {url}. Set AWS_PROFILE or AWS_ACCESS_KEY_ID, "
-            "or AWS_SKIP_SIGNATURE=true for a public bucket."
-        )
-    provider = import_extra("obstore.auth.boto3", "s3", f"Reading {url}").Boto3CredentialProvider
-    return settings | {"credential_provider": provider(session)}
+    return settings | {"credential_provider": aws.credential_provider(url)}

@@ -8,17 +8,17 @@ import os
 import posixpath
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import Any
 
 import msgspec
 
-from ..execution.threads import Once
 from ..model.assets import File
 from ..model.findings import Fault
 from .bucket import BucketStore
 from .local import LocalStore
+from .memo import Memo
 from .store import Probe, Store, is_hidden
 
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
@@ -57,8 +57,9 @@ class Finder:
         self.store: Store = (
             BucketStore(root, retry_for) if is_url(root) else LocalStore(root, allow_roots)
         )
-        self._probes = Once(self.store.probe)
-        self._spellings: dict[str, dict[str, str]] = {}
+        self._probes = Memo(self.store.probe)
+        self._spellings = Memo[str | None](lambda _: None)  # by folder and spelling: the real name
+        self._has_spellings = Memo(self._learn_spellings)
         self._searches_left = _SIMILARITY_SEARCHES
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -75,17 +76,26 @@ class Finder:
         return "" if path == "." else path
 
     def prefetch(self, paths: Iterable[str]) -> None:
-        new = [path for path in dict.fromkeys(paths) if path not in self._probes]
-        self._probes.update(zip(new, self.store.probe_many(new), strict=True))
+        """Probe many paths together, which hides the latency of a network."""
+        distinct = dict.fromkeys(paths)
+        known = self._probes.recall(distinct)
+        if new := [path for path in distinct if path not in known]:
+            self._probes.remember(known | dict(zip(new, self.store.probe_many(new), strict=True)))
+
+    def are_unchanged(self, files: list[File]) -> bool:
+        """Whether files that an earlier run found are still as they were then."""
+        paths = [file.path for file in files]
+        self.prefetch(paths)
+        found = list(map(self._probes.__getitem__, paths))
+        return found == files or list(map(self.probe, paths)) == files
 
     def probed(self, paths: Iterable[str]) -> list[File]:
         """Those that have been found already, for another process's finder to adopt."""
-        found = map(self._probes.get, dict.fromkeys(paths))
-        return [file for file in found if isinstance(file, File)]
+        return [file for file in self._probes.recall(paths).values() if isinstance(file, File)]
 
     def adopt(self, files: Iterable[File]) -> None:
-        for file in files:
-            self._probes.setdefault(file.path, file)
+        offered: dict[str, Probe] = {file.path: file for file in files}
+        self._probes.remember(offered | self._probes.recall(offered))
 
     def probe(self, path: str) -> Probe:
         found = self._probes[path]
@@ -126,17 +136,18 @@ class Finder:
         """The existing path that differs only in case, padding or Unicode form."""
         found = ""
         for part in path.split("/"):
-            if found not in self._spellings:
-                names = sorted(self.store.names(found))
-                self._spellings[found] = {
-                    spell(name): name for spell in (_folded, _composed, str) for name in names
-                }
-            known = self._spellings[found]
-            name = known.get(part) or known.get(_composed(part)) or known.get(_folded(part))
+            self._has_spellings[found]
+            spellings = (self._spellings[f"{found}/{spell(part)}"] for spell in _SPELLINGS)
+            name = next(filter(None, spellings), None)
             if name is None:
                 return None
             found = posixpath.join(found, name)
         return found
+
+    def _learn_spellings(self, folder: str) -> None:
+        names = sorted(self.store.names(folder))
+        for spell in reversed(_SPELLINGS):  # so that the closer spelling wins
+            self._spellings.remember({f"{folder}/{spell(name)}": name for name in names})
 
     def _similar(self, path: str) -> str | None:
         if self._searches_left <= 0:
@@ -183,6 +194,9 @@ class Finder:
 
 def _folded(name: str) -> str:
     return _composed(name).casefold()
+
+
+_SPELLINGS: tuple[Callable[[str], str], ...] = (str, _composed, _folded)
 
 
 def _ends_with(parts: list[str], patterns: list[str]) -> bool:

@@ -6,22 +6,26 @@ import errno
 import os
 import posixpath
 import stat
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import lru_cache
+from itertools import islice
 from typing import BinaryIO
 
 from ..errors import ConfigError, TransientError
-from ..execution.threads import Once, io_map
+from ..execution.threads import io_map
 from ..model.assets import File
 from ..model.findings import Fault
-from .store import Probe, changed_during_run, is_hidden
+from .memo import Memo
+from .store import Probe, changed_during_run, is_hidden, url_fault
 
 # Files named directly inside one of `allow_roots` are published under this folder.
 _ALLOWED = "_allowed"
 # A parent is listed once this many of its subfolders have been asked about.
 _LIST_AFTER = 4
 _DEEPEST = 128
+_ENTRIES_AT_ONCE = 4096
+_ABSENT = 0
 _OPEN_FLAGS = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 
 
@@ -38,19 +42,21 @@ class LocalStore:
                 f"The data folder {root} does not exist. Mount it, or name another with --root."
             ) from None
         self._allowed = [self._root, *map(os.path.realpath, allow_roots)]
-        self._folders = Once(self._locate)  # where each folder really is
-        self._folders[""] = self._root
+        self._folders = Memo(self._locate)  # where each folder really is
+        self._folders.remember({"": self._root})
         self._prefixes = {root: "", self._root: ""}
         for number, given in enumerate(allow_roots, 1):
             prefix, real = f"{_ALLOWED}/{number}", self._allowed[number]
-            self._folders[prefix] = real
+            self._folders.remember({prefix: real})
             self._prefixes |= {given: prefix, real: prefix}
-        self._listings = Once(self._list)
-        self._subfolders_asked: Counter[str] = Counter()
+        self._is_listed = Memo(self._list)
+        self._file_types = Memo(lambda _: _ABSENT)  # by path, for what the listed folders hold
+        self._subfolders_asked = Memo(lambda _: 0)
+        self._names = lru_cache(16)(self._names_now)
 
     def relative(self, text: str) -> str:
         if "://" in text:
-            raise Fault("url", text)
+            raise url_fault(text)
         absolute = posixpath.normpath(posixpath.join(self._given, text))
         for folder, prefix in self._prefixes.items():
             if _inside(absolute, folder):
@@ -68,12 +74,12 @@ class LocalStore:
         real = self._folders[folder]
         if not isinstance(real, str):
             return real
-        if (listing := self._listings.get(folder)) is not None and name not in listing:
+        if self._is_listed.get(folder) and self._file_types[path] == _ABSENT:
             return None
         found = self._follow(path, f"{real}/{name}")
         if not isinstance(found, tuple):
             if found is None:
-                self._listings[folder]  # one miss foretells more, and a listing answers them all
+                self._is_listed[folder]  # more misses are likely, and one listing answers them all
             return found
         location, status = found
         if not stat.S_ISREG(status.st_mode):
@@ -105,29 +111,46 @@ class LocalStore:
         real = self._folders[parent] if folder.count("/") < _DEEPEST else None
         if not isinstance(real, str):
             return real
-        self._subfolders_asked[parent] += 1
-        if parent in self._listings or self._subfolders_asked[parent] > _LIST_AFTER:
-            listing = self._listings[parent]
-            if listing is not None and listing.get(name) != stat.S_IFLNK:
-                return f"{real}/{name}" if listing.get(name) == stat.S_IFDIR else None
+        if self._is_worth_listing(parent) and self._is_listed[parent]:
+            file_type = self._file_types[folder]
+            if file_type != stat.S_IFLNK:
+                return f"{real}/{name}" if file_type == stat.S_IFDIR else None
         found = self._follow(folder, f"{real}/{name}")
         if not isinstance(found, tuple):
             return found
         return found[0] if stat.S_ISDIR(found[1].st_mode) else None
 
-    def _list(self, folder: str) -> dict[str, int] | None:
-        """Names and file types, which cost no `stat`. None if the folder cannot be listed."""
-        if isinstance(real := self._folders[folder], str):
-            with suppress(OSError), os.scandir(real) as entries:
-                return {entry.name: _file_type(entry) for entry in entries}
-        return None
+    def _is_worth_listing(self, parent: str) -> bool:
+        if parent in self._is_listed:
+            return True
+        self._subfolders_asked.remember({parent: (asked := self._subfolders_asked[parent] + 1)})
+        return asked > _LIST_AFTER
 
-    def names(self, folder: str) -> dict[str, bool]:
+    def _list(self, folder: str, into: dict[str, int] | None = None) -> bool:
+        """Learn a folder's names and file types, which cost no `stat`. False if it cannot be."""
+        if isinstance(real := self._folders[folder], str):
+            prefix = f"{folder}/" if folder else ""
+            with suppress(OSError), os.scandir(real) as entries:
+                while some := {e.name: _file_type(e) for e in islice(entries, _ENTRIES_AT_ONCE)}:
+                    self._file_types.remember({prefix + name: some[name] for name in some})
+                    if into is not None:
+                        into |= some
+                return True
+        return False
+
+    def _names_now(self, folder: str) -> dict[str, bool] | None:
+        file_types: dict[str, int] = {}
+        self._is_listed.remember({folder: (is_listed := self._list(folder, file_types))})
+        if not is_listed:
+            return None
         return {
             name: kind == stat.S_IFDIR
             or (kind == stat.S_IFLNK and self._links_to_folder(posixpath.join(folder, name)))
-            for name, kind in (self._listings[folder] or {}).items()
+            for name, kind in file_types.items()
         }
+
+    def names(self, folder: str) -> dict[str, bool]:
+        return self._names(folder) or {}
 
     def _links_to_folder(self, path: str) -> bool:
         return isinstance(self._folders[path], str)
@@ -136,9 +159,9 @@ class LocalStore:
         real = self._folders[folder]
         if real in _above or not isinstance(real, str):  # a link back up would never end
             return
-        if self._listings[folder] is None:
+        if (names := self._names(folder)) is None:
             raise ConfigError(f"Cannot list {real}. Check its permissions.")
-        for name, is_folder in sorted(self.names(folder).items()):
+        for name, is_folder in sorted(names.items()):
             if not is_hidden(name):
                 path = posixpath.join(folder, name)
                 yield from self.walk(path, (*_above, real)) if is_folder else [path]

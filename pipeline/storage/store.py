@@ -1,9 +1,11 @@
-"""What a local folder and a bucket have in common. Paths are normal and relative to root."""
+"""What every kind of root has in common. Paths are normal and relative to root."""
 
 from __future__ import annotations
 
+import posixpath
+import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import BinaryIO, Protocol
 
@@ -36,11 +38,36 @@ class Store(Protocol):
         """Read the whole file, or fail if it is no longer the one that was probed."""
 
     def open(self, file: File) -> AbstractContextManager[BinaryIO]:
-        """A seekable stream, with the same guarantee."""
+        """A seekable stream, with the same guarantee. Only what is read is fetched."""
 
 
 def is_hidden(name: str) -> bool:
     return name.startswith(".") or name in ("__MACOSX", "__pycache__")
+
+
+def in_walk_order(paths: Iterable[str], folder: str) -> Iterator[str]:
+    """Of paths under `folder`, those that a walk of a local folder would give, in its order."""
+    split = sorted(path.split("/") for path in paths)
+    depth = folder.count("/") + 1 if folder else 0
+    for parts, following in zip(split, [*split[1:], list[str]()], strict=False):
+        is_folder_marker = following[: len(parts)] == parts
+        if parts[depth:] and not is_folder_marker and not any(map(is_hidden, parts[depth:])):
+            yield "/".join(parts)
+
+
+def path_in_url(text: str, root: str) -> str:
+    """`Store.relative` for a root that is a URL."""
+    if text.startswith(f"{root}/"):
+        path = posixpath.normpath(text[len(root) + 1 :])
+        if not path.startswith(("..", "/")):
+            return path
+    raise url_fault(text) if "://" in text else Fault("outside_root", text)
+
+
+def url_fault(url: str) -> Fault:
+    """For a URL where a path was expected. Its password and its query may be secrets."""
+    shown = re.sub(r"//[^/]*@", "//", re.split(r"[?#]", url)[0])
+    return Fault("url" if url.lower().startswith("http") else "outside_root", shown)
 
 
 def is_settled(file: File) -> bool:

@@ -1,0 +1,66 @@
+"""Buckets as people have them. The same bytes from a bucket and a folder are in test_scale."""
+
+import datetime
+import io
+import random
+
+import pytest
+
+from shardship import ConfigError, TransientError
+from shardship.storage import aws
+from shardship.storage.finder import Finder
+from tests.execution.test_scale import in_bucket, s3  # noqa: F401
+from tests.support.media import picture
+
+
+@pytest.fixture
+def server(s3):  # noqa: F811
+    return s3
+
+
+@pytest.mark.parametrize("odd", ["/x", "img//x.png", "a/../x"])
+def test_a_key_that_is_no_path_does_not_hide_the_others(project, server, odd):
+    rows = project.gallery(3, manifest="*.jsonl")
+    in_bucket(server, project)
+    server.client.put_object(Bucket=project.bucket, Key=f"some/data/{odd}", Body=picture())
+    project.upload()
+    assert project.rows() == project.embedded(rows)
+    finder = Finder(project.options["root"])
+    assert finder.walk("img") == [row["image"] for row in rows]
+    assert finder.store.names("")["img"] is True
+
+
+def test_a_wrong_region_is_named(project, server):
+    project.gallery(1)
+    in_bucket(server, project)
+    server.intercept = lambda *_: 301  # S3 sends this with no Location
+    with pytest.raises(ConfigError, match=r"not in the region us-east-1\. Set AWS_REGION"):
+        project.upload()
+
+
+def test_a_profiles_credentials_are_asked_for_before_botocore_would_renew(tmp_path, monkeypatch):
+    (file := tmp_path / "aws").write_text("[default]\naws_access_key_id=a\naws_secret_access_key=b")
+    monkeypatch.delenv("AWS_ACCESS_KEY_ID", raising=False)
+    monkeypatch.delenv("AWS_SECRET_ACCESS_KEY", raising=False)
+    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(file))
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    expiry = aws.credential_provider("s3://bucket")()["expires_at"]
+    assert expiry - datetime.datetime.now(datetime.UTC) < datetime.timedelta(minutes=10)
+
+
+def test_opening_an_object_fetches_only_what_is_read(project, server):
+    project.write("big", content := random.Random(0).randbytes(3_000_000))
+    finder = Finder(in_bucket(server, project).options["root"])
+    file = finder.file("big")
+    server.log.clear()
+    with finder.store.open(file) as stream:
+        assert server.log == []
+        stream.seek(-8, io.SEEK_END)
+        assert (stream.read(), len(server.log)) == (content[-8:], 1)
+        stream.seek(0)
+        assert b"".join(iter(lambda: stream.read(1000), b"")) == content
+        assert len(server.log) <= 5
+        server.client.put_object(Bucket=project.bucket, Key="some/data/big", Body=content[::-1])
+        stream.seek(0)
+        with pytest.raises(TransientError, match="big changed"):
+            stream.read(1)
