@@ -8,7 +8,7 @@ import importlib
 if __name__ == "pipeline":
     importlib.import_module("shardship.alias").answer_to_pipeline()
 
-from .api import diff, pull, upload, verify
+from .api import clean, diff, init, pull, revert, status, upload, verify
 from .errors import (
     ConfigError,
     DataError,
@@ -31,8 +31,12 @@ __all__ = [
     "ShardshipError",
     "TargetError",
     "TransientError",
+    "clean",
     "diff",
+    "init",
     "pull",
+    "revert",
+    "status",
     "upload",
     "verify",
 ]

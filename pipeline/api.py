@@ -1,20 +1,45 @@
-"""The Python API. Options are the command line's flags, as keywords. Nothing here prints.
+"""The Python API: a function for each command, with the command line's flags as keywords.
 
-Each function imports its own command, so that a short run does not pay for the others.
+Nothing here prints, unless `progress=True` asks for bars. Each function imports its own command,
+so that a short run does not pay for the others. Config keys are keywords too.
 """
 
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Unpack, get_args
+from typing import Any, Unpack, get_args
 
-from .config.options import Keywords, Location, Stage, make_request, retry_seconds, subset_names
-from .errors import ConfigError
-from .execution.progress import current_progress
+from .config.options import (
+    Keywords,
+    Location,
+    Stage,
+    make_request,
+    make_target_request,
+    retry_seconds,
+    subset_names,
+)
+from .errors import ConfigError, ShardshipError
+from .execution.progress import Progress, current_progress
 from .report.model import Report
 from .targets.retry import Retry
+
+
+@contextmanager
+def _command(bars: bool = False) -> Iterator[Progress]:
+    """Yields where the command tells its progress, and sees that each error has a report."""
+    try:
+        if bars:
+            from .execution.bars import Bars
+
+            yield Bars()
+        else:
+            yield current_progress.get()
+    except ShardshipError as error:
+        error.report = error.report or Report()
+        raise
 
 
 def upload(
@@ -22,31 +47,59 @@ def upload(
     *,
     until: Stage | None = None,
     dry_run: bool = False,
+    progress: bool = False,
     **options: Unpack[Keywords],
 ) -> Report:
     """Scan, resolve, build and push. Call it again to resume."""
-    if until not in (None, *get_args(Stage)) or (until and dry_run):
-        raise ConfigError("--until takes scan, resolve or build, and does not go with --dry-run.")
-    if dry_run:
-        return diff(config, **options)
     from .commands.upload import upload as run
 
-    return run(make_request(config, **options), current_progress.get(), until)
+    with _command(progress) as shown:
+        if until not in (None, *get_args(Stage)) or (until and dry_run):
+            raise ConfigError(
+                "--until takes scan, resolve or build, and does not go with --dry-run."
+            )
+        if dry_run:
+            return diff(config, progress=progress, **options)
+        return run(make_request(config, **options), shown, until)
 
 
-def diff(config: Location, *, html: Location | None = None, **options: Unpack[Keywords]) -> Report:
+def diff(
+    config: Location,
+    *,
+    html: Location | None = None,
+    progress: bool = False,
+    **options: Unpack[Keywords],
+) -> Report:
     """What an upload would change. Writes nothing to the target."""
     from .commands.diff import diff as run
 
-    page = Path(html).absolute() if html else None
-    return run(make_request(config, **options), current_progress.get(), page)
+    with _command(progress) as shown:
+        page = Path(html).absolute() if html else None
+        return run(make_request(config, **options), shown, page)
 
 
-def verify(config: Location, *, deep: bool = False, **options: Unpack[Keywords]) -> Report:
+def verify(
+    config: Location | None = None,
+    *,
+    deep: bool = False,
+    progress: bool = False,
+    **options: Unpack[Keywords],
+) -> Report:
     """Check the published dataset. It is whole if the report has no `problems`."""
     from .commands.verify import verify as run
 
-    return run(make_request(config, **options), current_progress.get(), deep)
+    with _command(progress) as shown:
+        return run(make_target_request(config, **options), shown, deep)
+
+
+def revert(
+    config: Location | None = None, *, to: str, progress: bool = False, **options: Unpack[Keywords]
+) -> Report:
+    """Publish the release at `to`, a commit or a tag, again. Sends no shard."""
+    from .commands.revert import revert as run
+
+    with _command(progress) as shown:
+        return run(make_target_request(config, **options), shown, to)
 
 
 def pull(
@@ -56,10 +109,35 @@ def pull(
     subset: str | Sequence[str] | None = None,
     revision: str | None = None,
     retry_for: str | float | None = None,
+    progress: bool = False,
 ) -> Report:
     """Restore the files embedded in a repo or a published folder, at their paths."""
     from .commands.pull import pull as run
 
-    progress = current_progress.get()
-    retry, folder = Retry(retry_seconds(retry_for), progress.say), Path(directory).absolute()
-    return run(os.fspath(source), folder, subset_names(subset), revision, retry, progress)
+    with _command(progress) as shown:
+        retry, folder = Retry(retry_seconds(retry_for), shown.say), Path(directory).absolute()
+        return run(os.fspath(source), folder, subset_names(subset), revision, retry, shown)
+
+
+def init(directory: Location = ".") -> dict[str, Any]:
+    """Look at a folder, and write a working shardship.yaml there. Returns what `--json` prints."""
+    from .commands.init import init as run
+
+    with _command():
+        return run(Path(directory))
+
+
+def status(config: Location, **options: Unpack[Keywords]) -> dict[str, Any]:
+    """What each stage has checkpointed, and what is left. Returns what `--json` prints."""
+    from .commands.status import status as run
+
+    with _command():
+        return run(make_request(config, **options))
+
+
+def clean(config: Location, **options: Unpack[Keywords]) -> dict[str, Any]:
+    """Free the work folder. Returns what `--json` prints."""
+    from .commands.clean import clean as run
+
+    with _command():
+        return run(make_request(config, **options))

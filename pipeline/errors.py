@@ -15,7 +15,7 @@ class ShardshipError(Exception):
 
     exit_code = 2
     report: Report | None = None
-    """What the run had found when it stopped, if it got as far as reading rows."""
+    """What the run had found when it stopped."""
 
 
 class ConfigError(ShardshipError):

@@ -1,5 +1,5 @@
 """The command line. Nothing else in the package prints."""
 
-from .commands import main
+from .program import main
 
 __all__ = ["main"]

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 import click
 
 from ..config.load import CONFIG_NAME
+from ..config.model import Mode
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -31,8 +32,9 @@ subset = _flag("--subset", "NAME", "Only this subset. May repeat.", multiple=Tru
 revision = _flag("--revision", "BRANCH", "The branch on the Hub.  [default: main]")
 retry_for = _flag("--retry-for", "DURATION", "How long to ride out a failing Hub.  [default: 15m]")
 
+config = click.argument("config", default=CONFIG_NAME)
+config_if_any = click.argument("config", required=False)
 places = _together(
-    click.argument("config", default=CONFIG_NAME),
     _flag("--root", "DIR", "Where the data is: a folder, or s3://, gs:// or az://."),
     _flag("--repo", "ORG/NAME", "The target is this dataset repo on the Hub."),
     _flag("--out", "DIR", "The target is this folder.  [default: out/NAME]"),
@@ -46,6 +48,17 @@ landing = _together(
     _flag("--tag", "NAME", "Tag the release. {date} and {commit} are filled in."),
     _flag("--message", "TEXT", "The commit message.  [default: a summary of the diff]"),
     retry_for,
+)
+reading = _together(
+    _flag("--manifest", "PATH", "The rows are in this file or glob. May repeat.", multiple=True),
+    _flag("--key", "COLUMN", "This column identifies a row. May repeat.", multiple=True),
+    _flag("--split", "NAME", "The rows belong to this split.  [default: train]"),
+    _flag(
+        "--mode",
+        None,
+        "The source holds the whole split, new rows, changed rows, or keys to remove.",
+        type=click.Choice(get_args(Mode)),
+    ),
 )
 building = _together(
     _flag("--limit", "N", "A trial on the first N rows of each split.", type=int),

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..dataset.card_body import load_call
-from ..model.phrases import count, format_size
+from ..model.phrases import count, format_size, printable
 from ..report.model import Report
-from ..report.text import change_lines, most_bytes_sent, printable
+from ..report.text import change_lines, most_bytes_sent
 
 
 def _size(report: Report) -> str:
@@ -17,7 +17,7 @@ def _size(report: Report) -> str:
     return f"{count(report.rows.total, 'row')}{skipped} in {count(report.shards.total, 'shard')}"
 
 
-def _landing(report: Report, config: str, options: dict[str, Any]) -> Iterator[str]:
+def _landing(report: Report, config: str | None, options: dict[str, Any]) -> Iterator[str]:
     if report.commit:
         yield f"Commit: {report.commit}"
     if report.tag:
@@ -25,7 +25,8 @@ def _landing(report: Report, config: str, options: dict[str, Any]) -> Iterator[s
     if report.pull_request:
         yield f"Pull request: {report.pull_request}"
     elif report.previous:
-        words = ["shardship", "revert", config, "--repo", report.target, "--to", report.previous]
+        words = ["shardship", "revert", *([config] if config else [])]
+        words += ["--repo", report.target, "--to", report.previous]
         words += ["--revision", options["revision"]] if options["revision"] else []
         words += [word for name in options["subset"] for word in ("--subset", name)]
         yield f"To go back: {shlex.join(words)}"
@@ -73,7 +74,12 @@ def verified(report: Report, deep: bool) -> Iterator[str]:
         yield f"{report.target} is whole: {_size(report)}; {how}"
 
 
-def reverted(report: Report, config: str, options: dict[str, Any]) -> Iterator[str]:
+def pulled(report: Report, directory: str) -> Iterator[str]:
+    assert report.files
+    yield f"{count(report.files.total, 'file')} in {directory} ({report.files.written:,} written)"
+
+
+def reverted(report: Report, config: str | None, options: dict[str, Any]) -> Iterator[str]:
     verb = "Restored" if report.changed else "Nothing to do: it already has those"
     yield f"{verb} {_size(report)} in {report.target}"
     yield from _landing(report, config, options)

@@ -4,16 +4,37 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Callable
 from typing import Any
 
+from ..model.phrases import printable
 from ..model.schema import card_label
 from ..model.values import digest
+from .card import Card
+from .index import Index
 
 _OPENING = "<!-- shardship rewrites this section with each release, unless it is edited ({}) -->\n"
 _CLOSING = "<!-- end of shardship's section -->\n"
 _SECTION = re.compile(
     re.escape(_OPENING).replace(r"\{\}", r"(\w+)") + "(.*?)" + re.escape(_CLOSING), re.DOTALL
 )
+
+
+def release_body(
+    card: Card,
+    data: dict[str, Any],
+    own_body: str | None,
+    index_of: Callable[[str], Index | None],
+    repo: str | None,
+) -> tuple[str, list[str]]:
+    """The text that goes under the new metadata `data`, and notices about it.
+
+    `own_body` is the config's text, if it has one. `index_of` gives a subset's index as it will be.
+    """
+    if own_body is not None or data == card.data:
+        return card.body if own_body is None else own_body, []
+    infos = {each.get("config_name", "default"): each for each in data.get("dataset_info", ())}
+    return refreshed_body(card.body, {n: i for n, i in infos.items() if index_of(n)}, repo), []
 
 
 def refreshed_body(body: str, infos: dict[str, dict[str, Any]], repo: str | None) -> str:
@@ -36,7 +57,7 @@ def load_call(source: str, subset: str, revision: str | None = None) -> str:
 
 def _text(value: object) -> str:
     """Markdown that shows `value` as it is, even in a table's cell."""
-    text = str(value)
+    text = printable(str(value))
     if text.isprintable() and text == text.strip() and not re.search(r"[`|\\<]", text):
         return f"`{text}`"
     return re.sub(r"[\W_]", lambda match: f"&#{ord(match[0])};", text)

@@ -13,6 +13,10 @@ _BYTES = {"": 1, "b": 1} | {
     for suffix, base in (("", 1000), ("b", 1000), ("ib", 1024))
 }
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600}
+# Control characters, line separators, what turns text around or hides in it, and lone surrogates.
+_UNPRINTABLE = re.compile(
+    "[\x00-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u206f\ud800-\udfff\ufeff]"
+)
 
 
 def _quantity(value: str | float, units: dict[str, int]) -> float | None:
@@ -46,6 +50,11 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def printable(text: str, keep: str = "") -> str:
+    """Users' text, with escapes for the characters that would move, break or hide what is shown."""
+    return _UNPRINTABLE.sub(lambda m: m[0] if m[0] in keep else ascii(m[0])[1:-1], text)
+
+
 def nearest(name: str, known: Iterable[str]) -> str:
     """A sentence that names the closest of `known`, or lists them if none is close."""
     names = list(known)
@@ -53,4 +62,4 @@ def nearest(name: str, known: Iterable[str]) -> str:
     if close := difflib.get_close_matches(name.casefold(), folded, n=1):
         return f"Did you mean {folded[close[0]]!r}?"
     more = ", …" if len(names) > 25 else ""
-    return f"Known: {', '.join(names[:25]) or 'none'}{more}."
+    return f"Known: {printable(', '.join(names[:25])) or 'none'}{more}."

@@ -9,7 +9,6 @@ from pathlib import Path
 
 import msgspec
 
-from ..errors import ShardshipError
 from ..model.findings import Finding, Problem
 from ..work.durable import replacing
 from .model import Report
@@ -42,9 +41,9 @@ class Findings:
 
 @contextmanager
 def reporting(report: Report) -> Iterator[None]:
-    """An error carries what had been found until then."""
+    """An error, even an unexpected one, carries what had been found until then as its `report`."""
     try:
         yield
-    except ShardshipError as error:
-        error.report = report
+    except BaseException as error:
+        vars(error)["report"] = report
         raise

@@ -2,24 +2,18 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 
 from ..model.findings import Problem
 from ..model.phrases import count, format_size
+from ..model.phrases import printable as printable
 from .model import Change, Report, RowCounts, SplitChanges, SubsetChanges
 
 _GROUPS = 12
 _EXAMPLES = 3
 _CHANGES = 10
 _SIGNS = {"added": "+", "changed": "~", "removed": "-"}
-
-
-def printable(text: str, keep: str = "") -> str:
-    """Users' text must not move the cursor, or start a line that a CI runner would obey."""
-    control = "[\x00-\x1f\x7f-\x9f\u2028-\u202e\ud800-\udfff]"
-    return re.sub(control, lambda m: m[0] if m[0] in keep else ascii(m[0])[1:-1], text)
 
 
 def problem_lines(report: Report) -> Iterator[str]:
@@ -34,7 +28,8 @@ def problem_lines(report: Report) -> Iterator[str]:
         for (subset, kind, _), members in list(groups.items())[:_GROUPS]:
             for problem in members[:_EXAMPLES]:
                 text = f"[{subset}] {problem}" if has_subsets else str(problem)
-                yield "  " + printable(text[:2000], "\n").replace("\n", "\n  | ")
+                # Only a hook's traceback has line breaks of its own.
+                yield "  " + printable(text[:2000], keep="\n" * (kind == "hook_failed"))
             if len(members) > _EXAMPLES:
                 yield f"  … and {len(members) - _EXAMPLES:,} more like these ({kind})"
         if len(groups) > _GROUPS:
@@ -87,7 +82,7 @@ def change_lines(report: Report) -> Iterator[str]:
             rows, shards = split_summary(split)
             if size := most_bytes_sent([split]):
                 shards += f", {'up to ' * (report.changes is not None)}{format_size(size)}"
-            yield f"{subset.name}/{split.name}: {rows}; {shards}"
+            yield printable(f"{subset.name}/{split.name}: {rows}; {shards}")
             changes = [] if subset.new else shown.get((subset.name, split.name), [])
             yield from ("  " + printable(_change_line(change)) for change in changes[:_CHANGES])
             if len(changes) > _CHANGES:

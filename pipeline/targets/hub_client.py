@@ -30,7 +30,7 @@ from .target import Unanswered
 _timeout: ContextVar[float | None] = ContextVar("shardship_timeout", default=None)
 _installing = threading.Lock()
 _attempts: list[None] = []  # one for each call under way, on any thread
-_bars = ExitStack()
+_borrowed = ExitStack()  # puts back what was changed for those calls, once the last has ended
 
 # The client's own 64 kB costs three system calls and as many waits for the GIL, for each chunk.
 UPLOAD_CHUNK_BYTES = 512 * 1024
@@ -101,12 +101,13 @@ def one_attempt(timeout: float) -> Iterator[None]:
     with _installing:
         _guard(get_session())
         if not _attempts and not are_progress_bars_disabled():
-            _bars.enter_context(disable_progress_bars())  # they would garble ours
+            _borrowed.enter_context(disable_progress_bars())  # they would garble ours
         _attempts.append(None)
-        for name, value in (
-            _XET_SETTINGS | {"HF_XET_CLIENT_READ_TIMEOUT": f"{timeout:.0f}s"}
-        ).items():
-            os.environ.setdefault(name, value)
+        settings = _XET_SETTINGS | {"HF_XET_CLIENT_READ_TIMEOUT": f"{timeout:.0f}s"}
+        for name in settings.keys() - os.environ.keys():
+            _set_for_now(name, settings[name])
+        if _spare_caches:
+            _set_for_now("HF_XET_CACHE", _spare_caches[-1].name)
     token = _timeout.set(timeout)
     try:
         yield
@@ -119,7 +120,16 @@ def one_attempt(timeout: float) -> Iterator[None]:
         with _installing:
             _attempts.pop()
             if not _attempts:
-                _bars.close()
+                _borrowed.close()
+
+
+def _set_for_now(name: str, value: str) -> None:
+    """Xet takes its settings only from the environment, which belongs to our caller."""
+    if name not in os.environ:
+        _borrowed.callback(os.environ.pop, name, None)
+    elif os.environ[name] != value:
+        _borrowed.callback(os.environ.update, {name: os.environ[name]})
+    os.environ[name] = value
 
 
 def _classify(error: BaseException) -> BaseException:
@@ -184,5 +194,4 @@ _spare_caches: list[tempfile.TemporaryDirectory[str]] = []
 def forget_xet_cache() -> None:
     """Xet's cache believes for weeks in chunks that the server may have collected."""
     _spare_caches.append(tempfile.TemporaryDirectory(prefix="shardship-xet-"))
-    os.environ["HF_XET_CACHE"] = _spare_caches[-1].name
     abort_xet_session()

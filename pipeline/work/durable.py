@@ -13,6 +13,8 @@ from typing import BinaryIO
 from ..errors import ConfigError, TransientError
 
 PARTIAL = ".shardship-partial"
+_FORBIDDEN = (errno.EACCES, errno.EPERM, errno.EROFS)
+_BAD_PATH = (errno.ENOTDIR, errno.EEXIST, errno.EISDIR, errno.ENAMETOOLONG, errno.ELOOP)
 
 
 def sync(path: Path) -> None:
@@ -60,7 +62,7 @@ def writing_under(folder: Path) -> Iterator[None]:
                 f"There is no room left in {folder}. Free some space, or lower --max-disk, "
                 "and run the same command again."
             ) from error
-        if error.errno in (errno.EACCES, errno.EROFS, errno.ENOTDIR, errno.EEXIST, errno.EISDIR):
+        if error.errno in _FORBIDDEN + _BAD_PATH:
             raise ConfigError(
                 f"Cannot write to {error.filename or folder}: {error.strerror}. "
                 "Correct that, or choose another folder."

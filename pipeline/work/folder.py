@@ -61,7 +61,8 @@ class WorkFolder:
         if not self.path.is_dir():
             return None
         try:
-            with filelock.FileLock(self.path / "lock").acquire(blocking=False):
+            lock = filelock.FileLock(self.path / "lock")
+            with writing_under(self.path), lock.acquire(blocking=False):
                 return None
         except filelock.Timeout:
             return self._holder_name()

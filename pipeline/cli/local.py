@@ -1,0 +1,42 @@
+"""The verbs that stay on this machine: `init`, `status` and `clean`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from .. import api
+from ..model.phrases import format_size
+from . import flags, summaries
+from .exits import Verb, finish
+
+
+@click.command(cls=Verb)
+@click.argument("directory", metavar="DIR", default=".")
+@flags.as_json
+def init(directory: str, as_json: bool) -> None:
+    """Look at DIR, and write a working DIR/shardship.yaml."""
+    found = api.init(directory)
+    finish(found, summaries.initialised(found))
+
+
+@click.command(cls=Verb)
+@flags.config
+@flags.places
+def status(config: str, as_json: bool, **options: Any) -> None:
+    """Show what each stage has checkpointed, and what is left."""
+    found = api.status(config, **options)
+    finish(found, summaries.status(found))
+
+
+@click.command(cls=Verb)
+@flags.config
+@flags.places
+def clean(config: str, as_json: bool, **options: Any) -> None:
+    """Free the work folder. Leaves the data and the target alone."""
+    found = api.clean(config, **options)
+    finish(found, [f"Freed {format_size(found['bytes'])} from {found['work']}"])
+
+
+VERBS = [init, status, clean]

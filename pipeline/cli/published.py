@@ -1,0 +1,50 @@
+"""The verbs that work on what is published, and need no source: `verify`, `pull` and `revert`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from .. import api
+from . import flags, summaries
+from .exits import Verb, finish
+
+
+@click.command(cls=Verb)
+@flags.config_if_any
+@flags.places
+@flags.revision
+@flags.retry_for
+@click.option("--deep", is_flag=True, help="Also read every shard, and load the dataset.")
+def verify(config: str | None, as_json: bool, deep: bool, **options: Any) -> None:
+    """Check that the published dataset is whole and agrees with its card."""
+    report = api.verify(config, deep=deep, **options)
+    finish(report, summaries.verified(report, deep), int(bool(report.problems)))
+
+
+@click.command(cls=Verb)
+@click.argument("source")
+@click.argument("directory", metavar="DIR")
+@flags.subset
+@flags.revision
+@flags.retry_for
+@flags.as_json
+def pull(source: str, directory: str, as_json: bool, **options: Any) -> None:
+    """Restore the embedded files of SOURCE, a repo id or a folder, under DIR."""
+    report = api.pull(source, directory, **options)
+    finish(report, summaries.pulled(report, directory))
+
+
+@click.command(cls=Verb)
+@flags.config_if_any
+@flags.places
+@click.option("--to", metavar="REV", required=True, help="A commit or a tag.")
+@flags.landing
+def revert(config: str | None, as_json: bool, to: str, **options: Any) -> None:
+    """Put an earlier release back, as a new one. Sends no shard."""
+    report = api.revert(config, to=to, **options)
+    finish(report, summaries.reverted(report, config, options))
+
+
+VERBS = [verify, pull, revert]

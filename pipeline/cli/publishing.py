@@ -1,0 +1,77 @@
+"""The verbs that read a source: `upload` and `diff`."""
+
+from __future__ import annotations
+
+import tempfile
+from pathlib import Path
+from typing import Any, NoReturn
+
+import click
+
+from .. import api
+from . import flags, summaries
+from .exits import Verb, finish, write_stdout
+from .streams import say
+
+_STDOUT_NAMES = ("-", "/dev/stdout", "/dev/fd/1", "/proc/self/fd/1")
+
+
+@click.command(cls=Verb)
+@flags.config
+@flags.places
+@flags.reading
+@flags.building
+@flags.landing
+@click.option("--until", type=click.Choice(["scan", "resolve", "build"]), help="Stop early.")
+@click.option("--dry-run", is_flag=True, help="The same as `shardship diff`.")
+@flags.showing
+def upload(
+    config: str,
+    as_json: bool,
+    until: Any,
+    dry_run: bool,
+    exit_code: bool,
+    html: str | None,
+    **options: Any,
+) -> None:
+    """Scan, resolve, build and push. Run it again to resume."""
+    if dry_run and not until:
+        _diff(config, as_json, exit_code, html, options)
+    if html or exit_code:
+        raise click.UsageError("--html and --exit-code need --dry-run.")
+    report = api.upload(config, until=until, dry_run=dry_run, **options)
+    if until:
+        finish(report, summaries.stopped(report, until))
+    finish(report, summaries.uploaded(report, config, options))
+
+
+@click.command(cls=Verb)
+@flags.config
+@flags.places
+@flags.reading
+@flags.building
+@flags.landing
+@flags.showing
+def diff(config: str, as_json: bool, exit_code: bool, html: str | None, **options: Any) -> None:
+    """Show what an upload would change. Writes nothing to the target."""
+    _diff(config, as_json, exit_code, html, options)
+
+
+def _diff(
+    config: str, as_json: bool, exit_code: bool, html: str | None, options: dict[str, Any]
+) -> NoReturn:
+    if html not in _STDOUT_NAMES:
+        report = api.diff(config, html=html, **options)
+        finish(report, summaries.compared(report, html), int(exit_code and report.changed))
+    if as_json:
+        raise click.UsageError("--json and --html cannot both have stdout. Name a file for --html.")
+    # While a command runs, /dev/stdout leads to stderr, so the page takes a detour.
+    with tempfile.TemporaryDirectory() as scratch:
+        report = api.diff(config, html=(page := Path(scratch, "diff.html")), **options)
+        write_stdout(page.read_text(encoding="utf-8").encode("ascii", "xmlcharrefreplace").decode())
+    for line in summaries.compared(report, None):
+        say(line)
+    finish(report, [], int(exit_code and report.changed))
+
+
+VERBS = [upload, diff]

@@ -1,0 +1,57 @@
+"""Results go to stdout and messages to stderr. What becomes of a message never changes a run."""
+
+from __future__ import annotations
+
+import io
+import os
+import re
+import sys
+from typing import Any, TextIO
+
+from ..model.phrases import printable
+
+_STDOUT, _STDERR = 1, 2
+
+
+class _ForgivingFile(io.FileIO):
+    """Once a write fails, as on a full disk or a closed pipe, the rest goes to the null device."""
+
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except OSError:
+            null = os.open(os.devnull, os.O_WRONLY)
+            if os.path.sameopenfile(_STDOUT, _STDERR) and sys.stdout is sys.stderr:
+                os.dup2(null, _STDOUT)  # for the programs that hooks start
+            os.dup2(null, _STDERR)
+            os.close(null)
+            return len(data)
+
+
+def forgive_stderr() -> None:
+    for name in ("stdin", "stdout", "stderr"):
+        if getattr(sys, name) is None:  # it was closed, as by `>&-`, so its descriptor is next
+            setattr(sys, name, open(os.devnull, "r+"))  # noqa: SIM115
+    file = _ForgivingFile(_STDERR, "w", closefd=False)
+    sys.stderr = io.TextIOWrapper(file, sys.stderr.encoding, "backslashreplace", write_through=True)
+
+
+def reserve_stdout() -> TextIO:
+    """Return the real stdout. From now on, what hooks and their programs print goes to stderr."""
+    descriptor, encoding = os.dup(_STDOUT), sys.stdout.encoding
+    os.dup2(_STDERR, _STDOUT)
+    sys.stdout = sys.stderr
+    return open(descriptor, "w", encoding=encoding, errors="backslashreplace")
+
+
+def inert(message: str) -> str:
+    """The message, so that no text of a user's in it can act on a terminal or a CI runner.
+
+    GitHub's runner obeys a line that starts with `::`, and `##[` anywhere. Azure's obeys `##vso[`.
+    """
+    text = printable(message, keep="\n").replace("\n", "\n  | ")
+    return re.sub(r"^\s*:(?=:)|#(?=#(vso)?\[)", r"\g<0>\\", text)
+
+
+def say(message: str) -> None:
+    sys.stderr.write(f"{inert(message)}\n")  # in one write, since several threads may speak
