@@ -14,13 +14,15 @@ from .lazy import Lazy
 
 _PROBLEMS = {
     "missing_file": "no file at {0!r}. Correct the path, or restore the file.",
-    "url": "{0!r} is a URL, and shardship embeds only files under root. Download it first.",
+    "url": "{0!r} is a URL. To fetch it, set `download: true` for this asset.",
     "outside_root": "{0!r} is outside root. Move the file, or add its folder to `allow_roots`.",
     "link_outside_root": "{0!r} is a link to {1!r}, outside root. Add that folder to "
     "`allow_roots` to publish it.",
     "broken_link": "{0!r} is a link that dangles or loops. Restore what it points to.",
     "not_a_file": "{0!r} is {1}, not a regular file. Name a file.",
     "unreadable_file": "{0!r} cannot be read: {1}. Check its name and permissions.",
+    "refused_member": "{0!r} {1}",
+    "download_failed": "{0} could not be fetched: {1}",
     "not_a_path": "{0} is not a path. Put text there, or correct `assets`.",
     "wrong_shape": "expected {0}, found {1}. Correct the value, or the field in the config.",
     "path_field_missing": "the path {0!r} needs {1!r}, which this row cannot supply.",

@@ -9,6 +9,16 @@ SPLITS = 1_000
 ROW_BYTES = 64_000_000
 # Arrow's offsets and Parquet's page sizes are 32-bit, and a page needs room for its header.
 ASSET_BYTES = 2_140_000_000
+# A member of a zip is refused if it expands past both of these.
+EXPANDED_BYTES = 100_000_000
+EXPANSION = 200  # times its stored size
+
+DOWNLOAD_BYTES = ASSET_BYTES
+DOWNLOAD_SECONDS = 600
+DOWNLOAD_SILENCE_SECONDS = 30
+DOWNLOAD_REDIRECTS = 10
+DOWNLOADS_AT_ONCE = 64
+DOWNLOADS_PER_HOST = 16
 
 ROW_GROUP_BYTES = 24_000_000
 # Absent cells take no room in a manifest, but they do in Arrow.

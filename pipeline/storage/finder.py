@@ -16,19 +16,15 @@ import msgspec
 
 from ..model.assets import File
 from ..model.findings import Fault
-from .bucket import BucketStore
-from .local import LocalStore
+from .archives import is_archive
 from .memo import Memo
-from .store import Probe, Store, is_hidden
+from .roots import open_root
+from .store import Probe, is_hidden
+from .store import is_url as is_url
 
-_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
 # Searching for a similar name is slow, and only the first few misses are ever shown.
 _SIMILARITY_SEARCHES = 10
 _SIMILARITY_CANDIDATES = 20_000
-
-
-def is_url(text: str) -> bool:
-    return bool(_URL.match(text))
 
 
 def is_glob(text: str) -> bool:
@@ -48,15 +44,18 @@ class Finder:
         allow_roots: tuple[str, ...] = (),
         retry_for: float = 60,
         own_folders: tuple[str, ...] = (),
+        confined: bool = True,
         run: str = "",
     ) -> None:
-        """`own_folders` are those under root that shardship writes, and so are not data."""
-        self.root, self.roots = root, (root, *allow_roots)
+        """`own_folders` are those under root that shardship writes, and so are not data.
+
+        Unless `confined`, a path may lead anywhere on this machine, and `file` gives its base name.
+        """
+        self.root, self.roots, self._confined = root, (root, *allow_roots), confined
         self._own = tuple(f"{folder}/" for folder in own_folders)
-        self._arguments = (root, allow_roots, retry_for, own_folders, run or os.urandom(8).hex())
-        self.store: Store = (
-            BucketStore(root, retry_for) if is_url(root) else LocalStore(root, allow_roots)
-        )
+        run = run or os.urandom(8).hex()
+        self._arguments = (root, allow_roots, retry_for, own_folders, confined, run)
+        self.store = open_root(root, allow_roots, retry_for, confined)
         self._probes = Memo(self.store.probe)
         self._spellings = Memo[str | None](lambda _: None)  # by folder and spelling: the real name
         self._has_spellings = Memo(self._learn_spellings)
@@ -84,6 +83,8 @@ class Finder:
 
     def are_unchanged(self, files: list[File]) -> bool:
         """Whether files that an earlier run found are still as they were then."""
+        if not self._confined:
+            return not files  # a base name does not say which path was asked for
         paths = [file.path for file in files]
         self.prefetch(paths)
         found = list(map(self._probes.__getitem__, paths))
@@ -111,7 +112,7 @@ class Finder:
         return self._probes[found_path] is None
 
     def _under_name(self, file: File, written: str) -> File:
-        """Keep the manifest's Unicode spelling, so that the bytes do not depend on the disk's."""
+        """The file under the name to publish, which must not depend on the disk's spelling."""
         path = "/".join(part.strip() for part in written.split("/"))
         location = file.location or self.store.location(file.path)
         return msgspec.structs.replace(file, path=path, location=location)
@@ -119,7 +120,7 @@ class Finder:
     def file(self, path: str) -> File:
         found = self.probe(path)
         if isinstance(found, File):
-            return found
+            return found if self._confined else self._under_name(found, posixpath.basename(path))
         if found is not None:
             raise Fault(found.kind, *found.facts)
         near = self._respell(path) or self._similar(path)
@@ -170,6 +171,10 @@ class Finder:
     def walk(self, folder: str) -> list[str]:
         return [path for path in self.store.walk(folder) if not self.is_own(path)]
 
+    def members(self, archive: str) -> list[str]:
+        """The paths of a zip's or a tar's members in stored order, leaving out hidden ones."""
+        return self.store.members(archive)
+
     def glob(self, pattern: str) -> list[str]:
         """Matching files in natural order, so that `part-2` comes before `part-10`."""
         paths, parts = [""], pattern.split("/")
@@ -186,7 +191,7 @@ class Finder:
                 posixpath.join(folder, name)
                 for folder in paths
                 for name, is_folder in self.store.names(folder).items()
-                if is_folder == (depth < len(parts))
+                if (is_folder or is_archive(part) if depth < len(parts) else not is_folder)
                 and (name == part or (fnmatch.fnmatchcase(name, part) and not is_hidden(name)))
             ]
         return sorted((path for path in paths if not self.is_own(path)), key=_natural)

@@ -20,7 +20,7 @@ from .memo import Memo
 from .store import Probe, changed_during_run, is_hidden, url_fault
 
 # Files named directly inside one of `allow_roots` are published under this folder.
-_ALLOWED = "_allowed"
+ALLOWED = "_allowed"
 # A parent is listed once this many of its subfolders have been asked about.
 _LIST_AFTER = 4
 _DEEPEST = 128
@@ -34,7 +34,10 @@ def _inside(path: str, folder: str) -> bool:
 
 
 class LocalStore:
-    def __init__(self, root: str, allow_roots: Sequence[str]) -> None:
+    def __init__(
+        self, root: str, allow_roots: Sequence[str] = (), follow: str | None = None
+    ) -> None:
+        """`follow` is one more path that may be a link to anywhere."""
         try:
             self._given, self._root = root, os.path.realpath(root, strict=True)
         except OSError:
@@ -42,11 +45,12 @@ class LocalStore:
                 f"The data folder {root} does not exist. Mount it, or name another with --root."
             ) from None
         self._allowed = [self._root, *map(os.path.realpath, allow_roots)]
+        self._allowed += [os.path.realpath(follow)] if follow else []
         self._folders = Memo(self._locate)  # where each folder really is
         self._folders.remember({"": self._root})
         self._prefixes = {root: "", self._root: ""}
         for number, given in enumerate(allow_roots, 1):
-            prefix, real = f"{_ALLOWED}/{number}", self._allowed[number]
+            prefix, real = f"{ALLOWED}/{number}", self._allowed[number]
             self._folders.remember({prefix: real})
             self._prefixes |= {given: prefix, real: prefix}
         self._is_listed = Memo(self._list)
@@ -77,9 +81,12 @@ class LocalStore:
         if self._is_listed.get(folder) and self._file_types[path] == _ABSENT:
             return None
         found = self._follow(path, f"{real}/{name}")
+        if found is None:
+            self._is_listed[folder]  # more misses are likely, and one listing answers them all
+        return self._as_file(path, found)
+
+    def _as_file(self, path: str, found: tuple[str, os.stat_result] | Fault | None) -> Probe:
         if not isinstance(found, tuple):
-            if found is None:
-                self._is_listed[folder]  # more misses are likely, and one listing answers them all
             return found
         location, status = found
         if not stat.S_ISREG(status.st_mode):
@@ -100,11 +107,14 @@ class LocalStore:
             return location, status
         try:
             location = os.path.realpath(location, strict=True)
-            if not any(_inside(location, folder) for folder in self._allowed):
+            if not self._is_allowed(location):
                 return Fault("link_outside_root", path, location)
             return location, os.lstat(location)
         except OSError:
             return Fault("broken_link", path)
+
+    def _is_allowed(self, location: str) -> bool:
+        return any(_inside(location, folder) for folder in self._allowed)
 
     def _locate(self, folder: str) -> str | Fault | None:
         parent, _, name = folder.rpartition("/")
@@ -191,6 +201,27 @@ class LocalStore:
             yield stream
             if not _is_unchanged(file, stream.fileno()):
                 raise changed_during_run(file)
+
+
+class UnconfinedStore(LocalStore):
+    """For paths in a caller's own data, which may lie anywhere. Relative ones start at root."""
+
+    def relative(self, text: str) -> str:
+        if "://" in text:
+            raise url_fault(text)
+        return text
+
+    def location(self, path: str) -> str:
+        return os.path.join(self._root, path)
+
+    def probe(self, path: str) -> Probe:
+        return self._as_file(path, self._follow(path, self.location(path)))
+
+    def _is_allowed(self, location: str) -> bool:
+        return True
+
+    def _locate(self, folder: str) -> str | None:
+        return os.path.realpath(real) if os.path.isdir(real := self.location(folder)) else None
 
 
 def _file_type(entry: os.DirEntry[str]) -> int:

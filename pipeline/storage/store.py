@@ -13,6 +13,8 @@ from ..errors import TransientError
 from ..model.assets import File
 from ..model.findings import Fault
 
+_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
+
 Probe = File | Fault | None
 """A regular file, the reason that what is there cannot be used, or nothing at all."""
 
@@ -39,6 +41,10 @@ class Store(Protocol):
 
     def open(self, file: File) -> AbstractContextManager[BinaryIO]:
         """A seekable stream, with the same guarantee. Only what is read is fetched."""
+
+
+def is_url(text: str) -> bool:
+    return bool(_URL.match(text))
 
 
 def is_hidden(name: str) -> bool:

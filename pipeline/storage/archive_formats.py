@@ -1,0 +1,160 @@
+"""Reading the directory of a zip or of an uncompressed tar, and a member's bytes from its place."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+import stat
+import struct
+import zlib
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple
+
+from ..errors import DataError
+from ..model import limits
+
+if TYPE_CHECKING:
+    import zipfile
+
+_ZIP_HEADER = struct.Struct("<4s22xHH")  # the signature, and the lengths of the name and extras
+_ZIP_ENCRYPTED, _ZIP_UTF8 = 0x1, 0x800
+_CHUNK = 1 << 20
+_LINK = "is a link, which shardship does not follow in an archive. Put the file itself there."
+_SPECIAL = "is not a regular file. Put the file itself in the archive."
+
+
+class Member(NamedTuple):
+    name: str
+    size: int
+    offset: int  # of its header in a zip, and of its bytes in a tar
+    checksum: int | None = None  # a zip's CRC-32. A tar has none
+    deflated_size: int | None = None
+    refusal: str = ""  # why it cannot be read, with the remedy
+
+
+class Damaged(Exception):
+    """The bytes are not what the archive's own records say."""
+
+
+def read_directory(path: str, stream: BinaryIO, size: int) -> Iterator[Member]:
+    """The members that are not folders, in stored order, under normal names."""
+    try:
+        for member in (_zip if path.lower().endswith(".zip") else _tar)(stream, size):
+            name = posixpath.normpath(member.name.replace("\\", "/"))
+            if re.match(r"/|\.\.(/|$)|[A-Za-z]:/", name):
+                raise DataError(
+                    f"{path} has a member named {member.name!r}, which leads outside the archive. "
+                    "Make the archive again, with relative names."
+                )
+            yield member if name == member.name else member._replace(name=name)
+    except Damaged as error:
+        raise DataError(f"{path} cannot be read: {error}. Restore it, or make it again.") from None
+
+
+def _zip(stream: BinaryIO, size: int) -> Iterator[Member]:
+    import zipfile
+
+    try:
+        entries = zipfile.ZipFile(stream).infolist()
+    except (zipfile.BadZipFile, NotImplementedError, ValueError, OSError) as error:
+        raise Damaged(f"it is not a whole zip file ({error})") from None
+    if sum(entry.compress_size for entry in entries) > size:
+        raise Damaged("its members overlap, or some are in other parts of a split archive")
+    for entry in entries:
+        if not (name := _zip_name(entry)).endswith(("/", "\\")):
+            deflated_size = entry.compress_size if entry.compress_type else None
+            place = (entry.file_size, entry.header_offset, entry.CRC, deflated_size)
+            yield Member(name, *place, _zip_refusal(entry))
+
+
+def _zip_name(entry: zipfile.ZipInfo) -> str:
+    """macOS and Linux write UTF-8 without setting the flag that says so."""
+    if entry.flag_bits & _ZIP_UTF8 or entry.orig_filename.isascii():
+        return entry.filename
+    try:
+        return entry.orig_filename.encode("cp437").decode()
+    except UnicodeError:
+        return entry.filename
+
+
+def _zip_refusal(entry: zipfile.ZipInfo) -> str:
+    if stat.S_ISLNK(entry.external_attr >> 16):
+        return _LINK
+    if entry.flag_bits & _ZIP_ENCRYPTED:
+        return "is encrypted. Make the archive again without a password."
+    if entry.compress_type not in (0, zlib.DEFLATED):
+        return "is compressed by another method than deflate. Unpack the archive, or zip it again."
+    if entry.file_size > max(limits.EXPANDED_BYTES, limits.EXPANSION * entry.compress_size):
+        return (
+            f"expands to {entry.file_size:,} bytes, which is over {limits.EXPANDED_BYTES:,} and "
+            f"over {limits.EXPANSION} times its stored size. If that is meant, unpack the archive."
+        )
+    return ""
+
+
+def _tar(stream: BinaryIO, size: int) -> Iterator[Member]:
+    import tarfile
+
+    try:
+        archive = tarfile.TarFile(fileobj=stream, encoding="utf-8")
+        for entry in archive:
+            if entry.issym() or entry.islnk():
+                yield Member(entry.name, 0, 0, refusal=_LINK)
+            elif entry.isreg() and not entry.issparse():
+                yield Member(entry.name, entry.size, entry.offset_data)
+            elif not entry.isdir():
+                yield Member(entry.name, 0, 0, refusal=_SPECIAL)
+    except (tarfile.TarError, ValueError) as error:
+        raise Damaged(f"it is not a whole, uncompressed tar file ({error})") from None
+    # tarfile stops without a word at a damaged header, or at the end of the first of two archives.
+    stream.seek(archive.offset)
+    if size - archive.offset < tarfile.BLOCKSIZE or stream.read(_CHUNK).strip(b"\0"):
+        raise Damaged(f"it is cut short, damaged or joined to another at byte {archive.offset:,}")
+
+
+def seek_content(stream: BinaryIO, member: Member) -> int:
+    """Move to the member's bytes, and give their offset."""
+    if member.checksum is None:
+        return stream.seek(member.offset)
+    stream.seek(max(member.offset, 0))
+    header = stream.read(_ZIP_HEADER.size).ljust(_ZIP_HEADER.size)
+    signature, name_length, extra_length = _ZIP_HEADER.unpack(header)
+    if signature != b"PK\x03\x04":
+        raise Damaged
+    return stream.seek(member.offset + _ZIP_HEADER.size + name_length + extra_length)
+
+
+def read_member(stream: BinaryIO, member: Member, buffer: memoryview) -> None:
+    if member.deflated_size is None:
+        seek_content(stream, member)
+        if stream.readinto(buffer) != member.size:  # type: ignore[attr-defined]
+            raise Damaged
+        if member.checksum is not None and zlib.crc32(buffer) != member.checksum:
+            raise Damaged
+        return
+    done = 0
+    for chunk in inflate(stream, member):
+        buffer[done : done + len(chunk)] = chunk
+        done += len(chunk)
+
+
+def inflate(stream: BinaryIO, member: Member) -> Iterator[bytes]:
+    """A deflated member in pieces. It stops at the stated size, whatever the data expands to."""
+    seek_content(stream, member)
+    inflater = zlib.decompressobj(-zlib.MAX_WBITS)
+    unread, done, checksum = member.deflated_size or 0, 0, 0
+    while not inflater.eof:
+        if not (stored := inflater.unconsumed_tail):
+            unread -= len(stored := stream.read(min(unread, _CHUNK)))
+        try:
+            chunk = inflater.decompress(stored, _CHUNK)
+        except zlib.error:
+            raise Damaged from None
+        if not stored and not chunk:
+            break
+        if (done := done + len(chunk)) > member.size:
+            raise Damaged
+        checksum = zlib.crc32(chunk, checksum)
+        yield chunk
+    if (done, checksum) != (member.size, member.checksum):
+        raise Damaged

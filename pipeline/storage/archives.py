@@ -1,0 +1,223 @@
+"""Lets a path pass through a zip or a tar as through a folder. Nothing is unpacked beforehand."""
+
+from __future__ import annotations
+
+import io
+import posixpath
+import re
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from ..errors import DataError
+from ..model.assets import File
+from ..model.findings import Fault
+from ..work.durable import writing_under
+from .archive_formats import Damaged, Member, inflate, read_directory, read_member, seek_content
+from .memo import Memo
+from .ranges import open_ranges
+from .store import Probe, Store, changed_during_run, in_walk_order, is_hidden
+
+_ARCHIVE_FOLDER = re.compile(r"\.(?:zip|tar)(?=/)", re.IGNORECASE)
+_MEMBER = "member://"  # starts the location of every member, which no path or key can
+_INFLATED_IN_MEMORY = 8_000_000
+
+
+def is_archive(path: str) -> bool:
+    return path.lower().endswith((".zip", ".tar"))
+
+
+def names_an_archive(path: str) -> list[str]:
+    """The beginnings of a path that end like an archive's name, the longest first."""
+    return [path[: match.end()] for match in _ARCHIVE_FOLDER.finditer(f"{path}/")][::-1]
+
+
+class _Archive(NamedTuple):
+    file: File
+    # `pets.zip` is often made from the folder `pets`, and then stands for that folder: "pets/".
+    wrapper: str
+
+
+class _Directory(NamedTuple):
+    wrapper: str
+    names: list[str]  # in stored order
+    folders: dict[str, dict[str, bool]]  # as `Store.names` gives them
+
+
+class ArchiveStore:
+    """Wraps another store. An archive costs one probe, and one read of its directory."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._archives = Memo(self._find_archive)
+        self._members = Memo[Member | None](lambda _: None)  # by the archive's path and their name
+        self._directory = lru_cache(4)(self._read_directory)
+        self._inflated = Memo(self._inflate_to_disk)
+
+    def _find_archive(self, path: str) -> _Archive | Fault | None:
+        found = self._probe(path, names_an_archive(posixpath.dirname(path)))
+        if isinstance(found, File):
+            try:
+                return _Archive(found, self._directory(found).wrapper)
+            except Fault as fault:
+                return Fault(fault.kind, *fault.facts)
+        return None if found is None or found.kind == "not_a_file" else found
+
+    def _read_directory(self, archive: File) -> _Directory:
+        with self.open(archive) as stream:
+            # Of two members with one name the later counts, as when the archive is unpacked.
+            members = {m.name: m for m in read_directory(archive.path, stream, archive.size)}
+        self._members.remember({f"{archive.path}/{name}": m for name, m in members.items()})
+        folders: dict[str, dict[str, bool]] = {"": {}}
+        for path in members:
+            is_folder = False
+            while path:
+                path, _, name = path.rpartition("/")
+                if (names := folders.setdefault(path, {})).get(name):
+                    break
+                names[name], is_folder = is_folder, True
+        stem = posixpath.basename(archive.path)[: -len(".zip")]
+        is_wrapped = [name for name in folders[""] if not is_hidden(name)] == [stem]
+        is_wrapped = is_wrapped and stem in folders and stem not in folders[stem]
+        return _Directory(f"{stem}/" * is_wrapped, list(members), folders)
+
+    def _enter(self, path: str, candidates: list[str]) -> tuple[_Archive, str] | Fault | None:
+        """The innermost archive on the way to `path`, and the stored name of the rest."""
+        for candidate in candidates:
+            if isinstance(archive := self._archives[candidate], Fault):
+                return archive
+            if archive:
+                name = f"{path}/"[len(candidate) + 1 :]
+                name = name if name.startswith(archive.wrapper) else archive.wrapper + name
+                return archive, name[:-1]
+        return None
+
+    def probe(self, path: str) -> Probe:
+        if not _ARCHIVE_FOLDER.search(path):
+            return self._store.probe(path)
+        return self._probe(path, names_an_archive(posixpath.dirname(path)))
+
+    def _probe(self, path: str, candidates: list[str]) -> Probe:
+        if not isinstance(entered := self._enter(path, candidates), tuple):
+            return entered or self._store.probe(path)
+        archive, name = entered
+        if not (member := self._members[f"{archive.file.path}/{name}"]):
+            return None
+        if member.refusal:
+            return Fault("refused_member", path, member.refusal)
+        return _as_file(path, member, archive.file)
+
+    def probe_many(self, paths: Sequence[str]) -> list[Probe]:
+        if not _ARCHIVE_FOLDER.search("\n".join(paths)):
+            return self._store.probe_many(paths)
+        loose = [path for path in paths if not _ARCHIVE_FOLDER.search(path)]
+        found = dict(zip(loose, self._store.probe_many(loose), strict=True))
+        return [found[path] if path in found else self.probe(path) for path in paths]
+
+    def relative(self, text: str) -> str:
+        return self._store.relative(text)
+
+    def location(self, path: str) -> str:
+        return self._store.location(path)  # a member's is always set
+
+    def names(self, folder: str) -> dict[str, bool]:
+        if not isinstance(entered := self._enter(folder, names_an_archive(folder)), tuple):
+            return self._store.names(folder)
+        return self._directory(entered[0].file).folders.get(entered[1], {})
+
+    def walk(self, folder: str) -> Iterator[str]:
+        """An archive that lies in `folder` is a file. It is entered only if `folder` names it."""
+        if isinstance(entered := self._enter(folder, names_an_archive(folder)), Fault):
+            raise Fault(entered.kind, *entered.facts)
+        if not entered:
+            return self._store.walk(folder)
+        prefix = f"{entered[1]}/".lstrip("/")
+        names = self._directory(entered[0].file).names
+        paths = (f"{folder}/{name[len(prefix) :]}" for name in names if name.startswith(prefix))
+        return in_walk_order(paths, folder)
+
+    def members(self, archive: str) -> list[str]:
+        if not isinstance(found := self._archives[archive], _Archive):
+            raise Fault(found.kind, *found.facts) if found else Fault("missing_file", archive)
+        names = self._directory(found.file).names
+        return [f"{archive}/{name}" for name in names if not any(map(is_hidden, name.split("/")))]
+
+    def _locate(self, file: File) -> tuple[File, Member]:
+        """Finds the member again, since `file` may come from another process or an earlier run."""
+        path = file.location.removeprefix(_MEMBER)
+        if isinstance(
+            entered := self._enter(path, names_an_archive(posixpath.dirname(path))), tuple
+        ):
+            archive = entered[0].file
+            member = self._members[f"{archive.path}/{entered[1]}"]
+            if member and not member.refusal and _as_file(file.path, member, archive) == file:
+                return archive, member
+        raise changed_during_run(file)
+
+    def read_into(self, file: File, buffer: memoryview) -> None:
+        if not file.location.startswith(_MEMBER):
+            return self._store.read_into(file, buffer)
+        archive, member = self._locate(file)
+        with self.open(archive) as stream:
+            try:
+                return read_member(stream, member, buffer)
+            except Damaged:
+                pass  # leaving the block first tells whether the archive has changed meanwhile
+        raise Fault("refused_member", file.path, "is damaged in its archive. Restore the archive.")
+
+    def open(self, file: File) -> AbstractContextManager[BinaryIO]:
+        if not file.location.startswith(_MEMBER):
+            return self._store.open(file)
+        if file.size <= _INFLATED_IN_MEMORY and self._locate(file)[1].checksum is not None:
+            self.read_into(file, memoryview(content := bytearray(file.size)))
+            return io.BytesIO(content)
+        return self._open_member(file)
+
+    @contextmanager
+    def _open_member(self, file: File) -> Iterator[BinaryIO]:
+        archive, member = self._locate(file)
+        try:
+            if member.deflated_size is not None:
+                with open(self._inflated[file.location], "rb") as copy:
+                    yield copy
+                return
+            with self.open(archive) as stream:
+                content = seek_content(stream, member)
+
+                def fetch(start: int, stop: int) -> bytes:
+                    stream.seek(content + start)
+                    return stream.read(stop - start)
+
+                yield open_ranges(fetch, member.size)
+        except Damaged:
+            raise DataError(
+                f"{file.path} is damaged in its archive. Restore the archive."
+            ) from None
+
+    @cached_property
+    def _scratch(self) -> tempfile.TemporaryDirectory[str]:
+        return tempfile.TemporaryDirectory(prefix="shardship-", ignore_cleanup_errors=True)
+
+    def _inflate_to_disk(self, location: str) -> str:
+        """Deflated data cannot be read from the middle, so a large member is inflated once."""
+        file = self.probe(location.removeprefix(_MEMBER))
+        assert isinstance(file, File)
+        archive, member = self._locate(file)
+        with (
+            writing_under(Path(self._scratch.name)),
+            self.open(archive) as stream,
+            tempfile.NamedTemporaryFile(dir=self._scratch.name, delete=False) as copy,
+        ):
+            copy.writelines(inflate(stream, member))
+        return copy.name
+
+
+def _as_file(path: str, member: Member, archive: File) -> File:
+    location = f"{_MEMBER}{archive.path}/{member.name}"
+    if member.checksum is not None:  # so a member that did not change is not even read again
+        return File(path, member.size, etag=f"{member.checksum:08x}", location=location)
+    # A tar's own times are often made up, so any change to it makes every member a suspect.
+    return File(path, member.size, archive.mtime, archive.ctime, archive.etag, location)
