@@ -40,16 +40,12 @@ diff: dataset $(READY) $(SAMPLE) ## Show what an upload would change
 verify: dataset $(READY) $(SAMPLE) ## Check the published dataset
 	@$(BIN)/shardship verify $(PLACES) $(ARGS)
 
-# The diff is indented in the summary, so that Markdown shows the keys in it as plain text.
 release: dataset $(READY) ## For a scheduled job: diff, upload if anything changed, verify and tag
 	@[ -n "$$REPO" ] || grep -q '^repo:' $(CONFIG) || \
 		{ echo "A release needs REPO=org/name, or a repo in the config." >&2; exit 2; }
 	@[ -z "$(SAMPLE)" ] && { [ -n "$$ROOT" ] || grep -q '^root:' $(CONFIG); } || \
 		{ echo "A release needs ROOT=dir, or a root in the config that exists." >&2; exit 2; }
-	@diff=$$($(BIN)/shardship diff $(PLACES) $(ARGS)) && printf '%s\n' "$$diff" && \
-		{ echo "### Release diff"; echo; printf '%s\n' "$$diff" | sed 's/^/    /'; } \
-		>> "$${GITHUB_STEP_SUMMARY:-/dev/null}"
-	@$(BIN)/shardship upload $(PLACES) --tag 'release-{date}-{commit}' $(ARGS)
+	@$(BIN)/shardship release $(PLACES) $(ARGS)
 
 test: $(DEV) ## Run the tests
 	$(BIN)/pytest -n auto $(ARGS)

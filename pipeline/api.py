@@ -24,6 +24,7 @@ from .config.options import (
 from .errors import ConfigError, ShardshipError
 from .execution.progress import Progress, current_progress
 from .report.model import Report
+from .report.summary import summarised
 from .targets.retry import Retry
 
 
@@ -67,6 +68,7 @@ def diff(
     config: Location,
     *,
     html: Location | None = None,
+    summary: Location | None = None,
     progress: bool = False,
     **options: Unpack[Keywords],
 ) -> Report:
@@ -75,7 +77,24 @@ def diff(
 
     with _command(progress) as shown:
         page = Path(html).absolute() if html else None
-        return run(make_request(config, **options), shown, page)
+        return summarised(
+            lambda: run(make_request(config, **options), shown, page), summary, is_preview=True
+        )
+
+
+def release(
+    config: Location,
+    *,
+    summary: Location | None = None,
+    progress: bool = False,
+    **options: Unpack[Keywords],
+) -> Report:
+    """Diff, upload if anything changed, verify and tag. Appends Markdown to the file `summary`."""
+    from .commands.release import release as run
+
+    with _command(progress) as shown:
+        file = summary or os.environ.get("GITHUB_STEP_SUMMARY")
+        return summarised(lambda: run(make_request(config, **options), shown), file)
 
 
 def verify(
@@ -119,12 +138,13 @@ def pull(
         return run(os.fspath(source), folder, subset_names(subset), revision, retry, shown)
 
 
-def init(directory: Location = ".") -> dict[str, Any]:
+def init(directory: Location = ".", *, workflow: bool = False) -> dict[str, Any]:
     """Look at a folder, and write a working shardship.yaml there. Returns what `--json` prints."""
     from .commands.init import init as run
+    from .commands.workflow import with_workflow
 
     with _command():
-        return run(Path(directory))
+        return with_workflow(Path(directory), run) if workflow else run(Path(directory))
 
 
 def status(config: Location, **options: Unpack[Keywords]) -> dict[str, Any]:

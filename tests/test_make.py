@@ -1,15 +1,14 @@
 """The Makefile and the release workflow, run as they stand in a copy of the checkout."""
 
 import os
-import re
 import shutil
 import sys
 
 import pytest
-import yaml
 
 from tests.support import layout2_tree
 from tests.support.project import CHECKOUT, run, utc_date
+from tests.support.workflows import run_job
 
 
 @pytest.fixture
@@ -74,41 +73,19 @@ def test_a_missing_setting_fails_loudly(clone):
     assert "needs ROOT" in make(clone, "release", "DATASET=layout-2", "REPO=a/b").stderr
 
 
-def run_workflow(clone, context):
-    """Runs the `run` steps as GitHub would. Returns the last one's result, and the job summary."""
-
-    def evaluate(text):
-        def term(name):
-            return name.strip("'") if name.startswith("'") else context.get(name, "")
-
-        choices = re.fullmatch(r"\$\{\{ (.*) \}\}", text)[1].split(" || ")
-        chains = [list(map(term, choice.split(" && "))) for choice in choices]
-        return next((chain[-1] for chain in chains if all(chain)), "")
-
-    workflow = yaml.safe_load((CHECKOUT / ".github/workflows/release.yml").read_text())
-    (summary := clone / "summary.md").write_text("")
-    for step in (step for step in workflow["jobs"]["release"]["steps"] if "run" in step):
-        stated = {
-            name: evaluate(text) for name, text in (workflow["env"] | step.get("env", {})).items()
-        }
-        env = os.environ | stated | {"GITHUB_STEP_SUMMARY": str(summary)}
-        if (result := run(["bash", "-e", "-c", step["run"]], cwd=clone, env=env)).returncode:
-            break
-    return result, summary.read_text()
-
-
 def test_the_workflow_makes_one_release_and_then_none(clone, on_hub, hub):
+    workflow = CHECKOUT / ".github/workflows/release.yml"
     context = {
         "vars.SHARDSHIP_ROOT": "fetched",
         "vars.SHARDSHIP_FETCH": f"rm -rf fetched && cp -r {bundle(on_hub.root)} fetched",
         "secrets.HF_TOKEN": os.environ["HF_TOKEN"],
     }
-    result, _ = run_workflow(clone, context)
+    result, _ = run_job(workflow, "release", clone, context)
     assert (result.returncode, "SHARDSHIP_REPO" in result.stdout) == (2, True)
     context["vars.SHARDSHIP_REPO"] = on_hub.repo
     dates = [utc_date()]  # midnight may pass
-    for expected in ("    layout-2/train: 4 rows: 4 added", "    No changes"):
-        result, summary = run_workflow(clone, context)
+    for expected in ("    layout-2/train: 4 rows: 4 added", "### No changes"):
+        result, summary = run_job(workflow, "release", clone, context)
         assert result.returncode == 0, result.stderr
         assert expected in summary
         dates.append(utc_date())

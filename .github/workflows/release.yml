@@ -28,6 +28,7 @@ env:
 jobs:
   release:
     runs-on: ${{ vars.SHARDSHIP_RUNNER || 'ubuntu-latest' }}
+    timeout-minutes: 360
     steps:
       - name: Check the variables
         run: |
@@ -50,6 +51,7 @@ jobs:
           FETCH_TOKEN: ${{ secrets.SHARDSHIP_FETCH_TOKEN }}
         run: bash -euo pipefail -c "$FETCH"
       - name: Release
+        timeout-minutes: 330 # leaves time to save the checkpoints
         env:
           HF_TOKEN: ${{ secrets.HF_TOKEN }}
           MORE_EXTRAS: ${{ vars.SHARDSHIP_EXTRAS }}
@@ -58,7 +60,7 @@ jobs:
           [ -n "$HF_TOKEN" ] || export HF_OIDC_RESOURCE="datasets/$REPO"
           [ -z "$MORE_EXTRAS" ] || export EXTRAS="$MORE_EXTRAS"
           make release ARGS="--work .work/release $REMOVALS"
-      - if: always() && hashFiles('.work/release/**') != '' # a failed run resumes from it
+      - if: always() # a failed run resumes from it
         uses: actions/cache/save@v4
         with:
           path: .work/release

@@ -75,6 +75,7 @@ building = _together(
     _flag("--prune", None, "Remove splits and subsets of ours that the config does not name."),
     _flag("--fresh", None, "Ignore the checkpoints."),
 )
+summary = _flag("--summary", "FILE", "Append an account in Markdown to this file.")
 showing = _together(
     _flag("--exit-code", None, "With a diff: exit with 1 if anything would change."),
     _flag("--html", "FILE", "With a diff: also write it as a self-contained page."),

@@ -14,11 +14,13 @@ from .exits import Verb, finish
 
 @click.command(cls=Verb)
 @click.argument("directory", metavar="DIR", default=".")
+@click.option("--workflow", is_flag=True, help="Also write a GitHub workflow that releases it.")
 @flags.as_json
-def init(directory: str, as_json: bool) -> None:
+def init(directory: str, workflow: bool, as_json: bool) -> None:
     """Look at DIR, and write a working DIR/shardship.yaml."""
-    found = api.init(directory)
-    finish(found, summaries.initialised(found))
+    found = api.init(directory, workflow=workflow)
+    lines = [*summaries.initialised(found)] if "rows" in found else []
+    finish(found, [*lines, *summaries.workflow(found)] if workflow else lines)
 
 
 @click.command(cls=Verb)

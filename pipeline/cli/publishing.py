@@ -1,4 +1,4 @@
-"""The verbs that read a source: `upload` and `diff`."""
+"""The verbs that read a source: `upload`, `diff` and `release`."""
 
 from __future__ import annotations
 
@@ -52,9 +52,26 @@ def upload(
 @flags.building
 @flags.landing
 @flags.showing
+@flags.summary
 def diff(config: str, as_json: bool, exit_code: bool, html: str | None, **options: Any) -> None:
     """Show what an upload would change. Writes nothing to the target."""
     _diff(config, as_json, exit_code, html, options)
+
+
+@click.command(cls=Verb)
+@flags.config
+@flags.places
+@flags.reading
+@flags.building
+@flags.landing
+@flags.summary
+def release(config: str, as_json: bool, **options: Any) -> None:
+    """For a scheduled job: diff, upload if anything changed, verify and tag.
+
+    The tag defaults to release-{date}-{commit}, and the summary to $GITHUB_STEP_SUMMARY.
+    """
+    report = api.release(config, **options)
+    finish(report, summaries.uploaded(report, config, options))
 
 
 def _diff(
@@ -74,4 +91,4 @@ def _diff(
     finish(report, [], int(exit_code and report.changed))
 
 
-VERBS = [upload, diff]
+VERBS = [upload, diff, release]

@@ -112,3 +112,11 @@ def initialised(found: dict[str, Any]) -> Iterator[str]:
     if found["problems"]:
         yield f"The data has {count(found['problems'], 'problem')}, which an upload will list."
     yield f"Next: shardship upload {shlex.quote(found['config'])} [--repo ORG/NAME]"
+
+
+def workflow(found: dict[str, Any]) -> Iterator[str]:
+    yield f"Wrote {found['workflow']}. Commit it, and set these in the repository on GitHub:"
+    if not found["package"]:
+        yield "  the variable SHARDSHIP_PACKAGE: the git address or the wheel that pip installs"
+    yield "  the variable SHARDSHIP_REPO, unless the config has a `repo`"
+    yield "  the secret HF_TOKEN, unless the workflow is a trusted publisher of the dataset"

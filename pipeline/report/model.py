@@ -72,6 +72,24 @@ class SubsetChanges:
 
 
 @dataclass
+class RuleResult:
+    subset: str
+    rule: str
+    field: str | None
+    broken: int  # how many values or rows break it
+
+
+@dataclass
+class ClassShift:
+    subset: str
+    split: str
+    field: str
+    name: str
+    before: int
+    after: int
+
+
+@dataclass
 class Report:
     """For `diff`, the counts are those that an upload would give."""
 
@@ -91,6 +109,8 @@ class Report:
     removals: list[str] = field(default_factory=list)
     files: FileCounts | None = None
     problems_file: str | None = None
+    expectations: list[RuleResult] = field(default_factory=list)
+    classes: list[ClassShift] = field(default_factory=list)  # those whose count changes
 
     def as_json(self) -> dict[str, Any]:
         """What `--json` prints."""
