@@ -42,7 +42,7 @@ def io_map(function: Callable[[A], R], items: Sequence[A]) -> list[R]:
     while (done := len(results)) < len(items):
         until, threads = _verdicts.get(function.__qualname__, (0, 0))
         if time.monotonic() < until:
-            return results + _fan_out(function, items[done:], threads)
+            return results + fan_out(function, items[done:], threads)
         waits, ratios = [], []
         for item in items[done : done + _SAMPLE]:
             clock, processor = time.perf_counter(), time.thread_time()
@@ -61,7 +61,8 @@ def io_map(function: Callable[[A], R], items: Sequence[A]) -> list[R]:
     return results
 
 
-def _fan_out(function: Callable[[A], R], items: Sequence[A], threads: int) -> list[R]:
+def fan_out(function: Callable[[A], R], items: Sequence[A], threads: int) -> list[R]:
+    """Like `map`, on this many threads. The first error stops them all."""
     queue, results = deque(enumerate(items)), dict[int, R]()
 
     def take_turns() -> None:

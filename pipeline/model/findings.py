@@ -22,7 +22,7 @@ _PROBLEMS = {
     "not_a_file": "{0!r} is {1}, not a regular file. Name a file.",
     "unreadable_file": "{0!r} cannot be read: {1}. Check its name and permissions.",
     "refused_member": "{0!r} {1}",
-    "download_failed": "{0} could not be fetched: {1}",
+    "download_failed": "{0} could not be fetched: {1}.",
     "not_a_path": "{0} is not a path. Put text there, or correct `assets`.",
     "wrong_shape": "expected {0}, found {1}. Correct the value, or the field in the config.",
     "path_field_missing": "the path {0!r} needs {1!r}, which this row cannot supply.",

@@ -167,7 +167,7 @@ class Shaper:
                     if type(text) is not str and text is not None:
                         raise Fault("not_a_path", brief(text))
                     if text and not text.isspace():
-                        wanted.append((at, holder, key, asset, finder.normalise(text, base)))
+                        wanted.append((at, holder, key, asset, finder.normalise(text, base, asset)))
                 except Fault as fault:
                     batch.report(at, fault, asset.label)
         finder.prefetch([each[4] for each in wanted])

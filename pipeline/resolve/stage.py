@@ -72,9 +72,7 @@ class Resolver:
     def _files_are_as_they_were(self, known: Resolved) -> bool:
         for frame in chain(*known.frames.values()) if known.schema.assets() else ():
             files = list(chain(*read_resolved(self.folder / CHECKPOINT, frame).files))
-            paths = [file.path for file in files]
-            self.finder.prefetch(paths)
-            if list(map(self.finder.probe, paths)) != files:
+            if not self.finder.are_unchanged(files):
                 return False
         return True
 

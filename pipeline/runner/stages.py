@@ -57,7 +57,12 @@ class Stages:
     def __init__(self, request: Request, progress: Progress) -> None:
         self._request, self._progress, config = request, progress, request.config
         self.finder = Finder(
-            config.root, config.allow_roots, request.retry_for, _own_folders(request)
+            config.root,
+            config.allow_roots,
+            request.retry_for,
+            _own_folders(request),
+            allow_hosts=config.allow_hosts,
+            downloads=request.work.downloads,
         )
         has_hooks = any(subset.source or subset.transform for subset in request.subsets)
         self._code = HookCode(config.path.parent, read=has_hooks)

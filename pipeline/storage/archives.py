@@ -19,7 +19,7 @@ from ..work.durable import writing_under
 from .archive_formats import Damaged, Member, inflate, read_directory, read_member, seek_content
 from .memo import Memo
 from .ranges import open_ranges
-from .store import Probe, Store, changed_during_run, in_walk_order, is_hidden
+from .store import Probe, Store, Wrapper, changed_during_run, in_walk_order, is_hidden
 
 _ARCHIVE_FOLDER = re.compile(r"\.(?:zip|tar)(?=/)", re.IGNORECASE)
 _MEMBER = "member://"  # starts the location of every member, which no path or key can
@@ -47,11 +47,11 @@ class _Directory(NamedTuple):
     folders: dict[str, dict[str, bool]]  # as `Store.names` gives them
 
 
-class ArchiveStore:
-    """Wraps another store. An archive costs one probe, and one read of its directory."""
+class ArchiveStore(Wrapper):
+    """An archive costs one probe, and one read of its directory."""
 
     def __init__(self, store: Store) -> None:
-        self._store = store
+        super().__init__(store)
         self._archives = Memo(self._find_archive)
         self._members = Memo[Member | None](lambda _: None)  # by the archive's path and their name
         self._directory = lru_cache(4)(self._read_directory)
@@ -116,12 +116,6 @@ class ArchiveStore:
         loose = [path for path in paths if not _ARCHIVE_FOLDER.search(path)]
         found = dict(zip(loose, self._store.probe_many(loose), strict=True))
         return [found[path] if path in found else self.probe(path) for path in paths]
-
-    def relative(self, text: str) -> str:
-        return self._store.relative(text)
-
-    def location(self, path: str) -> str:
-        return self._store.location(path)  # a member's is always set
 
     def names(self, folder: str) -> dict[str, bool]:
         if not isinstance(entered := self._enter(folder, names_an_archive(folder)), tuple):

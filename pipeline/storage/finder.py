@@ -10,17 +10,20 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from ..model.assets import File
+from ..model.assets import Asset, File
 from ..model.findings import Fault
 from .archives import is_archive
+from .downloads import DOWNLOAD, DownloadStore
 from .memo import Memo
 from .roots import open_root
 from .store import Probe, is_hidden
-from .store import is_url as is_url
+from .urls import is_url as is_url
+from .urls import is_web_url
 
 # Searching for a similar name is slow, and only the first few misses are ever shown.
 _SIMILARITY_SEARCHES = 10
@@ -45,17 +48,23 @@ class Finder:
         retry_for: float = 60,
         own_folders: tuple[str, ...] = (),
         confined: bool = True,
+        allow_hosts: tuple[str, ...] = (),
+        downloads: Path | None = None,
         run: str = "",
     ) -> None:
         """`own_folders` are those under root that shardship writes, and so are not data.
 
         Unless `confined`, a path may lead anywhere on this machine, and `file` gives its base name.
+        `downloads` is the folder that keeps what URLs gave.
         """
         self.root, self.roots, self._confined = root, (root, *allow_roots), confined
         self._own = tuple(f"{folder}/" for folder in own_folders)
-        run = run or os.urandom(8).hex()
-        self._arguments = (root, allow_roots, retry_for, own_folders, confined, run)
-        self.store = open_root(root, allow_roots, retry_for, confined)
+        self._root_store = open_root(root, allow_roots, retry_for, confined)
+        self.store = DownloadStore(self._root_store, downloads, allow_hosts, retry_for)
+        self._arguments = (
+            *(root, allow_roots, retry_for, own_folders, confined, allow_hosts, downloads),
+            run or os.urandom(8).hex(),
+        )
         self._probes = Memo(self.store.probe)
         self._spellings = Memo[str | None](lambda _: None)  # by folder and spelling: the real name
         self._has_spellings = Memo(self._learn_spellings)
@@ -64,10 +73,15 @@ class Finder:
     def __reduce__(self) -> tuple[Any, ...]:
         return _on_this_worker, self._arguments
 
-    def normalise(self, text: str, base: str = "") -> str:
-        """The path relative to root, worked out as text. A Fault if it leaves root."""
-        if ":" in text and is_url(text.strip()):
-            return self.store.relative(text.strip())
+    def normalise(self, text: str, base: str = "", asset: Asset | None = None) -> str:
+        """The path relative to root, worked out as text. A Fault if it leaves root.
+
+        A URL that `asset` may download gets a reference, which the other methods take as a path.
+        """
+        if ":" in text and is_url(url := text.strip()):
+            if asset and asset.download and is_web_url(url):
+                return self.store.reference(url, asset.type.kind)
+            return self.store.relative(url)
         path = text.replace("\\", "/")
         path = posixpath.normpath(f"{base}/{path}" if base and path[:1] != "/" else path)
         if path.startswith(("/", "../")) or path == "..":
@@ -83,6 +97,10 @@ class Finder:
 
     def are_unchanged(self, files: list[File]) -> bool:
         """Whether files that an earlier run found are still as they were then."""
+        if downloads := [file for file in files if file.location.startswith(DOWNLOAD)]:
+            if not all(map(self.store.holds, downloads)):
+                return False
+            files = [file for file in files if not file.location.startswith(DOWNLOAD)]
         if not self._confined:
             return not files  # a base name does not say which path was asked for
         paths = [file.path for file in files]
@@ -120,7 +138,9 @@ class Finder:
     def file(self, path: str) -> File:
         found = self.probe(path)
         if isinstance(found, File):
-            return found if self._confined else self._under_name(found, posixpath.basename(path))
+            if self._confined or path.startswith(DOWNLOAD):
+                return found
+            return self._under_name(found, posixpath.basename(path))
         if found is not None:
             raise Fault(found.kind, *found.facts)
         near = self._respell(path) or self._similar(path)
@@ -173,7 +193,7 @@ class Finder:
 
     def members(self, archive: str) -> list[str]:
         """The paths of a zip's or a tar's members in stored order, leaving out hidden ones."""
-        return self.store.members(archive)
+        return self._root_store.members(archive)
 
     def glob(self, pattern: str) -> list[str]:
         """Matching files in natural order, so that `part-2` comes before `part-10`."""

@@ -10,8 +10,9 @@ from ..model.assets import File
 from .archives import ArchiveStore, names_an_archive
 from .bucket import BucketStore
 from .local import LocalStore, UnconfinedStore
-from .store import Store, is_url
+from .store import Store
 from .subtree import Subtree
+from .urls import is_url
 
 _COMPRESSED_TAR = re.compile(r"\.(tar\.\w+|tgz|tbz2?|txz|7z|rar)$", re.IGNORECASE)
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import posixpath
-import re
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
@@ -12,8 +11,7 @@ from typing import BinaryIO, Protocol
 from ..errors import TransientError
 from ..model.assets import File
 from ..model.findings import Fault
-
-_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
+from .urls import is_web_url, without_secrets
 
 Probe = File | Fault | None
 """A regular file, the reason that what is there cannot be used, or nothing at all."""
@@ -43,8 +41,35 @@ class Store(Protocol):
         """A seekable stream, with the same guarantee. Only what is read is fetched."""
 
 
-def is_url(text: str) -> bool:
-    return bool(_URL.match(text))
+class Wrapper:
+    """A store that adds to another. What it does not override is passed on."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def probe(self, path: str) -> Probe:
+        return self._store.probe(path)
+
+    def probe_many(self, paths: Sequence[str]) -> list[Probe]:
+        return self._store.probe_many(paths)
+
+    def relative(self, text: str) -> str:
+        return self._store.relative(text)
+
+    def location(self, path: str) -> str:
+        return self._store.location(path)
+
+    def names(self, folder: str) -> dict[str, bool]:
+        return self._store.names(folder)
+
+    def walk(self, folder: str) -> Iterator[str]:
+        return self._store.walk(folder)
+
+    def read_into(self, file: File, buffer: memoryview) -> None:
+        self._store.read_into(file, buffer)
+
+    def open(self, file: File) -> AbstractContextManager[BinaryIO]:
+        return self._store.open(file)
 
 
 def is_hidden(name: str) -> bool:
@@ -71,9 +96,8 @@ def path_in_url(text: str, root: str) -> str:
 
 
 def url_fault(url: str) -> Fault:
-    """For a URL where a path was expected. Its password and its query may be secrets."""
-    shown = re.sub(r"//[^/]*@", "//", re.split(r"[?#]", url)[0])
-    return Fault("url" if url.lower().startswith("http") else "outside_root", shown)
+    """For a URL where a path was expected."""
+    return Fault("url" if is_web_url(url) else "outside_root", without_secrets(url))
 
 
 def is_settled(file: File) -> bool:

@@ -13,8 +13,10 @@ from distributed import Client, LocalCluster
 from shardship import ConfigError, DataError, TargetError, TransientError
 from shardship.build import stage
 from shardship.storage.finder import Finder
+from tests.support.archives import pack
 from tests.support.media import picture
 from tests.support.s3 import LoopS3
+from tests.support.web import LoopWeb
 
 HOOK = """
 from helper import measure
@@ -85,6 +87,25 @@ def test_a_folder_a_bucket_and_a_cluster_publish_the_same_bytes(anywhere, s3, cl
         anywhere.tamper(dict.fromkeys(anywhere.published()))
         assert in_bucket(s3, anywhere).upload(fresh=True, **options).shards.built == len(expected)
         assert anywhere.shards() == expected
+
+
+@pytest.mark.parametrize("kind", ["deflated.zip", "plain.tar"])
+def test_a_cluster_reads_an_archive_in_a_folder_or_a_bucket(project, s3, cluster, kind):
+    rows = project.embedded(project.gallery(6))
+    (packed := project.folder / "packed").mkdir()
+    archive = pack(project.root, packed / kind)
+    for root in (archive, f"{s3.copy_in(packed, f'b{uuid.uuid4().hex}', 'in')}/{kind}"):
+        project.tamper(dict.fromkeys(project.published()))
+        project.upload(root=root, scheduler=cluster.scheduler.address, fresh=True)
+        assert project.rows() == rows
+
+
+def test_a_cluster_embeds_urls(project, cluster):
+    with LoopWeb() as web:
+        web.publishing(project, pages := {f"/{n}": picture(n) for n in range(6)}, shard_size="2kB")
+        project.upload(scheduler=cluster.scheduler.address)
+    assert [row["file"]["bytes"] for row in project.rows()] == list(pages.values())
+    assert len(web.log) == 6  # these workers share the work folder's disk
 
 
 def test_an_unchanged_bucket_costs_a_request_for_each_1000_objects(project, s3):
