@@ -10,10 +10,10 @@ from ..compare.subsets import EXAMPLES, Comparison
 from ..config.options import Request
 from ..dataset.published_rows import row_at
 from ..execution.progress import Progress
-from ..report.html import Shown, render
+from ..report.examples import Shown, readable
 from ..report.model import Report
+from ..report.page import write_page
 from ..runner.run import Run, scanned_run
-from ..work.durable import writing_under
 
 
 def diff(request: Request, progress: Progress, html: Path | None = None) -> Report:
@@ -29,10 +29,7 @@ def diff(request: Request, progress: Progress, html: Path | None = None) -> Repo
         ]
         report.shards.built = report.shards.uploaded = sum(s.change == "added" for s in shards)
         if html:
-            page = render(report, _shown(run, comparison))
-            with writing_under(html.parent):
-                html.parent.mkdir(parents=True, exist_ok=True)
-                html.write_text(page, encoding="utf-8")
+            write_page(html, report, _shown(run, comparison))
     return report
 
 
@@ -43,4 +40,5 @@ def _shown(run: Run, comparison: Comparison) -> Iterator[Shown]:
     for example in examples["changed"] + examples["added"][:share] + examples["removed"][:share]:
         old = example.old and row_at(comparison.published, *example.old)
         new = example.new and run.stages.row(example.change.subset, *example.new)
-        yield Shown(example.change, old, new)
+        schema = run.stages.built(example.change.subset).schema if new else None
+        yield Shown(example.change, readable(old, schema), readable(new, schema))

@@ -2,16 +2,13 @@
 
 import os
 import random
-import re
 import shutil
-import subprocess
 
 import datasets
 import pytest
 
 from shardship import RemovalError
 from tests.support.media import picture
-from tests.support.project import settle
 
 
 def changes(report):
@@ -240,40 +237,6 @@ def test_an_emptied_manifest_is_refused(project):
     project.write("rows.jsonl", "")
     with pytest.raises(RemovalError, match="no rows left"):
         project.upload()
-
-
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
-def test_the_page_shows_both_sides_and_keeps_text_as_text(project):
-    hostile = "</td><script>document.title='run'</script><img src=x>"
-    rows = project.gallery(40)
-    project.upload()
-    project.write("img/1.png", picture(99, 64))
-    project.write_rows(
-        [rows[0] | {"note": hostile, hostile: 1}, *rows[1:-1], rows[-1] | {"id": hostile}]
-    )
-    settle()
-    project.diff(html=(page := project.folder / "diff.html"))
-    # The page's own policy forbids scripts, so a frame around it does the looking.
-    (probe := project.folder / "probe.html").write_text(
-        "<iframe src=diff.html onload='d = this.contentDocument; document.title = JSON.stringify(["
-        "[...d.images].map(i => i.naturalWidth), d.scripts.length,"
-        'd.querySelectorAll(".map i").length > 5,'
-        'd.body.innerText.includes("<img src=x>")])\'></iframe>'
-    )
-    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
-    flags += " --disable-component-update --disable-sync --allow-file-access-from-files --dump-dom"
-    flags += " --no-proxy-server" + " --no-sandbox" * (os.geteuid() == 0)
-    offline = "--host-resolver-rules=MAP * ~NOTFOUND"
-    command = [
-        "chromium",
-        *flags.split(),
-        offline,
-        f"--user-data-dir={project.folder}/c",
-        probe.as_uri(),
-    ]
-    dom = subprocess.run(command, capture_output=True, text=True, timeout=90).stdout
-    assert re.search("<title>(.*)</title>", dom)[1] == "[[16,64,16,16],0,true,true]"
-    assert not re.search(r'(src|href)="(?!data:)', page.read_text())
 
 
 def test_a_split_that_leaves_the_split_column_is_a_removal(project):

@@ -1,0 +1,114 @@
+"""Finding the places where two values differ, and the words where two texts do."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from difflib import SequenceMatcher
+from itertools import takewhile, zip_longest
+from operator import eq
+from typing import Any, NamedTuple
+
+from ..model.values import digest
+
+ABSENT: Any = object()
+_ALIGNED = 1500  # items or words: aligning takes quadratic time
+_CONTEXT = 120
+_MARKED = 1200
+_PIECES = 41
+
+
+class Place(NamedTuple):
+    """Either side may be ABSENT. `beside` is a short unchanged neighbour, such as a role."""
+
+    path: str
+    old: Any
+    new: Any
+    beside: str = ""
+
+
+class Piece(NamedTuple):
+    text: str
+    is_marked: bool = False
+
+
+def as_records(value: Any) -> Any:
+    """An object of lists of one length, as COCO's `objects` is, stands for a list of objects."""
+    columns = list(value.values()) if isinstance(value, dict) else []
+    if len(columns) > 1 and all(type(c) is list and len(c) == len(columns[0]) for c in columns):
+        return [dict(zip(value, cells, strict=True)) for cells in zip(*columns, strict=True)]
+    return value
+
+
+def identity(value: Any) -> str:
+    """Equal for equal values. Unlike `==`, it tells 1 from 1.0 and True, and NaN equals NaN."""
+    return digest(repr(value))
+
+
+def places(old: Any, new: Any, path: str, beside: str = "") -> Iterator[Place]:
+    if identity(old) == identity(new):
+        return
+    if all(isinstance(as_records(side), list) for side in (old, new)):
+        old, new = as_records(old), as_records(new)
+        if not _is_small_tuple(old) or not _is_small_tuple(new):
+            yield from _list_places(old, new, path)
+            return
+    if isinstance(old, dict) and isinstance(new, dict):
+        same = (f"{k}: {v}" for k, v in old.items() if type(v) is str and v == new.get(k))
+        beside = next((each for each in same if len(each) <= 40), beside)
+        for key in old | new:
+            yield from places(old.get(key, ABSENT), new.get(key, ABSENT), f"{path}.{key}", beside)
+    else:
+        yield Place(path, old, new, beside)
+
+
+def _is_small_tuple(items: list[Any]) -> bool:
+    """A box or a point is best seen whole."""
+    return len(items) <= 4 and all(type(item) in (int, float) for item in items)
+
+
+def _list_places(old: list[Any], new: list[Any], path: str) -> Iterator[Place]:
+    for olds, news in _unequal_ranges([*map(identity, old)], [*map(identity, new)]):
+        for i, j in zip_longest(olds, news):
+            sides = ABSENT if i is None else old[i], ABSENT if j is None else new[j]
+            yield from places(*sides, f"{path}[{i if j is None else j}]")
+
+
+def _shared_start(old: list[str], new: list[str]) -> int:
+    return sum(takewhile(bool, map(eq, old, new)))
+
+
+def _unequal_ranges(old: list[str], new: list[str]) -> list[tuple[range, range]]:
+    start = _shared_start(old, new)
+    tail = _shared_start(old[start:][::-1], new[start:][::-1])
+    olds, news = range(start, len(old) - tail), range(start, len(new) - tail)
+    if max(len(olds), len(news)) > _ALIGNED:
+        return [(olds, news)]
+    matcher = SequenceMatcher(None, old[start : olds.stop], new[start : news.stop])
+    steps = matcher.get_opcodes()
+    return [(olds[a:b], news[c:d]) for step, a, b, c, d in steps if step != "equal"]
+
+
+def marked(old: str, new: str) -> tuple[list[Piece], list[Piece]]:
+    """Each text with the words that the other lacks marked, and long unchanged runs left out."""
+    words = [re.findall(r"[A-Za-z0-9À-ɏͰ-ӿ]+|.", text, re.DOTALL) for text in (old, new)]
+    olds, news = zip(*_unequal_ranges(*words), strict=True) if old != new else ((), ())
+    return _pieces(words[0], olds), _pieces(words[1], news)
+
+
+def _pieces(words: list[str], changes: tuple[range, ...]) -> list[Piece]:
+    pieces, at = list[Piece](), 0
+    for change in changes:
+        same = "".join(words[at : change.start])
+        pieces.append(Piece(_shortened(same, _CONTEXT if pieces else 0, _CONTEXT)))
+        own = "".join(words[change.start : change.stop])
+        pieces.append(Piece(_shortened(own, _MARKED // 2, _MARKED // 2), is_marked=True))
+        at = change.stop
+    pieces.append(Piece(_shortened("".join(words[at:]), _CONTEXT, 0)))
+    return pieces[:_PIECES] + [Piece(" … and more changes")] * (len(pieces) > _PIECES)
+
+
+def _shortened(text: str, head: int, tail: int) -> str:
+    if len(text) <= head + tail + _CONTEXT:
+        return text
+    return f"{text[:head]} … {text[len(text) - tail :]}"

@@ -1,0 +1,98 @@
+"""A changed row, laid out for a reviewer: what changed, beside what it is about."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import islice
+from typing import Any, NamedTuple
+
+import xxhash
+
+from ..model.schema import Type, is_embedded_file
+from .differences import ABSENT, Place, identity, places
+from .model import Change
+from .previews import Box, File, boxes_in
+
+_PLACES = 30
+_COLUMNS = 40
+
+
+class Shown(NamedTuple):
+    """A change, with the row as it was and as it would be, each from `readable`."""
+
+    change: Change
+    old: dict[str, Any] | None
+    new: dict[str, Any] | None
+
+
+class Scene(NamedTuple):
+    """A picture with its boxes. `own` holds the identities of those that the other side lacks."""
+
+    file: File
+    boxes: list[Box]
+    own: set[str]
+
+
+class Example(NamedTuple):
+    change: Change
+    scenes: dict[str, list[Scene]]  # by column, with a scene for each side
+    places: list[Place]
+    has_more_places: bool
+    whole: dict[str, Any]  # an added or removed row, or the unchanged files of a changed one
+    unchanged: dict[str, Any]
+
+
+def readable(value: Any, type_: Type | None, conceal: Callable[[str], str] = str) -> Any:
+    """A stored value as people know it: a class by its name, and JSON as its structure."""
+    kind = type_.kind if type_ else None
+    if is_embedded_file(value):
+        content = value["bytes"]
+        return File(conceal(value["path"] or ""), content, xxhash.xxh3_128_hexdigest(content))
+    if isinstance(value, dict):
+        fields = type_.fields if type_ else {}
+        return {conceal(k): readable(v, fields.get(k), conceal) for k, v in value.items()}
+    if isinstance(value, list):
+        return [readable(item, type_ and type_.item, conceal) for item in value]
+    if type_ and kind == "class_label" and value in range(len(type_.names)):
+        return conceal(type_.names[value])
+    if kind == "json" and isinstance(value, str):
+        with suppress(ValueError, RecursionError):
+            return readable(json.loads(value), None, conceal)
+    if kind == "float32" and value is not None:
+        import numpy as np
+
+        return float(str(np.float32(value)))  # 0.1, and not 0.10000000149011612
+    return conceal(value) if isinstance(value, str) else value
+
+
+def example(shown: Shown) -> Example:
+    change, old, new = shown
+    rows = [row for row in (old, new) if row is not None]
+    scenes = _scenes(rows)
+    if old is None or new is None:
+        whole = {k: v for row in rows for k, v in row.items() if k not in scenes}
+        return Example(change, scenes, [], False, dict(islice(whole.items(), _COLUMNS)), {})
+    found = (p for k in old | new for p in places(old.get(k, ABSENT), new.get(k, ABSENT), k))
+    listed = list(islice((place for place in found if place.path not in scenes), _PLACES + 1))
+    same = {k: v for k, v in new.items() if identity(v) == identity(old.get(k, ABSENT))}
+    files = {k: v for k, v in same.items() if isinstance(v, File) and k not in scenes}
+    others = ((k, v) for k, v in same.items() if not isinstance(v, File))
+    unchanged = dict(islice(others, _COLUMNS))
+    return Example(change, scenes, listed[:_PLACES], len(listed) > _PLACES, files, unchanged)
+
+
+def _scenes(rows: list[dict[str, Any]]) -> dict[str, list[Scene]]:
+    """Boxes belong to the column `image`, or else to the first column that holds a file."""
+    boxes = [boxes_in(row) for row in rows]
+    if not any(boxes):
+        return {}
+    names = [name for name in rows[0] if all(isinstance(row.get(name), File) for row in rows)]
+    if not names:
+        return {}
+    name = "image" if "image" in names else names[0]
+    identities = [{box.identity for box in each} for each in boxes]
+    shared = set.intersection(*identities)
+    sides = zip(rows, boxes, identities, strict=True)
+    return {name: [Scene(row[name], each, own - shared) for row, each, own in sides]}
