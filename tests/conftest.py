@@ -107,3 +107,13 @@ def opened(monkeypatch):
     monkeypatch.setattr("shardship.execution.threads._SLOW_SECONDS", float("inf"))
     monkeypatch.setattr("shardship.execution.threads._verdicts", {})
     return paths
+
+
+@pytest.fixture(scope="module")
+def s3():
+    from tests.support.s3 import LoopS3
+
+    with LoopS3() as server, pytest.MonkeyPatch.context() as patch:
+        for name, value in server.env.items():
+            patch.setenv(name, value)
+        yield server

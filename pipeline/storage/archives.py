@@ -19,7 +19,7 @@ from ..work.durable import writing_under
 from .archive_formats import Damaged, Member, inflate, read_directory, read_member, seek_content
 from .memo import Memo
 from .ranges import open_ranges
-from .store import Probe, Store, Wrapper, changed_during_run, in_walk_order, is_hidden
+from .store import Probe, Store, Wrapper, changed_during_run, folders_of, in_walk_order, is_hidden
 
 _ARCHIVE_FOLDER = re.compile(r"\.(?:zip|tar)(?=/)", re.IGNORECASE)
 _MEMBER = "member://"  # starts the location of every member, which no path or key can
@@ -71,14 +71,7 @@ class ArchiveStore(Wrapper):
             # Of two members with one name the later counts, as when the archive is unpacked.
             members = {m.name: m for m in read_directory(archive.path, stream, archive.size)}
         self._members.remember({f"{archive.path}/{name}": m for name, m in members.items()})
-        folders: dict[str, dict[str, bool]] = {"": {}}
-        for path in members:
-            is_folder = False
-            while path:
-                path, _, name = path.rpartition("/")
-                if (names := folders.setdefault(path, {})).get(name):
-                    break
-                names[name], is_folder = is_folder, True
+        folders = folders_of(members)
         stem = posixpath.basename(archive.path)[: -len(".zip")]
         is_wrapped = [name for name in folders[""] if not is_hidden(name)] == [stem]
         is_wrapped = is_wrapped and stem in folders and stem not in folders[stem]

@@ -20,7 +20,7 @@ from ..model.findings import Fault
 from .archives import is_archive
 from .downloads import DOWNLOAD, DownloadStore
 from .memo import Memo
-from .roots import open_root
+from .roots import Root, open_root
 from .store import Probe, is_hidden
 from .urls import is_url as is_url
 from .urls import is_web_url
@@ -50,20 +50,22 @@ class Finder:
         confined: bool = True,
         allow_hosts: tuple[str, ...] = (),
         downloads: Path | None = None,
+        commit: str | None = None,
         run: str = "",
     ) -> None:
         """`own_folders` are those under root that shardship writes, and so are not data.
 
         Unless `confined`, a path may lead anywhere on this machine, and `file` gives its base name.
-        `downloads` is the folder that keeps what URLs gave.
+        `downloads` is the folder that keeps what URLs gave. `commit` and `run` are for a worker,
+        which must see the same commit of a Hub dataset, and nothing that an earlier run saw.
         """
         self.root, self.roots, self._confined = root, (root, *allow_roots), confined
         self._own = tuple(f"{folder}/" for folder in own_folders)
-        self._root_store = open_root(root, allow_roots, retry_for, confined)
+        self._root_store, pinned = open_root(Root(root, allow_roots, retry_for, confined, commit))
         self.store = DownloadStore(self._root_store, downloads, allow_hosts, retry_for)
         self._arguments = (
             *(root, allow_roots, retry_for, own_folders, confined, allow_hosts, downloads),
-            run or os.urandom(8).hex(),
+            *(pinned.commit, run or os.urandom(8).hex()),
         )
         self._probes = Memo(self.store.probe)
         self._spellings = Memo[str | None](lambda _: None)  # by folder and spelling: the real name

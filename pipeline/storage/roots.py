@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from typing import NamedTuple
 
 from ..errors import ConfigError
 from ..model.assets import File
@@ -17,35 +18,44 @@ from .urls import is_url
 _COMPRESSED_TAR = re.compile(r"\.(tar\.\w+|tgz|tbz2?|txz|7z|rar)$", re.IGNORECASE)
 
 
-def open_root(
-    root: str, allow_roots: tuple[str, ...], retry_for: float, confined: bool
-) -> ArchiveStore | Subtree:
-    if not confined:
-        return ArchiveStore(UnconfinedStore(root))
-    root = root.rstrip("/") if is_url(root) else root.replace(os.sep, "/")
-    for archive in reversed(names_an_archive(root)):
+class Root(NamedTuple):
+    """All that a worker needs to open the same store as the coordinator."""
+
+    path: str
+    allow_roots: tuple[str, ...]
+    retry_for: float
+    confined: bool
+    commit: str | None = None  # of a dataset on the Hub
+
+
+def open_root(root: Root) -> tuple[ArchiveStore | Subtree, Root]:
+    """The store, and the root with its commit pinned if it has one."""
+    if not root.confined:
+        return ArchiveStore(UnconfinedStore(root.path)), root
+    path = root.path.rstrip("/") if is_url(root.path) else root.path.replace(os.sep, "/")
+    for archive in reversed(names_an_archive(path)):
         parent, _, name = archive.rpartition("/")
         if is_url(parent) or os.path.isfile(archive):
-            # The archive may be a link, as in a cache, and naming it as root is leave to follow it.
-            outer = _plain_store(parent or "/", allow_roots, retry_for, follow=archive)
+            # The archive may be a link, as in a cache. The user named it, so it may be followed.
+            outer, root = _open_folder(f"{parent}/", root, follow=archive)
             if isinstance((store := ArchiveStore(outer)).probe(name), File):
-                return _inside_archive(store, root[len(parent) + 1 :], root)
-    if _COMPRESSED_TAR.search(root) and os.path.isfile(root):
+                if not store.names(folder := path[len(parent) + 1 :]):
+                    raise ConfigError(f"There is nothing in {path}. Name another root with --root.")
+                return Subtree(store, folder), root
+    if _COMPRESSED_TAR.search(path) and os.path.isfile(path):
         raise ConfigError(
-            f"{root} cannot be read in place, as a .zip or an uncompressed .tar can. Unpack it."
+            f"{path} cannot be read in place, as a .zip or an uncompressed .tar can. Unpack it."
         )
-    return ArchiveStore(_plain_store(root, allow_roots, retry_for))
+    outer, root = _open_folder(path, root)
+    return ArchiveStore(outer), root
 
 
-def _inside_archive(store: ArchiveStore, folder: str, root: str) -> Subtree:
-    if not store.names(folder):
-        raise ConfigError(f"There is nothing in {root}. Name another root with --root.")
-    return Subtree(store, folder)
+def _open_folder(path: str, root: Root, follow: str | None = None) -> tuple[Store, Root]:
+    if path.startswith("hf://"):
+        from .hub import HubStore
 
-
-def _plain_store(
-    root: str, allow_roots: tuple[str, ...], retry_for: float, follow: str | None = None
-) -> Store:
-    if is_url(root):
-        return BucketStore(root, retry_for)
-    return LocalStore(root, allow_roots, follow)
+        store = HubStore(path.rstrip("/"), root.retry_for, root.commit)
+        return store, root._replace(commit=store.commit)
+    if is_url(path):
+        return BucketStore(path, root.retry_for), root
+    return LocalStore(os.path.normpath(path), root.allow_roots, follow), root

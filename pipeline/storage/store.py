@@ -86,6 +86,19 @@ def in_walk_order(paths: Iterable[str], folder: str) -> Iterator[str]:
             yield "/".join(parts)
 
 
+def folders_of(paths: Iterable[str]) -> dict[str, dict[str, bool]]:
+    """What `Store.names` gives for each folder, where only the paths of files are known."""
+    folders: dict[str, dict[str, bool]] = {"": {}}
+    for path in paths:
+        is_folder = False
+        while path:
+            path, _, name = path.rpartition("/")
+            if (names := folders.setdefault(path, {})).get(name):
+                break
+            names[name], is_folder = is_folder, True
+    return folders
+
+
 def path_in_url(text: str, root: str) -> str:
     """`Store.relative` for a root that is a URL."""
     if text.startswith(f"{root}/"):

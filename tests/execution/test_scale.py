@@ -15,7 +15,7 @@ from shardship.build import stage
 from shardship.storage.finder import Finder
 from tests.support.archives import pack
 from tests.support.media import picture
-from tests.support.s3 import LoopS3
+from tests.support.s3 import in_bucket
 from tests.support.web import LoopWeb
 
 HOOK = """
@@ -24,22 +24,6 @@ from helper import measure
 def to_row(row, ctx):
     return row | {"size": measure(ctx.read(ctx.find("absent.png", row["image"])))}
 """
-
-
-@pytest.fixture(scope="module")
-def s3():
-    with LoopS3() as server, pytest.MonkeyPatch.context() as patch:
-        for name, value in server.env.items():
-            patch.setenv(name, value)
-        yield server
-
-
-def in_bucket(s3, project):
-    s3.intercept = None
-    project.bucket = f"b{uuid.uuid4().hex}"
-    project.options["root"] = s3.copy_in(project.root, project.bucket, "some/data")
-    s3.log.clear()
-    return project
 
 
 @pytest.fixture(scope="module")

@@ -11,7 +11,7 @@ import zipfile
 
 import pytest
 
-from shardship import ConfigError, DataError, TransientError
+from shardship import ConfigError, DataError
 from shardship.model.findings import Fault
 from shardship.storage.archives import ArchiveStore
 from shardship.storage.finder import Finder
@@ -151,19 +151,6 @@ def test_a_member_is_seekable_also_on_another_worker(tmp_path, kind, size):
                 5,
                 True,
             )
-
-
-@each_kind
-def test_an_archive_that_changes_during_the_run_is_noticed(tmp_path, kind):
-    (folder := tmp_path / "data").mkdir()
-    (folder / "a").write_text("old")
-    finder = Finder(str(pack(folder, tmp_path / kind)))
-    file = finder.file("a")
-    settle()
-    (folder / "a").write_text("new")
-    for each in (finder, Finder(str(pack(folder, tmp_path / kind)))):
-        with pytest.raises(TransientError, match="changed while"):
-            each.read(file)
 
 
 @pytest.mark.parametrize("name", ["../x", "a/../../x", "/etc/x", "C:/x", "..\\x"])

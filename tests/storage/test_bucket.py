@@ -9,20 +9,15 @@ import pytest
 from shardship import ConfigError, TransientError
 from shardship.storage import aws
 from shardship.storage.finder import Finder
-from tests.execution.test_scale import in_bucket, s3  # noqa: F401
 from tests.support.media import picture
-
-
-@pytest.fixture
-def server(s3):  # noqa: F811
-    return s3
+from tests.support.s3 import in_bucket
 
 
 @pytest.mark.parametrize("odd", ["/x", "img//x.png", "a/../x"])
-def test_a_key_that_is_no_path_does_not_hide_the_others(project, server, odd):
+def test_a_key_that_is_no_path_does_not_hide_the_others(project, s3, odd):
     rows = project.gallery(3, manifest="*.jsonl")
-    in_bucket(server, project)
-    server.client.put_object(Bucket=project.bucket, Key=f"some/data/{odd}", Body=picture())
+    in_bucket(s3, project)
+    s3.client.put_object(Bucket=project.bucket, Key=f"some/data/{odd}", Body=picture())
     project.upload()
     assert project.rows() == project.embedded(rows)
     finder = Finder(project.options["root"])
@@ -30,10 +25,10 @@ def test_a_key_that_is_no_path_does_not_hide_the_others(project, server, odd):
     assert finder.store.names("")["img"] is True
 
 
-def test_a_wrong_region_is_named(project, server):
+def test_a_wrong_region_is_named(project, s3):
     project.gallery(1)
-    in_bucket(server, project)
-    server.intercept = lambda *_: 301  # S3 sends this with no Location
+    in_bucket(s3, project)
+    s3.intercept = lambda *_: 301  # S3 sends this with no Location
     with pytest.raises(ConfigError, match=r"not in the region us-east-1\. Set AWS_REGION"):
         project.upload()
 
@@ -48,19 +43,19 @@ def test_a_profiles_credentials_are_asked_for_before_botocore_would_renew(tmp_pa
     assert expiry - datetime.datetime.now(datetime.UTC) < datetime.timedelta(minutes=10)
 
 
-def test_opening_an_object_fetches_only_what_is_read(project, server):
+def test_opening_an_object_fetches_only_what_is_read(project, s3):
     project.write("big", content := random.Random(0).randbytes(3_000_000))
-    finder = Finder(in_bucket(server, project).options["root"])
+    finder = Finder(in_bucket(s3, project).options["root"])
     file = finder.file("big")
-    server.log.clear()
+    s3.log.clear()
     with finder.store.open(file) as stream:
-        assert server.log == []
+        assert s3.log == []
         stream.seek(-8, io.SEEK_END)
-        assert (stream.read(), len(server.log)) == (content[-8:], 1)
+        assert (stream.read(), len(s3.log)) == (content[-8:], 1)
         stream.seek(0)
         assert b"".join(iter(lambda: stream.read(1000), b"")) == content
-        assert len(server.log) <= 5
-        server.client.put_object(Bucket=project.bucket, Key="some/data/big", Body=content[::-1])
+        assert len(s3.log) <= 5
+        s3.client.put_object(Bucket=project.bucket, Key="some/data/big", Body=content[::-1])
         stream.seek(0)
         with pytest.raises(TransientError, match="big changed"):
             stream.read(1)

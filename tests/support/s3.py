@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import boto3
@@ -59,3 +60,11 @@ class LoopS3:
         with ThreadPoolExecutor(4) as pool:
             list(pool.map(put, [path for path in folder.rglob("*") if path.is_file()]))
         return f"s3://{bucket}/{prefix}"
+
+
+def in_bucket(s3, project):
+    s3.intercept = None
+    project.bucket = f"b{uuid.uuid4().hex}"
+    project.options["root"] = s3.copy_in(project.root, project.bucket, "some/data")
+    s3.log.clear()
+    return project

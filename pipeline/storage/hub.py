@@ -1,0 +1,88 @@
+"""The files of a dataset on the Hub, as they are at one commit."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Iterator, Sequence
+from functools import cached_property, partial
+from typing import BinaryIO
+
+from huggingface_hub import parse_hf_uri
+from huggingface_hub.errors import HfUriError
+
+from ..errors import ConfigError, TargetError
+from ..model.assets import File
+from ..targets.hub import HubTarget
+from ..targets.retry import Retry
+from .ranges import open_ranges
+from .store import Probe, changed_during_run, folders_of, in_walk_order, path_in_url
+
+_BYTES_PER_REQUEST = 64_000_000
+_LOG_IN = "If it is private or gated, set HF_TOKEN or run `hf auth login`."
+
+
+class HubStore:
+    """One listing gives every size and version, so probes cost no request."""
+
+    def __init__(self, url: str, retry_for: float, commit: str | None = None) -> None:
+        """`commit` is where the URL's branch or tag was when the run started, if that is known."""
+        try:
+            uri = parse_hf_uri(url)
+        except HfUriError:
+            uri = None
+        if not uri or uri.type != "dataset":
+            raise ConfigError(f"`root`: write {url} as hf://datasets/ORG/NAME[@REVISION][/FOLDER].")
+        self._url, self._prefix = url, f"{uri.path_in_repo}/".lstrip("/")
+        self._repo = HubTarget(uri.id, Retry(retry_for))
+        try:
+            self._snapshot = self._repo.snapshot(commit or uri.revision or "main")
+        except TargetError:
+            raise ConfigError(f"The Hub refuses to list {uri.id}. {_LOG_IN}") from None
+        if not self._snapshot.revision:
+            raise ConfigError(f"The Hub has no dataset {uri.id}. {_LOG_IN}")
+        self.commit = self._snapshot.revision
+        files = self._snapshot.files
+        self._paths = [p.removeprefix(self._prefix) for p in files if p.startswith(self._prefix)]
+        if not self._paths:
+            raise ConfigError(f"There is nothing in {url}. Name another root with --root.")
+
+    def probe(self, path: str) -> Probe:
+        found = self._snapshot.files.get(self._prefix + path)
+        return File(path, found.size, etag=found.version) if found else None
+
+    def probe_many(self, paths: Sequence[str]) -> list[Probe]:
+        return list(map(self.probe, paths))
+
+    def relative(self, text: str) -> str:
+        return path_in_url(text, self._url)
+
+    def location(self, path: str) -> str:
+        return path
+
+    @cached_property
+    def _folders(self) -> dict[str, dict[str, bool]]:
+        return folders_of(self._paths)
+
+    def names(self, folder: str) -> dict[str, bool]:
+        return self._folders.get(folder, {})
+
+    def walk(self, folder: str) -> Iterator[str]:
+        prefix = posixpath.join(folder, "")
+        return in_walk_order((path for path in self._paths if path.startswith(prefix)), folder)
+
+    def _range(self, file: File, start: int, stop: int) -> bytes:
+        path = self._prefix + (file.location or file.path)
+        if not (listed := self._snapshot.files.get(path)) or listed.version != file.etag:
+            raise changed_during_run(file)
+        try:
+            return self._repo.read(self._snapshot, path, start, stop)
+        except TargetError as error:
+            raise ConfigError(f"Cannot read {path} in {self._url}. {error}. {_LOG_IN}") from None
+
+    def read_into(self, file: File, buffer: memoryview) -> None:
+        for start in range(0, file.size, _BYTES_PER_REQUEST):
+            stop = min(start + _BYTES_PER_REQUEST, file.size)
+            buffer[start:stop] = self._range(file, start, stop)
+
+    def open(self, file: File) -> BinaryIO:
+        return open_ranges(partial(self._range, file), file.size)
