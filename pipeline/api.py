@@ -12,12 +12,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Unpack, get_args
 
+from .commands.requests import source_request, target_request
 from .config.options import (
     Keywords,
     Location,
     Stage,
-    make_request,
-    make_target_request,
     retry_seconds,
     subset_names,
 )
@@ -61,7 +60,7 @@ def upload(
             )
         if dry_run:
             return diff(config, progress=progress, **options)
-        return run(make_request(config, **options), shown, until)
+        return run(source_request(config, **options), shown, until)
 
 
 def diff(
@@ -78,7 +77,7 @@ def diff(
     with _command(progress) as shown:
         page = Path(html).absolute() if html else None
         return summarised(
-            lambda: run(make_request(config, **options), shown, page), summary, is_preview=True
+            lambda: run(source_request(config, **options), shown, page), summary, is_preview=True
         )
 
 
@@ -94,7 +93,7 @@ def release(
 
     with _command(progress) as shown:
         file = summary or os.environ.get("GITHUB_STEP_SUMMARY")
-        return summarised(lambda: run(make_request(config, **options), shown), file)
+        return summarised(lambda: run(source_request(config, **options), shown), file)
 
 
 def verify(
@@ -108,7 +107,7 @@ def verify(
     from .commands.verify import verify as run
 
     with _command(progress) as shown:
-        return run(make_target_request(config, **options), shown, deep)
+        return run(target_request(config, **options), shown, deep)
 
 
 def revert(
@@ -118,7 +117,7 @@ def revert(
     from .commands.revert import revert as run
 
     with _command(progress) as shown:
-        return run(make_target_request(config, **options), shown, to)
+        return run(target_request(config, **options), shown, to)
 
 
 def pull(
@@ -152,7 +151,7 @@ def status(config: Location, **options: Unpack[Keywords]) -> dict[str, Any]:
     from .commands.status import status as run
 
     with _command():
-        return run(make_request(config, **options))
+        return run(source_request(config, **options))
 
 
 def clean(config: Location, **options: Unpack[Keywords]) -> dict[str, Any]:
@@ -160,4 +159,4 @@ def clean(config: Location, **options: Unpack[Keywords]) -> dict[str, Any]:
     from .commands.clean import clean as run
 
     with _command():
-        return run(make_request(config, **options))
+        return run(target_request(config, **options))

@@ -109,6 +109,11 @@ def status(found: dict[str, Any]) -> Iterator[str]:
 def initialised(found: dict[str, Any]) -> Iterator[str]:
     yield f"Wrote {found['config']}, for {count(found['rows'], 'row')} with these columns:"
     yield from (printable(f"  {name}: {label}") for name, label in found["columns"].items())
+    if list(found["subsets"]) != ["default"]:
+        yield printable(f"Subsets: {', '.join(found['subsets'])}")
+    splits = dict.fromkeys(split for each in found["subsets"].values() for split in each)
+    yield f"Splits: {', '.join(splits) or 'none'}"
+    yield from (printable(f"Note: {remark}") for remark in found["remarks"])
     if found["problems"]:
         yield f"The data has {count(found['problems'], 'problem')}, which an upload will list."
     yield f"Next: shardship upload {shlex.quote(found['config'])} [--repo ORG/NAME]"

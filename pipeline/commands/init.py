@@ -7,44 +7,93 @@ import re
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..config.load import CONFIG_NAME
 from ..config.options import make_request
 from ..errors import ConfigError
 from ..execution.progress import SILENT
 from ..execution.threads import local_pool
+from ..model.findings import Problem
 from ..model.schema import card_label, to_card
 from ..report.text import printable
 from ..runner.stages import Stages
-from ..scan.guesses import Guesses, guess
+from ..runner.subsets import with_subsets
+from ..scan.guesses.folder import guess
+from ..storage.archives import is_archive
 from ..storage.finder import Finder
 from ..work.durable import writing_under
 
+_COMMENTS = {
+    "root": "The data.",
+    "format": "The layout of the files.",
+    "manifest": "Where the rows are.",
+    "base": "The folder that the rows' paths start from.",
+    "split": "What decides a row's split.",
+    "key": "What identifies a row, so that a diff can follow it.",
+    "assets": "Fields that hold paths. The files are embedded.",
+    "subsets": "Each of these is loaded by its name.",
+}
+_SHOWN_NOTICES = 10
 
-def init(folder: Path) -> dict[str, Any]:
-    path = folder / CONFIG_NAME
+
+class _Trial(NamedTuple):
+    splits: dict[str, list[str]]  # by subset
+    rows: int
+    columns: dict[str, str]
+    problems: int
+    notices: list[str]
+
+
+def init(data: Path) -> dict[str, Any]:
+    """An archive's config is written beside it, and named after it."""
+    is_packed = is_archive(data.name) and data.is_file()
+    path = data.with_suffix(".yaml") if is_packed else data / CONFIG_NAME
+    if data.is_file() and not is_packed:
+        raise ConfigError(f"{data} is a file. Give its folder, or upload the file with no config.")
     if path.exists() or path.is_symlink():
         raise ConfigError(f"{path} exists already. Edit it, or move it away to start again.")
-    root = folder.absolute()
-    text = "\n".join(_lines(guess(Finder(str(root))))) + "\n"
-    rows, columns, problems = _try_out(text, root)
-    listed = [f"#   {printable(name)}: {printable(label)}" for name, label in columns.items()]
+    guesses = guess(Finder(str(data.absolute())))
+    settings = guesses.settings
+    if is_packed:
+        settings = settings | {"root": f"{data.name}/{settings.get('root', '')}".rstrip("/")}
+    text = "\n".join(_lines(settings)) + "\n"
+    trial = _try_out(text, path.parent.absolute() / settings.get("root", ""))
+    remarks = guesses.remarks + trial.notices
+    listed = [f"#   {printable(name)}: {printable(kind)}" for name, kind in trial.columns.items()]
+    text += "".join(f"\n# {printable(remark)}\n" for remark in remarks)
     text += "\n".join(["", "# The columns that this publishes:", *listed, "# drop: [a_column]", ""])
-    with writing_under(folder), path.open("x", encoding="utf-8") as file:
+    with writing_under(path.parent), path.open("x", encoding="utf-8") as file:
         file.write(text)
-    return {"config": str(path), "rows": rows, "columns": columns, "problems": problems}
+    return {
+        "config": str(path),
+        "format": settings.get("format"),
+        "subsets": trial.splits,
+        "rows": trial.rows,
+        "columns": trial.columns,
+        "problems": trial.problems,
+        "remarks": remarks,
+    }
 
 
-def _try_out(text: str, root: Path) -> tuple[int, dict[str, str], int]:
-    """Run the config as far as resolve, so that the columns listed are the real ones."""
+def _try_out(text: str, root: Path) -> _Trial:
+    """Run the config as far as resolve, so that what is reported of it is real."""
     with tempfile.TemporaryDirectory() as scratch:
         (config := Path(scratch, CONFIG_NAME)).write_text(text, encoding="utf-8")
-        stages = Stages(make_request(config, root=root, work=scratch), SILENT)
-        [(_, scanned)] = stages.scan()
-        [(_, resolved)] = stages.resolve(local_pool(1))
-    columns = {each["name"]: card_label(each) for each in to_card(resolved.schema)["struct"]}
-    return resolved.rows, columns, sum(f.is_problem for f in scanned.findings + resolved.findings)
+        request = make_request(config, root=root, work=scratch, out=Path(scratch, "out"))
+        stages = Stages(with_subsets(request), SILENT)
+        findings = [finding for _, scanned in stages.scan() for finding in scanned.findings]
+        subsets = dict(stages.resolve(local_pool(1)))
+    findings += [finding for each in subsets.values() for finding in each.findings]
+    notices = [finding for finding in findings if not finding.is_problem]
+    columns = [column for each in subsets.values() for column in to_card(each.schema)["struct"]]
+    return _Trial(
+        splits={name: list(each.frames) for name, each in subsets.items()},
+        rows=sum(each.rows for each in subsets.values()),
+        columns={column["name"]: card_label(column) for column in columns},
+        problems=len(findings) - len(notices),
+        notices=[str(Problem(finding)) for finding in notices[:_SHOWN_NOTICES]],
+    )
 
 
 def _quoted(value: Any) -> str:
@@ -58,22 +107,17 @@ def _quoted(value: Any) -> str:
     return printable(json.dumps(value, ensure_ascii=False))
 
 
-def _lines(guesses: Guesses) -> Iterator[str]:
+def _lines(settings: dict[str, Any]) -> Iterator[str]:
     yield "# Publish with `shardship upload`. See what would change with `shardship diff`."
     yield ""
     yield "# repo: your-name/your-dataset   # without this, the target is a folder under ./out"
     yield "# card: {license: mit}"
-    for comment, settings in (
-        ("Where the rows are.", guesses.rows),
-        ("What identifies a row, so that a diff can follow it.", guesses.key),
-        ("Fields that hold paths. The files are embedded.", guesses.assets),
-    ):
-        if settings:
-            yield from ("", f"# {comment}")
-        for name, value in settings.items():
-            if name in ("assets", "manifest") and isinstance(value, dict):
-                yield f"{name}:"
-                yield from (f"  {_quoted(k)}: {_quoted(v)}" for k, v in value.items())
-            else:
-                yield f"{name}: {_quoted(value)}"
-    yield from (f"\n# {printable(remark)}" for remark in guesses.remarks)
+    if not settings.keys() & {"format", "manifest"}:
+        yield from ("", "# With no `manifest`, each media file is a row, labelled by its folder.")
+    for name in sorted(settings, key=list(_COMMENTS).index):
+        yield from ("", f"# {_COMMENTS[name]}")
+        if name != "split" and isinstance(settings[name], dict):
+            yield f"{name}:"
+            yield from (f"  {_quoted(k)}: {_quoted(v)}" for k, v in settings[name].items())
+        else:
+            yield f"{name}: {_quoted(settings[name])}"

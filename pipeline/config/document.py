@@ -68,22 +68,29 @@ def _written_out_size(node: Node, sizes: dict[int, int]) -> int:
 class Section:
     """Settings from a config file, or from keywords and flags if `file` is None."""
 
-    def __init__(self, file: Path | None, mapping: Any, trail: str = "", line: int = 1) -> None:
+    def __init__(
+        self, file: Path | str | None, mapping: Any, trail: str = "", line: int = 1
+    ) -> None:
         self._file, self._mapping, self._trail, self._line = file, mapping, trail, line
 
     @classmethod
     def read(cls, file: Path) -> Section:
-        yaml = YAML()
-        yaml.Constructor = _Constructor
         try:
-            mapping = yaml.load(file.read_bytes())
-        except _Unusable as error:
-            raise ConfigError(f"{file}:{error}.") from None
+            return cls.parse(file, file.read_bytes())
         except OSError as error:
             raise ConfigError(
                 f"Cannot read the config {file}: {error.strerror}. "
                 "`shardship init DIR` writes one for a folder."
             ) from None
+
+    @classmethod
+    def parse(cls, file: Path | str, content: bytes | str) -> Section:
+        yaml = YAML()
+        yaml.Constructor = _Constructor
+        try:
+            mapping = yaml.load(content)
+        except _Unusable as error:
+            raise ConfigError(f"{file}:{error}.") from None
         except (YAMLError, RecursionError) as error:
             mark = getattr(error, "problem_mark", None)
             raise ConfigError(
@@ -94,6 +101,11 @@ class Section:
         if not isinstance(mapping, dict | None):
             raise ConfigError(f"{file}: a config is made of `key: value` lines.")
         return cls(file, mapping or {})
+
+    @property
+    def is_given(self) -> bool:
+        """Whether these are keywords or flags, rather than the lines of a file."""
+        return self._file is None
 
     def __contains__(self, key: str) -> bool:
         return key in self._mapping
@@ -160,6 +172,13 @@ class Section:
         """One name or a list of them."""
         value = self.get(key, str | list[str], [])
         return (value,) if isinstance(value, str) else tuple(value)
+
+    def numbered(self, key: str) -> dict[int, Any]:
+        """A list's items, or a mapping's values if its keys are numbers."""
+        if not self.is_section(key):
+            return dict(enumerate(self.get(key, list, [])))
+        with self.about(key):
+            return {int(number): value for number, value in self._mapping[key].items()}
 
     def struct(self, kind: type[T]) -> T:
         fields = msgspec.structs.fields(kind)  # type: ignore[arg-type]

@@ -8,10 +8,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from ..model.phrases import nearest
 from ..storage.finder import is_url
 from .document import Section
-from .model import Config, Subset, is_subset_name
+from .model import SUBSET_SLOT, Config, Subset, is_subset_name
 from .subset import SUBSET_KEYS, read_subset
 
 CONFIG_NAME = "shardship.yaml"
@@ -47,9 +49,10 @@ def _config(path: Path, top: Section, overrides: Section) -> Config:
     root, out = holder("root").get("root", str), top.get("out", str)
     allow_roots = holder("allow_roots").names("allow_roots")
     card, body = _card(holder("card").section("card"), folder("card"))
-    subsets = _subsets(top, overrides)
+    each_subset = _each_subset(top, overrides)
+    subsets = {} if each_subset else _subsets(top, overrides)
     default = holder("default_subset").get("default_subset", str)
-    if default is not None and default not in subsets:
+    if default is not None and default not in subsets and not each_subset:
         complaint = f"there is no subset {default!r}. {nearest(default, subsets)}"
         raise holder("default_subset").error("default_subset", complaint)
     return Config(
@@ -64,6 +67,7 @@ def _config(path: Path, top: Section, overrides: Section) -> Config:
         card=card,
         card_body=body,
         subsets=subsets,
+        each_subset=each_subset,
         default_subset=default,
     )
 
@@ -88,8 +92,32 @@ def _card(section: Section, folder: Path) -> tuple[dict[str, Any], str | None]:
     return metadata, body
 
 
+def _naming(top: Section, overrides: Section) -> Section:
+    return overrides if "name" in overrides or "subsets" in overrides else top
+
+
+def _each_subset(top: Section, overrides: Section) -> Subset | None:
+    """The settings that the subsets share, if a column or the manifests' paths name them."""
+    naming = _naming(top, overrides)
+    if (
+        "subsets" in naming
+        or "subsets" in top
+        or ("name" in naming and not naming.is_section("name"))
+    ):
+        return None
+    subset = read_subset("default", [overrides, top])
+    if "name" not in naming:
+        return subset if subset.has_slot(SUBSET_SLOT) else None
+    naming.section("name").allow_only(["column"])
+    if not (column := naming.section("name").get("column", str)):
+        raise naming.error("name", "write a name, or `{column: NAME}`")
+    if subset.has_slot(SUBSET_SLOT):
+        raise naming.error("name", f"{SUBSET_SLOT} in `manifest` names them too. Keep one of them")
+    return replace(subset, name_column=column)
+
+
 def _subsets(top: Section, overrides: Section) -> dict[str, Subset]:
-    naming = overrides if "name" in overrides or "subsets" in overrides else top
+    naming = _naming(top, overrides)
     if "name" in naming and ("subsets" in naming or "subsets" in top):
         raise naming.error("name", "the keys of `subsets` are the names. Remove `name`")
     if "subsets" not in naming:

@@ -27,6 +27,9 @@ Format = Literal[
     "lines",
 ]
 
+# In a `manifest`, these stand for names that are taken from the path.
+SUBSET_SLOT, SPLIT_SLOT = "{subset}", "{split}"
+
 _SPLIT_NAME = re.compile(r"\w+(\.\w+)*")
 # Narrower than what `datasets` takes: the name is also a folder, and part of a glob pattern.
 _SUBSET_NAME = re.compile(r"(?!__)\w([\w .+=@,-]*[\w+])?")
@@ -57,6 +60,7 @@ class JsonSettings(Struct, frozen=True):
 
 class Subset(Struct, frozen=True):
     name: str = "default"
+    name_column: str | None = None  # the subset has the rows whose value there is its name
     manifests: dict[str, tuple[str, ...]] = {}  # paths and globs, by split
     format: Format | None = None
     source: str | None = None
@@ -65,9 +69,11 @@ class Subset(Struct, frozen=True):
     split: str = "train"
     split_is_named: bool = False  # if not, `split` is only the default
     split_column: str | None = None
+    split_folder: str | None = None  # a column of paths, whose folders name the splits
     shares: Shares = ()
     shares_by: tuple[str, ...] = ()  # the columns whose hash picks a share; if none, the key
     key: tuple[str, ...] = ()
+    key_is_guessed: bool = False  # by `init`'s rules, so a published key takes its place
     unique_key: bool = True
     keep: tuple[str, ...] | None = None
     drop: tuple[FieldPath, ...] = ()
@@ -84,7 +90,12 @@ class Subset(Struct, frozen=True):
     @property
     def derives_splits(self) -> bool:
         """Whether the data names the splits, rather than the config."""
-        return bool(self.split_column) or not (self.manifests or self.source)
+        is_in_data = self.split_column or self.split_folder or self.has_slot(SPLIT_SLOT)
+        is_in_layout = self.format and not self.split_is_named
+        return bool(is_in_data or is_in_layout) or not (self.manifests or self.source)
+
+    def has_slot(self, slot: str) -> bool:
+        return any(slot in pattern for each in self.manifests.values() for pattern in each)
 
 
 class Config(Struct, frozen=True):
@@ -99,4 +110,6 @@ class Config(Struct, frozen=True):
     card: dict[str, Any]
     card_body: str | None
     subsets: dict[str, Subset]
+    # If the data names the subsets, this has their settings, and `subsets` is empty.
+    each_subset: Subset | None
     default_subset: str | None

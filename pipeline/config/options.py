@@ -81,7 +81,8 @@ class Request:
     """A config with its options applied."""
 
     config: Config
-    subsets: list[Subset]  # if empty, a command that needs no source takes all that are published
+    # If empty: all that the data names, or all that are published if no source is needed.
+    subsets: list[Subset]
     work: WorkFolder
     max_disk: int
     retry_for: float
@@ -95,6 +96,7 @@ class Request:
     allow_removals: bool = False
     prune: bool = False
     fresh: bool = False
+    remarks: tuple[str, ...] = ()  # on how data with no config is read
 
 
 def make_request(path: Location, **options: Unpack[Keywords]) -> Request:
@@ -104,6 +106,9 @@ def make_request(path: Location, **options: Unpack[Keywords]) -> Request:
     name = config.path.parent.name if config.path.name == CONFIG_NAME else config.path.stem
     config = _with_target(config, options, name)
     names = subset_names(options.get("subset")) or config.subsets
+    if config.each_subset:  # the names are checked once the data has been looked at
+        subsets = [replace(config.each_subset, name=name) for name in dict.fromkeys(names)]
+        return _request(config, subsets, config.path, options)
     for name in names:
         if name not in config.subsets:
             raise ConfigError(
@@ -128,7 +133,7 @@ def make_data_request(
     name = None if data is None else data.name if data.is_dir() else data.name.partition(".")[0]
     config = _with_target(config, options, name)
     # Data in memory has no path, so what it is published as tells one upload from another.
-    origin = data or Path(config.repo or str(config.out), next(iter(config.subsets)))
+    origin = data or Path(config.repo or str(config.out), next(iter(config.subsets), ""))
     return _request(config, list(config.subsets.values()), origin, options)
 
 

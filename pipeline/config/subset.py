@@ -17,7 +17,16 @@ from ..model.phrases import nearest, parse_size
 from ..model.schema import ASSET_KINDS, MEDIA_KINDS, Type
 from ..model.splits import Shares
 from .document import Section
-from .model import CsvSettings, Format, JsonSettings, Mode, OnError, Subset, is_split_name
+from .model import (
+    SPLIT_SLOT,
+    CsvSettings,
+    Format,
+    JsonSettings,
+    Mode,
+    OnError,
+    Subset,
+    is_split_name,
+)
 from .templates import template_columns
 from .types import parse_type
 
@@ -34,6 +43,8 @@ _RIVALS = {
     "keep": ("drop",),
     "drop": ("keep",),
 }
+# The column that identifies a row of a format, where that is not the path of its first asset.
+_FORMAT_KEYS = {"documents": "path", "librispeech": "id", "webdataset": "key"}
 
 
 def _split_name(name: str) -> str:
@@ -54,10 +65,10 @@ def read_subset(name: str, layers: Sequence[Section]) -> Subset:
     def get(key: str, kind: Any, default: Any = None) -> Any:
         return holder(key).get(key, kind, default)
 
-    for key, rivals in _RIVALS.items():
+    for one, rivals in _RIVALS.items():
         for rival in rivals:
-            if get(key, Any) is not None and get(rival, Any) is not None:
-                raise holder(key).error(key, f"`{rival}` is set too. Keep one of them")
+            if get(one, Any) is not None and get(rival, Any) is not None:
+                raise holder(one).error(one, f"`{rival}` is set too. Keep one of them")
     with holder("drop").about("drop"):
         drop = tuple(map(parse_field, holder("drop").names("drop")))
     if any(path[-1] is None for path in drop):
@@ -67,19 +78,33 @@ def read_subset(name: str, layers: Sequence[Section]) -> Subset:
     except ConfigError as error:
         raise holder("shard_size").error("shard_size", str(error).partition(": ")[2]) from None
     columns, assets = holder("columns").section("columns"), holder("assets").section("assets")
-    split = _split(holder("split"))
+    split, keep = _split(holder("split")), holder("keep").names("keep") or None
+    manifests = _manifests(holder("manifest"), split["split"])
+    is_by_split = holder("manifest").is_section("manifest")
+    if is_by_split and layers.index(holder("split")) < layers.index(holder("manifest")):
+        manifests = _one_split(manifests, holder("split"))
+    paths = [path for each in manifests.values() for path in each]
+    are_tars = paths and all(path.lower().endswith(".tar") for path in paths)
+    format_, key = (
+        get("format", Format, "webdataset" if are_tars else None),
+        holder("key").names("key"),
+    )
+    own_key = None if key or get("transform", str) else _FORMAT_KEYS.get(format_)
+    if own_key and (own_key,) not in drop and own_key in (keep or [own_key]):
+        key = (own_key,)
     subset = Subset(
         name=name,
-        manifests=_manifests(holder("manifest"), split["split"]),
-        format=get("format", Format),
+        manifests=manifests,
+        format=format_,
         source=holder("source").parsed("source", str, _hook),
         transform=holder("transform").parsed("transform", str, _hook),
         processes=get("processes", bool, False),
-        split_is_named=get("split", Any) is not None or holder("manifest").is_section("manifest"),
+        split_is_named=get("split", Any) is not None or is_by_split,
         **split,
-        key=holder("key").names("key"),
-        unique_key=get("unique_key", bool, True),
-        keep=holder("keep").names("keep") or None,
+        key=key,
+        # Some writers of WebDataset count from 0 again in each tar.
+        unique_key=get("unique_key", bool, own_key != "key"),
+        keep=keep,
         drop=drop,
         columns=tuple(_column(columns, key) for key in columns),
         assets=tuple(_asset(assets, key) for key in assets),
@@ -91,8 +116,11 @@ def read_subset(name: str, layers: Sequence[Section]) -> Subset:
         on_error=get("on_error", OnError, "fail"),
         mode=get("mode", Mode, "replace"),
     )
-    if subset.shares and len(subset.manifests) > 1:
+    has_splits = len(manifests) > 1 or subset.has_slot(SPLIT_SLOT)
+    if has_splits and (subset.shares or subset.split_folder):
         raise holder("split").error("split", "`manifest` names the splits too. Keep one of them")
+    if subset.split_folder and (subset.format or subset.source):
+        raise holder("split").error("split", "`folder` is for the rows of a manifest. Remove it")
     _refuse_overlaps(subset, assets)
     return subset
 
@@ -117,13 +145,14 @@ def _split(section: Section) -> dict[str, Any]:
     if not section.is_section("split"):
         return {"split": section.parsed("split", str, lambda name: _split_name(name or "train"))}
     split = section.section("split")
-    split.allow_only(["column", "shares", "by"])
+    split.allow_only(["column", "folder", "shares", "by"])
+    if len(ways := [way for way in split if way != "by"]) > 1:
+        raise split.error(ways[1], f"`{ways[0]}` is set too. Keep one of them")
     if "shares" not in split:
         if "by" in split:
             raise split.error("by", "this goes with `shares: {train: 0.9, test: 0.1}`")
-        return {"split": "train", "split_column": split.get("column", str)}
-    if "column" in split:
-        raise split.error("shares", "`column` is set too. Keep one of them")
+        column, folder = split.get("column", str), split.get("folder", str)
+        return {"split": "train", "split_column": column, "split_folder": folder}
     return {"split": "train", "shares": _shares(split), "shares_by": split.names("by")}
 
 
@@ -148,6 +177,21 @@ def _manifests(section: Section, split: str) -> dict[str, tuple[str, ...]]:
         with splits.about(name):
             _split_name(name)
     return {name: splits.names(name) for name in splits}
+
+
+def _one_split(
+    manifests: dict[str, tuple[str, ...]], section: Section
+) -> dict[str, tuple[str, ...]]:
+    """What is left of a `manifest` by split, when --split names one of them."""
+    if (
+        section.is_section("split")
+        or not section.is_given
+        or not (name := section.get("split", str))
+    ):
+        return manifests
+    if name not in manifests:
+        raise section.error("split", f"`manifest` has no {name!r}. {nearest(name, manifests)}")
+    return {name: manifests[name]}
 
 
 def _csv(section: Section) -> CsvSettings:

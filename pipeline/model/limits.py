@@ -6,6 +6,8 @@ NAME_BYTES = 255
 NESTING = 32
 FIELDS = 10_000
 SPLITS = 1_000
+SUBSETS = 4_000
+CLASSES = 100_000
 ROW_BYTES = 64_000_000
 # Arrow's offsets and Parquet's page sizes are 32-bit, and a page needs room for its header.
 ASSET_BYTES = 2_140_000_000

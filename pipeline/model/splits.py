@@ -12,12 +12,19 @@ _WORDS = {
     "validation": ("validation", "valid", "dev", "val"),
     "test": ("test", "testing", "eval", "evaluation"),
 }
-_SPLITS = {word: split for split, words in _WORDS.items() for word in words}
+SPLIT_WORDS = {word: split for split, words in _WORDS.items() for word in words}
+"""The split that each word stands for."""
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+|\d+")
+
+
+def words_in(name: str) -> list[str]:
+    """In lower case. `JPEGImages_2007` has three."""
+    return [word.lower() for word in _WORD.findall(name)]
 
 
 def split_named(folder: str) -> str | None:
     """For `train`, `Val` or `train2017`, but not for a label such as `train_station`."""
-    return _SPLITS.get(folder.lower().rstrip("0123456789_-"))
+    return SPLIT_WORDS.get(folder.lower().rstrip("0123456789_-"))
 
 
 def split_by_share(shares: Shares, text: str) -> str:
@@ -31,5 +38,8 @@ def split_by_share(shares: Shares, text: str) -> str:
 
 
 def split_mentioned(path: str) -> str | None:
-    words = re.split(r"[-._ 0-9/]", path)
-    return next((_SPLITS[word] for word in words if word in _SPLITS), None)
+    """The last part of a path that is a split's name decides, or else the last that holds one."""
+    parts = path.split("/")[::-1]
+    named = (split_named(part.partition(".")[0]) for part in parts)
+    mentioned = (SPLIT_WORDS.get(word) for part in parts for word in words_in(part))
+    return next(filter(None, named), None) or next(filter(None, mentioned), None)

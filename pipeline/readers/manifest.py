@@ -6,6 +6,7 @@ import gzip
 import posixpath
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import BinaryIO, cast
 
 from ..model.assets import File
@@ -38,17 +39,21 @@ def read_manifest(finder: Finder, file: File, reading: Reading) -> Iterator[Chun
             f"a manifest's name ends in one of {known}, with or without .gz. "
             "For delimited text under another name, set `csv: {delimiter: …}`.",
         )
-    with finder.store.open(file) as stream:
-        is_gzip = stream.read(2) == b"\x1f\x8b"
-        stream.seek(0)
-        content = cast(BinaryIO, gzip.GzipFile(fileobj=stream, mode="rb")) if is_gzip else stream
-        try:
-            if suffix in _BINARY_READERS:
-                chunks = _BINARY_READERS[suffix](content, reading)
-            else:
-                chunks = _TEXT_READERS[suffix](TextFile(content, reading), reading)
-            for chunk in chunks:
-                reading.position = stream.tell()
-                yield chunk
-        except (gzip.BadGzipFile, zlib.error, EOFError) as error:
-            raise reading.error(None, f"the gzip data is damaged ({error}). Restore it.") from None
+    with finder.store.open(file) as stream, decompressed(stream, reading) as content:
+        if suffix in _BINARY_READERS:
+            chunks = _BINARY_READERS[suffix](content, reading)
+        else:
+            chunks = _TEXT_READERS[suffix](TextFile(content, reading), reading)
+        for chunk in chunks:
+            reading.position = stream.tell()
+            yield chunk
+
+
+@contextmanager
+def decompressed(stream: BinaryIO, reading: Reading) -> Iterator[BinaryIO]:
+    is_gzip = stream.read(2) == b"\x1f\x8b"
+    stream.seek(0)
+    try:
+        yield cast(BinaryIO, gzip.GzipFile(fileobj=stream, mode="rb")) if is_gzip else stream
+    except (gzip.BadGzipFile, zlib.error, EOFError) as error:
+        raise reading.error(None, f"the gzip data is damaged ({error}). Restore it.") from None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
@@ -13,6 +14,7 @@ Record = tuple[int, list[str]]
 """A line number and the cells that start there."""
 
 _HEAD = 50
+_PROSE = re.compile(r"\S+ \S+ \S+ \S|\w[.!?。]\W*$")
 
 
 def read_table(records: Iterable[Record], reading: Reading) -> Iterator[Chunk]:
@@ -26,11 +28,28 @@ def read_table(records: Iterable[Record], reading: Reading) -> Iterator[Chunk]:
     else:
         at = _find_header(head, reading)
         cells, start = list(settings.names) or head[at][1], at + 1
+        _ask_if_prose(head[at], reading)
         for line, title in head[:at]:
             text = " ".join(filter(None, title))[:60]
             reading.notice(line, f"{text!r} is above the header, and is not published.")
     line = head[max(start - 1, 0)][0]
     yield from _rows(chain(head[start:], records), _names(cells, line, reading), reading)
+
+
+def _ask_if_prose(first: Record, reading: Reading) -> None:
+    """A .txt file is more often a line for each row than a table with a header."""
+    line, cells = first
+    is_stated = reading.csv.header is not None or reading.csv.delimiter
+    if is_stated or ".txt" not in reading.manifest.lower()[-9:] or reading.known_among(cells):
+        return
+    if len(cells) == 1 and cells[0].strip().isidentifier():
+        reading.notice(line, f"{cells[0]!r} is the header. If it is a row, set `format: lines`.")
+    elif len(cells) == 1 or any(_PROSE.search(cell.strip()) for cell in cells):
+        raise reading.error(
+            line,
+            "is this line a header? If each line is a row of text, set `format: lines`. "
+            "If it names the columns, set `csv: {header: true}`.",
+        )
 
 
 def _filled(cells: list[str]) -> int:

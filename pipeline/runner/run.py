@@ -27,6 +27,7 @@ from ..targets.folder import FolderTarget
 from ..targets.target import Target
 from .opening import open_target
 from .stages import Stages
+from .subsets import with_subsets
 
 _LARGE_ROWS = (
     "these rows are so large that each has a shard to itself, and `load_dataset` then needs "
@@ -38,12 +39,13 @@ _LARGE_ROWS = (
 def scanned_run(request: Request, progress: Progress) -> Iterator[Run]:
     """Holds the work folder, and starts with the scan done."""
     with ExitStack() as cleanup:
-        run = Run(request, progress, cleanup)
+        run = Run(with_subsets(request), progress, cleanup)
         cleanup.enter_context(reporting(run.report))
         cleanup.enter_context(request.work.held())
         cleanup.callback(run.findings.save, request.work.problems)
         if request.fresh:
             request.work.clear()
+        run.findings.add(None, map(notice, request.remarks))
         for name, scanned in run.stages.scan():
             run.findings.add(name, scanned.findings)
             run.report.rows.total += scanned.rows

@@ -28,6 +28,18 @@ from ..storage.finder import Finder, is_url
 from ..work.records import PlannedRows, Resolved, Scanned
 
 
+def open_finder(request: Request) -> Finder:
+    config = request.config
+    return Finder(
+        config.root,
+        config.allow_roots,
+        request.retry_for,
+        _own_folders(request),
+        allow_hosts=config.allow_hosts,
+        downloads=request.work.downloads,
+    )
+
+
 def _own_folders(request: Request) -> tuple[str, ...]:
     """Those of the target and the work folder that lie under root, as paths from there."""
     config = request.config
@@ -56,14 +68,7 @@ def _pool_for_transform(subset: Subset, pool: Pool) -> AbstractContextManager[Po
 class Stages:
     def __init__(self, request: Request, progress: Progress) -> None:
         self._request, self._progress, config = request, progress, request.config
-        self.finder = Finder(
-            config.root,
-            config.allow_roots,
-            request.retry_for,
-            _own_folders(request),
-            allow_hosts=config.allow_hosts,
-            downloads=request.work.downloads,
-        )
+        self.finder = open_finder(request)
         has_hooks = any(subset.source or subset.transform for subset in request.subsets)
         self._code = HookCode(config.path.parent, read=has_hooks)
         self.scanned: dict[str, Scanned] = {}

@@ -11,11 +11,11 @@ from msgspec.structs import astuple
 
 from ..config.model import Subset, is_split_name
 from ..config.templates import template_columns
-from ..errors import ConfigError, DataError
+from ..errors import DataError
 from ..execution.progress import Advance
 from ..hooks.code import HookCode
 from ..model import limits
-from ..model.assets import Asset, File
+from ..model.assets import Asset
 from ..model.fields import FieldPath
 from ..model.findings import Fault, Finding, brief, notice, place
 from ..model.rows import Rows
@@ -23,19 +23,14 @@ from ..model.schema import Type
 from ..model.values import digest, pack, unpack
 from ..readers.manifest import read_manifest
 from ..readers.reading import Reading
-from ..storage.finder import Finder, is_glob
+from ..storage.finder import Finder
 from ..storage.store import is_settled
 from ..version import __version__
 from ..work import checkpoints
 from ..work.records import Scanned
 from .cells import CellTypes, apply_cell_types
-from .discovery import (
-    MediaFolder,
-    implied_assets,
-    is_metadata,
-    media_without_metadata,
-    metadata_by_split,
-)
+from .discovery import implied_assets, is_metadata
+from .inputs import find_inputs
 from .source import source_rows
 
 CHECKPOINT = "scan"
@@ -51,7 +46,7 @@ def scan(
     advance: Advance,
 ) -> Scanned:
     run = _Scan(subset, finder, code, limit)
-    inputs = digest(__version__, subset, limit, run.manifests, run.listing)
+    inputs = digest(__version__, subset, limit, run.manifests, run.inputs.files, run.inputs.listing)
     known = None if subset.source else checkpoints.load(folder / CHECKPOINT, inputs, Scanned)
     if known and known.settled:
         advance(known.rows)
@@ -83,33 +78,8 @@ class _Scan:
         self._stated = {str(path[0]) for path, _ in subset.columns}
         self._stated |= {str(asset.field[0]) for asset in subset.assets}
         self._share_read = 0.0  # of the manifests' bytes
-        self.listing: list[str] = []
-        try:
-            self._base = finder.normalise(subset.base or "")
-            self.manifests = {} if subset.source else self._find_manifests()
-        except Fault as fault:
-            raise ConfigError(f"The manifest of {subset.name}, in {finder.root}: {fault}") from None
-
-    def _find_manifests(self) -> dict[str, list[File]]:
-        if self._subset.manifests:
-            paths = {
-                split: [path for pattern in patterns for path in self._expand(pattern)]
-                for split, patterns in self._subset.manifests.items()
-            }
-        else:
-            self.listing = self._finder.walk(self._base)
-            paths = metadata_by_split(self.listing, self._base, self._subset.split)
-        return {s: list(map(self._finder.file, dict.fromkeys(each))) for s, each in paths.items()}
-
-    def _expand(self, pattern: str) -> list[str]:
-        path = self._finder.normalise(pattern)
-        if self._finder.is_own(path):
-            raise ConfigError(f"The manifest {pattern} is inside the target. Choose another --out.")
-        if not is_glob(path) or self._finder.probe(path):
-            return [path]
-        if not (paths := self._finder.glob(path)):
-            raise Fault("missing_file", pattern)
-        return paths
+        self.inputs = find_inputs(subset, finder)
+        self._base, self.manifests = finder.normalise(subset.base or ""), self.inputs.manifests
 
     def _rows(self) -> Iterator[Rows]:
         if self._subset.source:
@@ -117,16 +87,13 @@ class _Scan:
                 yield rows
                 if self._is_full(rows.split):
                     return
-        elif self.manifests:
-            self._findings += media_without_metadata(self.listing)
-            yield from self._manifest_rows()
+        elif layout := self.inputs.layout:
+            yield from layout.rows()
+            self._findings += layout.findings
+            self._assets, self._types = layout.assets, {**layout.types}
         else:
-            media = MediaFolder(self.listing, self._subset, self._base, self._finder.root)
-            self._findings += media.notices()
-            self._assets = [media.asset]
-            if media.has_labels:
-                self._types[("label",)] = Type("class_label")
-            yield from media.rows()
+            self._findings += self.inputs.findings
+            yield from self._manifest_rows()
 
     def _manifest_rows(self) -> Iterator[Rows]:
         subset = self._subset
@@ -166,7 +133,7 @@ class _Scan:
 
     def write(self, writer: checkpoints.Writer, advance: Advance) -> Scanned:
         subset = self._subset
-        files = [file for files in self.manifests.values() for file in files]
+        files = self.inputs.files
         settled = all(map(is_settled, files))
         text = self._stated | {"file_name"}
         cells, frames = CellTypes(text, self._in_paths, subset.csv.decimal), []
@@ -192,7 +159,7 @@ class _Scan:
             rows=self._taken.total(),
             skipped=sum(finding.kind in _LOST_ROWS for finding in self._findings),
             splits=splits,
-            manifests=[file.path for file in files] or self.listing[:1],
+            manifests=[file.path for file in files] or self.inputs.listing[:1],
             settled=settled,
             cell_types=cells.types(),
             implied_columns=types,

@@ -1,0 +1,60 @@
+"""The request behind a command's first argument: a config, or a file or folder that has none."""
+
+from __future__ import annotations
+
+import json
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Unpack
+
+from ..config.load import CONFIG_KEYS, CONFIG_NAME, locate
+from ..config.options import (
+    Keywords,
+    Location,
+    Request,
+    make_data_request,
+    make_request,
+    make_target_request,
+)
+from ..readers.manifest import manifest_suffix
+from ..storage.archives import is_archive
+from ..storage.finder import is_url
+
+_LARGEST_JSON_CONFIG = 1_000_000
+
+
+def source_request(given: Location, **options: Unpack[Keywords]) -> Request:
+    if not is_data(given):
+        return make_request(given, **options)
+    from .unconfigured import guessed_request
+
+    return guessed_request(locate(os.fspath(given), Path.cwd()), options)
+
+
+def target_request(given: Location | None, **options: Unpack[Keywords]) -> Request:
+    """For a command that reads no source. Data with no config only names the default folders."""
+    if given is None or not is_data(given):
+        return make_target_request(given, **options)
+    request = make_data_request(Path(locate(os.fspath(given), Path.cwd())), **options)
+    return request if options.get("subset") else replace(request, subsets=[])
+
+
+def is_data(given: Location) -> bool:
+    path = Path(given)
+    if is_url(os.fspath(given)):
+        return True
+    if os.path.isdir(path):
+        return not os.path.lexists(path / CONFIG_NAME)
+    if path.suffix.lower() == ".json" and _is_json_config(path):
+        return False
+    return bool(manifest_suffix(path.name)) or is_archive(path.name)
+
+
+def _is_json_config(path: Path) -> bool:
+    """JSON is also YAML, so such a file may be either."""
+    try:
+        found = path.stat().st_size < _LARGEST_JSON_CONFIG and json.loads(path.read_bytes())
+    except (OSError, ValueError, RecursionError):
+        return False
+    return isinstance(found, dict) and found.keys() <= set(CONFIG_KEYS)

@@ -1,0 +1,101 @@
+"""Data that has no config, which is read as `init` would configure it."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from ..config.load import locate
+from ..config.options import (
+    Keywords,
+    Request,
+    make_data_request,
+)
+from ..errors import ConfigError
+from ..model.findings import Fault
+from ..model.splits import split_mentioned
+from ..readers.manifest import manifest_suffix
+from ..runner.stages import open_finder
+from ..scan.guesses.folder import guess, is_webdataset
+from ..scan.patterns import named_manifests
+from ..storage.finder import Finder, is_url
+
+# With one of these, the caller has said how the data is to be read.
+_INSTEAD_OF_GUESSING = ("format", "source", "subsets", "csv", "json")
+
+
+def guessed_request(place: str, options: Keywords) -> Request:
+    """`place` is the absolute path, or the URL, of a file, a folder or an archive."""
+    settings = _place_settings(place, options)
+    request = make_data_request(Path(place), settings, **options)
+    if any(options.get(key) for key in _INSTEAD_OF_GUESSING):
+        return request
+    subset = request.config.each_subset or request.subsets[0]
+    finder = open_finder(request)
+    try:
+        named = named_manifests(subset, finder, every_subset=True)
+        paths = [finder.file(path).path for each in named.values() for path in each]
+    except Fault as fault:
+        raise ConfigError(f"The manifest, in {finder.root}: {fault}") from None
+    is_whole = bool(options.get("subset") or options.get("name"))
+    guesses = guess(finder, paths, whole=is_whole, keys=not options.get("key"))
+    settings = _overlaid(guesses.settings, settings, options)
+    request = make_data_request(Path(place), settings, **options)
+    if "key" in settings:
+        request = _with_each_subset(request, key_is_guessed=True)
+    return replace(request, remarks=tuple(guesses.remarks))
+
+
+def _place_settings(place: str, options: Keywords) -> dict[str, Any]:
+    """The `root`, and the `manifest` if `place` is one."""
+    if not is_url(place) and not os.path.exists(place):
+        raise ConfigError(f"There is no file or folder {place}. Check its name.")
+    folder, name = place.rsplit("/", 1) if is_url(place) else os.path.split(place)
+    if os.path.isdir(place) or not (manifest_suffix(name) or _is_webdataset(folder, name, options)):
+        if options.get("root"):
+            raise ConfigError(f"{place} has no config, and so is the root itself. Remove --root.")
+        return {"root": place}
+    if options.get("manifest"):
+        raise ConfigError(f"{place} is the manifest. Remove --manifest, or give the folder.")
+    if not (root := options.get("root")):
+        return {"root": folder, "manifest": name}
+    if Path(place).is_relative_to(locate(os.fspath(root), Path.cwd())):
+        return {"manifest": place}
+    return {"manifest": place, "allow_roots": folder, "base": "."}
+
+
+def _is_webdataset(folder: str, name: str, options: Keywords) -> bool:
+    """A tar may be a manifest, or a packed folder."""
+    if not name.lower().endswith(".tar") or options.get("manifest") or options.get("format"):
+        return name.lower().endswith(".tar") and options.get("format") == "webdataset"
+    return is_webdataset(Finder(folder), name)
+
+
+def _overlaid(guessed: dict[str, Any], place: dict[str, Any], options: Keywords) -> dict[str, Any]:
+    settings = guessed | place
+    if "root" in guessed:  # the one archive in the folder
+        settings["root"] = f"{place['root']}/{guessed['root']}"
+    manifest, split = settings.get("manifest"), options.get("split")
+    named = split_mentioned(os.path.basename(place.get("manifest", "")))
+    if named and not split and "split" not in settings:
+        settings["manifest"] = {named: manifest}
+    if isinstance(split, dict) and isinstance(manifest, dict):
+        # The caller's own way to tell the splits takes the place of the files' names.
+        listed = ([each] if isinstance(each, str) else each for each in manifest.values())
+        settings["manifest"] = [pattern for each in listed for pattern in each]
+    if options.get("transform"):  # the guesses are about the rows before it
+        settings.pop("key", None)
+    return settings
+
+
+def _with_each_subset(request: Request, **changes: Any) -> Request:
+    config, change = request.config, partial(msgspec.structs.replace, **changes)
+    subsets = {name: change(each) for name, each in config.subsets.items()}
+    each_subset = config.each_subset and change(config.each_subset)
+    config = msgspec.structs.replace(config, subsets=subsets, each_subset=each_subset)
+    return replace(request, config=config, subsets=list(map(change, request.subsets)))

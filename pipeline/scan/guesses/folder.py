@@ -1,0 +1,183 @@
+"""Telling which kind of dataset a folder, an archive or a single file holds."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import islice
+
+from ...config.model import Format, Subset, is_subset_name
+from ...errors import DataError
+from ...model.findings import Fault
+from ...model.media import media_kind, suffix_of
+from ...readers.manifest import manifest_suffix
+from ...readers.text import split_lines
+from ...storage.archives import is_archive
+from ...storage.finder import Finder
+from ..discovery import data_files, is_metadata
+from ..layouts.known import layout_class
+from ..layouts.layout import Layout
+from ..layouts.texts import is_about_the_data
+from .globs import manifest_patterns
+from .guesses import Guesses
+from .tables import Tables
+
+# The first that recognises a folder is taken, so the more particular ones come first.
+_ANNOTATED: tuple[Format, ...] = ("coco", "yolo", "voc", "common_voice", "librispeech")
+_PACKED = (".tgz", ".tar.gz", ".tar.bz2", ".tar.xz", ".tar.zst", ".7z", ".rar")
+_SAMPLE_LINES = 200
+
+
+def guess(
+    finder: Finder, manifests: Sequence[str] = (), *, whole: bool = False, keys: bool = True
+) -> Guesses:
+    """The settings for all of root, or for `manifests` if some are named.
+
+    `whole` asks for one subset whatever the files' names say. Finding `keys` reads every row.
+    """
+    try:
+        folder = _Folder(finder, whole, keys)
+        return folder.named(list(manifests)) if manifests else folder.anything()
+    except Fault as fault:
+        raise DataError(str(fault)) from None
+
+
+def is_webdataset(finder: Finder, tar: str) -> bool:
+    """Whether a tar holds samples, rather than a folder with its own manifest or annotations."""
+    if not layout_class("webdataset")(Subset(), finder, [tar]).is_recognised():
+        return False
+    inside = _Folder(Finder(f"{finder.root}/{tar}"), whole=True, keys=False)
+    return not inside.is_described()
+
+
+class _Folder:
+    def __init__(self, finder: Finder, whole: bool, keys: bool) -> None:
+        self._finder, self._whole, self._keys = finder, whole, keys
+
+    def _layout(self, name: Format, paths: list[str]) -> Layout:
+        return layout_class(name)(Subset(format=name), self._finder, paths)
+
+    def named(self, manifests: list[str]) -> Guesses:
+        suffixes = {manifest_suffix(path) or suffix_of(path) for path in manifests}
+        if suffixes == {".tar"}:
+            return Guesses({"format": "webdataset"})
+        if suffixes == {".txt"}:
+            return self._lines(self._layout("lines", manifests), Guesses({"format": "lines"}))
+        if suffixes == {".json"} and self._layout("coco", manifests).is_recognised():
+            return Guesses({"format": "coco"})
+        return Tables(self._finder, manifests, self._keys).of_all()
+
+    def anything(self) -> Guesses:
+        paths = data_files(self._finder, "")
+        data = [p for p in paths if not is_about_the_data(p) and not p.endswith((".py", ".yaml"))]
+        if saved := _saved_by_datasets(paths):
+            tables = Tables(self._finder, saved, self._keys)
+            return tables.of_all(manifest_patterns(saved, paths, self._whole))
+        if annotated := self._annotated(paths):
+            return annotated
+        tables = Tables(self._finder, paths, self._keys)
+        if tables.name_files():
+            return tables.of_the_best(self._whole)
+        tars = (layout := self._layout("webdataset", paths)).find_manifests()
+        if layout.is_recognised() and (len(tars) > 1 or is_webdataset(self._finder, tars[0])):
+            return self._by_pattern("webdataset", layout, data)
+        if len(data) == 1 and is_archive(data[0]):
+            inside = _Folder(Finder(f"{self._finder.root}/{data[0]}"), self._whole, self._keys)
+            guesses = inside.anything()
+            inner = guesses.settings.pop("root", "")
+            guesses.settings = {"root": f"{data[0]}/{inner}".rstrip("/")} | guesses.settings
+            return guesses
+        if self._layout("masks", paths).is_recognised():
+            guesses = Guesses({"format": "masks"})
+        elif tables.outweigh(media := list(filter(media_kind, data))):
+            guesses = tables.of_the_best(self._whole)
+            guesses.leave_out(media, "No column names these. If one should, list it in `assets`.")
+            return guesses
+        else:
+            guesses = self._without_a_manifest(paths, data)
+        guesses.leave_out(tables.paths, "No column there names a file here.")
+        return guesses
+
+    def is_described(self) -> bool:
+        """Whether some files describe the others, apart from those that share their name."""
+        paths = data_files(self._finder, "")
+        keys = {path: re.sub(r"\.[^/]*$", "", path) for path in paths}
+        members = Counter(keys.values())
+        alone = [path for path in paths if members[keys[path]] == 1]
+        tables = Tables(self._finder, alone, find_keys=False)
+        has_rows = any(manifest_suffix(path) != ".json" for path in tables.paths)
+        return has_rows or tables.name_files() or bool(alone and self._annotated(paths))
+
+    def _annotated(self, paths: list[str]) -> Guesses | None:
+        layouts = (
+            {} if any(map(is_metadata, paths)) else {n: self._layout(n, paths) for n in _ANNOTATED}
+        )
+        if not (name := next((n for n, each in layouts.items() if each.is_recognised()), None)):
+            return None
+        guesses = Guesses({"format": name})
+        if name == "common_voice" and not self._whole:
+            languages = sorted(set(map(posixpath.dirname, layouts[name].find_manifests())))
+            subsets = {posixpath.basename(each): {"base": each} for each in languages}
+            if len(subsets) == len(languages) > 1 and all(map(is_subset_name, subsets)):
+                guesses.settings["subsets"] = subsets
+        return guesses
+
+    def _by_pattern(self, name: Format, layout: Layout, data: list[str]) -> Guesses:
+        manifests = layout.find_manifests()
+        guesses = manifest_patterns(manifests, layout.listing, self._whole)
+        guesses.settings = {"format": name} | guesses.settings
+        guesses.leave_out(sorted({*data} - {*manifests}), f"The format {name} does not read them.")
+        return guesses
+
+    def _without_a_manifest(self, paths: list[str], data: list[str]) -> Guesses:
+        media = list(filter(media_kind, data))
+        texts = self._layout("documents", paths).find_manifests()
+        lines, stems = self._layout("lines", paths), {posixpath.splitext(p)[0] for p in media}
+        captions = [path for path in texts if path.removesuffix(".txt") in stems]
+        if texts and len(texts) - len(captions) > len(media):
+            if lines.is_recognised():
+                return self._lines(lines, self._by_pattern("lines", lines, data))
+            remark = "Each text file is a row. For a row on each line, set `format: lines`."
+            return Guesses({"format": "documents"}, [remark])
+        if not media and (packed := [p for p in data if is_archive(p) or p.endswith(_PACKED)]):
+            raise DataError(
+                f"{self._finder.root} holds only archives, such as {packed[0]}. Give one zip or "
+                "plain tar in place of the folder, or unpack them."
+            )
+        guesses = Guesses()
+        if media and len(captions) == len(media):
+            guesses.settings["assets"] = {"text": {"type": "text", "path": "{file_name.stem}.txt"}}
+        elif captions:
+            guesses.leave_out(captions, "They may be captions, but not every media file has one.")
+        return guesses
+
+    def _lines(self, layout: Layout, guesses: Guesses) -> Guesses:
+        """Every line is kept, but the lines may be a table's."""
+        path = layout.listing[0] if len(layout.listing) == 1 else layout.find_manifests()[0]
+        with suppress(DataError):  # reading it will say what is wrong
+            start = "".join(islice(layout.text_blocks(path), 2))
+            lines = list(filter(str.strip, split_lines(start)[:_SAMPLE_LINES]))
+            for delimiter in "\t|;,":
+                widths = {line.count(delimiter) for line in lines}
+                if len(lines) > 1 and len(widths) == 1 and min(widths):
+                    guesses.remarks.append(
+                        f"Each line of {path} is a row of text, but they all have "
+                        f"{min(widths) + 1} cells. For columns, replace `format` with "
+                        "`csv: {header: true}` or `csv: {header: false, names: […]}`."
+                    )
+                    break
+        return guesses
+
+
+def _saved_by_datasets(paths: list[str]) -> list[str]:
+    """The shards that `save_to_disk` wrote, without the caches that `map` leaves beside them."""
+    saved = {posixpath.dirname(path) for path in paths if posixpath.basename(path) == "state.json"}
+    shard = re.compile(r"(data-\d+-of-\d+|dataset)\.arrow")
+    return [
+        path
+        for path in paths
+        if posixpath.dirname(path) in saved and shard.fullmatch(posixpath.basename(path))
+    ]

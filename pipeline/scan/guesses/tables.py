@@ -1,0 +1,186 @@
+"""Choosing the manifests among a folder's tables, and their key and splits."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from typing import Any
+
+from ...config.model import Subset, is_split_name
+from ...errors import DataError
+from ...model.fields import FieldPath, field_label
+from ...model.splits import split_mentioned
+from ...model.values import Values, column_of, key_texts, names_in
+from ...readers.manifest import manifest_suffix, read_manifest
+from ...readers.reading import Reading
+from ...storage.finder import Finder
+from ..discovery import is_metadata
+from ..split_folders import SplitFolders
+from .asset_fields import AssetFields, asset_setting, find_asset_fields
+from .globs import group_of, manifest_patterns, series_of
+from .guesses import Guesses
+
+_SAMPLED_SERIES = 40
+_SAMPLE_ROWS = 2000
+_KEY_NAME = re.compile(r"(.*[_ ])?(id|uuid|uid|key|code|slug)|name", re.IGNORECASE)
+_SPLIT_COLUMNS = ("split", "set", "partition")
+
+
+@dataclass
+class _Series:
+    """Files whose names differ only in their numbers. The first with rows speaks for all."""
+
+    paths: list[str]
+    sample: list[Values]
+    assets: AssetFields
+
+    @cached_property
+    def columns(self) -> list[str]:
+        return names_in(self.sample)
+
+    def is_like(self, other: _Series) -> bool:
+        """Some columns may be optional, and a test split often has no labels."""
+        if self.assets.paths or other.assets.paths:
+            shared = self.assets.paths.keys() & other.assets.paths.keys()
+            return bool(shared) and self.assets.base == other.assets.base and self._suits(other)
+        fewer = min(len(self.columns), len(other.columns))
+        return 3 * len({*self.columns} & {*other.columns}) > 2 * fewer and self._suits(other)
+
+    def _suits(self, other: _Series) -> bool:
+        """So that train.csv and train.parquet do not give every row twice."""
+        is_convention = is_metadata(self.paths[0]) and is_metadata(other.paths[0])
+        return is_convention or manifest_suffix(self.paths[0]) == manifest_suffix(other.paths[0])
+
+
+class Tables:
+    def __init__(self, finder: Finder, everything: list[str], find_keys: bool) -> None:
+        self._finder, self._everything, self._find_keys = finder, everything, find_keys
+        self.paths = [path for path in everything if manifest_suffix(path) not in (None, ".txt")]
+        by_series: dict[str, list[str]] = {}
+        for path in sorted(self.paths, key=lambda p: (not is_metadata(p), p.count("/"))):
+            by_series.setdefault(series_of(path), []).append(path)
+        self._series: list[_Series] = []
+        self._errors: dict[str, DataError] = {}
+        for paths in islice(by_series.values(), _SAMPLED_SERIES):
+            self._sample(paths)
+        self._unsampled = [p for paths in [*by_series.values()][_SAMPLED_SERIES:] for p in paths]
+
+    def _sample(self, paths: list[str]) -> None:
+        for path in paths[:_SAMPLED_SERIES]:
+            try:
+                sample = list(islice((r for rows in self._read(path) for r in rows), _SAMPLE_ROWS))
+            except DataError as error:
+                self._errors[path] = error
+                return
+            if sample:
+                assets = find_asset_fields(self._finder, path, sample)
+                self._series.append(_Series(paths, sample, assets))
+                return
+
+    def _read(self, path: str) -> Iterator[list[Values]]:
+        reading = Reading(path, lambda _: None)
+        return (c.values for c in read_manifest(self._finder, self._finder.file(path), reading))
+
+    def name_files(self) -> bool:
+        return any(each.assets.paths for each in self._series)
+
+    def outweigh(self, media: list[str]) -> bool:
+        """Whether the tables are the data, where none of them names a file. A picture or two may
+        lie beside a corpus. Raises the error of a table that was plainly meant to be read."""
+        rows = sum(len(each.sample) for each in self._series)
+        for path, error in self._errors.items():
+            if is_metadata(path) or manifest_suffix(path) != ".json" or not (media or rows):
+                raise error
+        return rows > 10 * len(media)
+
+    def of_the_best(self, whole: bool) -> Guesses:
+        """The settings for the likeliest table, and for those like it."""
+        best = max(self._series, key=_promise)
+        chosen = {path for each in self._series if each.is_like(best) for path in each.paths}
+        ending = manifest_suffix(best.paths[0])
+        if len(chosen) > _SAMPLED_SERIES // 2:  # then those that were not sampled are alike too
+            chosen |= {path for path in self._unsampled if manifest_suffix(path) == ending}
+        guesses = manifest_patterns([p for p in self.paths if p in chosen], self._everything, whole)
+        for path, error in self._errors.items():
+            guesses.remarks.append(f"Left out: {path}, which cannot be read. {error}")
+        others = [path for path in self.paths if path not in chosen and path not in self._errors]
+        guesses.leave_out(others, f"They are not like {best.paths[0]}. Use `subsets` for more.")
+        return self._described(guesses, best, [path for path in self.paths if path in chosen])
+
+    def of_all(self, guesses: Guesses | None = None) -> Guesses:
+        """The settings for tables that have been chosen already. The scan reports a bad one."""
+        guesses = guesses or Guesses()
+        if not self._series or self._errors:
+            return guesses
+        return self._described(guesses, max(self._series, key=_promise), self.paths)
+
+    def _described(self, guesses: Guesses, best: _Series, paths: list[str]) -> Guesses:
+        settings, files = guesses.settings, best.assets.paths
+        if best.assets.base:
+            settings["base"] = best.assets.base
+        columns = [name for name in best.columns if (name,) not in files]
+        splits = [name for name in columns if name.lower() in _SPLIT_COLUMNS]
+        keys = [name for name in columns if _KEY_NAME.fullmatch(name) and self._find_keys]
+        manifest = settings.get("manifest")
+        is_split = isinstance(manifest, dict) or any(map(split_mentioned, paths))
+        splits, keys = self._that_hold([] if is_split else splits, keys, manifest, paths)
+        if splits:
+            settings["split"] = {"column": splits[0]}
+        elif not is_split and (column := self._split_folder_column(best, paths)):
+            settings["split"] = {"folder": column}
+        if keys:
+            settings["key"] = min(keys, key=lambda name: name.lower() == "name")
+        if files:
+            settings["assets"] = {
+                field_label(field): asset_setting(field, values, best.columns)
+                for field, values in files.items()
+            }
+        guesses.remarks += best.assets.remarks
+        return guesses
+
+    def _that_hold(
+        self, splits: list[str], keys: list[str], manifest: Any, paths: list[str]
+    ) -> tuple[list[str], list[str]]:
+        """Those that every row bears out, so that none turns out wrong late in a long manifest."""
+        seen: dict[tuple[str, str], set[int]] = {}
+        for path in paths if splits or keys else ():
+            group = group_of(path, manifest)  # a key need only be unique in its split
+            for rows in self._read(path) if group is not None else ():
+                splits = [
+                    name for name in splits if all(map(_names_a_split, column_of(rows, name)))
+                ]
+                for name in list(keys):
+                    texts = key_texts([column_of(rows, name)])
+                    known = seen.setdefault((str(group), name), set())
+                    expected = len(known) + len(texts)
+                    known.update(map(hash, texts))
+                    if len(known) < expected or "" in texts:
+                        keys.remove(name)
+                if not (splits or keys):
+                    return [], []
+        return splits, keys
+
+    def _split_folder_column(self, best: _Series, paths: list[str]) -> str | None:
+        """The first column of paths, if its files lie in the folders of several splits."""
+        fields: list[FieldPath] = [field for field in best.assets.paths if len(field) == 1]
+        if not fields or len(paths) > 1:
+            return None
+        base = (best.assets.base or posixpath.dirname(paths[0])).strip(".")
+        folders = SplitFolders(self._everything, "", Subset())
+        texts = (t for rows in self._read(paths[0]) for t in column_of(rows, str(fields[0][0])))
+        named = (posixpath.join(base, t.replace("\\", "/")) for t in texts if isinstance(t, str))
+        splits = {folders.named_split(posixpath.normpath(path)) for path in named}
+        return str(fields[0][0]) if len(splits - {None}) > 1 else None
+
+
+def _promise(series: _Series) -> tuple[int, ...]:
+    first, rows = series.paths[0], len(series.sample) * len(series.paths)
+    return bool(series.assets.paths), is_metadata(first), bool(split_mentioned(first)), rows
+
+
+def _names_a_split(value: Any) -> bool:
+    return is_split_name(str(value or ""))

@@ -1,0 +1,81 @@
+"""Common Voice: for each language, a TSV file for each split, and the recordings in clips/."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Iterator
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from ...model.assets import Asset
+from ...model.findings import brief
+from ...model.media import suffix_of
+from ...model.schema import Type
+from ...model.values import Values
+from ...readers.manifest import read_manifest
+from ...readers.reading import Reading
+from .layout import BadRecord, Layout, Record
+
+_SPLIT_FILES = ("train.tsv", "dev.tsv", "test.tsv")
+# The splits are drawn from validated.tsv. The other two hold clips that did not pass review.
+_OTHER_FILES = ("validated.tsv", "other.tsv", "invalidated.tsv")
+_COUNTS = ("up_votes", "down_votes")
+
+
+class CommonVoice(Layout):
+    expects = "train.tsv, dev.tsv and test.tsv beside clips/"
+
+    @cached_property
+    def _tables(self) -> dict[str, list[str]]:
+        """The tables of clips in each language's folder."""
+        tables, listed = dict[str, list[str]](), {p for p in self.listing if p.endswith(".tsv")}
+        for folder in sorted({posixpath.dirname(path) for path in listed}):
+            if self.finder.store.names(folder).get("clips"):
+                paths = (posixpath.join(folder, name) for name in _SPLIT_FILES + _OTHER_FILES)
+                tables[folder] = [path for path in paths if path in listed]
+        return tables
+
+    def find_manifests(self) -> list[str]:
+        return [
+            path
+            for paths in self._tables.values()
+            for path in [p for p in paths if posixpath.basename(p) in _SPLIT_FILES] or paths[:1]
+        ]
+
+    def is_recognised(self) -> bool:
+        headers = (next(self.text_blocks(path), "") for path in self.find_manifests()[:1])
+        return any({"path", "sentence"} <= {*text.partition("\n")[0].split()} for text in headers)
+
+    def records(self) -> Iterator[Record]:
+        self.assets = [Asset(("audio",), Type("audio"))]
+        csv = self.subset.csv
+        # Quotes in a sentence are part of it.
+        csv = replace(csv, delimiter=csv.delimiter or "\t", quoting=bool(csv.quoting))
+        for split, path in self.manifests:
+            reading = Reading(path, self.findings.append, csv, columns=["path", "sentence"])
+            clips = posixpath.join(posixpath.dirname(path), "clips")
+            for chunk in read_manifest(self.finder, self.finder.file(path), reading):
+                for values, line in zip(chunk.values, chunk.lines, strict=True):
+                    try:
+                        yield Record(split, _row(values, clips, line), path, line)
+                    except BadRecord as error:
+                        self.problem(error, path)
+        if not self.subset.manifests:
+            read = {path for _, path in self.manifests}
+            others = [p for paths in self._tables.values() for p in paths if p not in read]
+            self.left_out(others, "not train, dev or test, nor named by `manifest`")
+
+
+def _row(values: Values, clips: str, line: int) -> Values:
+    if not (name := values.get("path")):
+        raise BadRecord("the row has no `path`. Name its clip there.", line)
+    for column in _COUNTS:
+        if votes := values.get(column):
+            if not (votes.isdecimal() and len(votes) < 19):
+                raise BadRecord(f"{column} is {brief(votes)}. Write a count there.", line)
+            values[column] = int(votes)
+        elif column in values:
+            values[column] = None
+    ending = "" if suffix_of(name) else ".mp3"  # the first releases left it off
+    return {"audio": posixpath.join(clips, name + ending)} | values

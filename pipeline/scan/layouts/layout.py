@@ -1,0 +1,176 @@
+"""What every layout has in common."""
+
+from __future__ import annotations
+
+import posixpath
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import ClassVar, NamedTuple
+
+from ...config.model import SPLIT_SLOT, Subset
+from ...errors import DataError
+from ...model.assets import Asset, File
+from ...model.fields import FieldPath
+from ...model.findings import Fault, Finding, notice
+from ...model.media import media_kind
+from ...model.phrases import count
+from ...model.rows import Rows
+from ...model.schema import Type
+from ...model.splits import split_mentioned
+from ...model.values import Values
+from ...readers.manifest import decompressed
+from ...readers.reading import CHUNK_ROWS, Reading
+from ...readers.text import TextFile
+from ...storage.finder import Finder
+from ..discovery import data_files
+from ..patterns import named_manifests
+
+_CHUNK_BYTES = 8_000_000
+
+
+class Record(NamedTuple):
+    """One row, and where it came from."""
+
+    split: str
+    values: Values
+    file: str
+    line: int = 0
+    size: int = 0  # of its values, roughly, if they may be large
+    base: str = ""  # the folder that its asset paths start from
+    textual: bool = False  # its values are the cells of a CSV file
+
+
+class BadRecord(Exception):
+    """An annotation that cannot be used. Its row is a problem, and is left out."""
+
+    def __init__(self, complaint: str, line: int = 0) -> None:
+        super().__init__(complaint)
+        self.line = line
+
+
+class Layout(ABC):
+    """Turns a folder into rows.
+
+    The rows depend only on `listing_used()` and `files()`, so a scan is reused while those stay the
+    same. `types`, `assets` and `findings` are complete once `rows()` has ended.
+    """
+
+    expects: ClassVar[str]
+    """What the folder should hold, for the message when it does not."""
+
+    def __init__(self, subset: Subset, finder: Finder, listing: list[str] | None = None) -> None:
+        """`listing` is the files under `base`, if the caller has listed them already."""
+        self.subset, self.finder, self._listed = subset, finder, listing
+        self.base = finder.normalise(subset.base or "")
+        self.types: dict[FieldPath, Type] = {}
+        self.assets: list[Asset] = []
+        self.findings: list[Finding] = []
+
+    # What each layout supplies.
+
+    @abstractmethod
+    def find_manifests(self) -> list[str]:
+        """The files that hold the rows or the annotations, if `manifest` does not name them."""
+
+    @abstractmethod
+    def records(self) -> Iterator[Record]: ...
+
+    def is_recognised(self) -> bool:
+        """Whether the folder is plainly of this layout. `init` asks."""
+        return bool(self.find_manifests())
+
+    def other_inputs(self) -> Iterable[str]:
+        """The files besides the manifests that `records` reads."""
+        return ()
+
+    def listing_used(self) -> list[str]:
+        """The paths whose mere presence shapes the rows."""
+        return self.listing
+
+    # What the scan uses.
+
+    @cached_property
+    def listing(self) -> list[str]:
+        return data_files(self.finder, self.base) if self._listed is None else self._listed
+
+    @cached_property
+    def manifests(self) -> list[tuple[str, str]]:
+        """Each with its split."""
+        named = named_manifests(self.subset, self.finder)
+        if named and (self.subset.split_is_named or self.subset.has_slot(SPLIT_SLOT)):
+            return [(split, path) for split, paths in named.items() for path in paths]
+        paths = [path for each in named.values() for path in each] or self.find_manifests()
+        if not paths:
+            raise DataError(
+                f"Expected {self.expects}, and {posixpath.join(self.finder.root, self.base)} has "
+                "none. Name the files with `manifest:`, or the right folder with --root."
+            )
+        return [(self.split_of(path), path) for path in paths]
+
+    def files(self) -> list[File]:
+        """The files that the rows are read from. One that cannot be used is reported by `rows`."""
+        paths = [*(path for _, path in self.manifests), *self.other_inputs()]
+        self.finder.prefetch(paths)
+        for _, path in self.manifests if self.subset.manifests else ():
+            self.finder.file(path)  # a slip in the config, which no --on-error excuses
+        return [file for file in map(self.finder.probe, paths) if isinstance(file, File)]
+
+    def rows(self) -> Iterator[Rows]:
+        """Runs of rows. Splits may take turns, but each keeps its own order."""
+        runs: dict[str, Rows] = {}
+        held = size = 0
+        try:
+            for split, values, file, line, row_size, base, textual in self.records():
+                rows = runs.get(split)
+                is_unlike = rows is not None and (rows.base, rows.textual) != (base, textual)
+                if is_unlike or held >= CHUNK_ROWS or size >= _CHUNK_BYTES:
+                    yield from runs.values()
+                    runs, rows, held, size = {}, None, 0, 0
+                if rows is None:
+                    rows = runs[split] = Rows(split, base, textual, [], [], [])
+                rows.values.append(values)
+                rows.manifests.append(file)
+                rows.lines.append(line)
+                held, size = held + 1, size + row_size
+        except Fault as fault:  # of a file that many rows depend on
+            raise DataError(str(fault)) from None
+        yield from runs.values()
+
+    # What the layouts share.
+
+    def split_of(self, path: str, own: str | None = None) -> str:
+        """The config's split, or else the layout's `own`, or else one that the path mentions."""
+        if self.subset.split_is_named:
+            return self.subset.split
+        return own or split_mentioned(path) or self.subset.split
+
+    @cached_property
+    def images(self) -> list[str]:
+        return [path for path in self.listing if media_kind(path) == "image"]
+
+    def text_blocks(self, path: str) -> Iterator[str]:
+        """A text file, in blocks of whole lines."""
+        reading = Reading(path, self.findings.append, self.subset.csv)
+        file = self.finder.file(path)
+        with self.finder.store.open(file) as stream, decompressed(stream, reading) as content:
+            yield from TextFile(content, reading).whole_lines()
+
+    def entries(self, path: str) -> Iterator[tuple[int, str]]:
+        """The lines of a list that are not blank, each with its number."""
+        lines = "".join(self.text_blocks(path)).replace("\r\n", "\n").replace("\r", "\n")
+        for number, line in enumerate(lines.split("\n"), 1):
+            if line.strip():
+                yield number, line.strip()
+
+    def problem(self, error: BadRecord | Fault, path: str) -> None:
+        """Report a row that is left out."""
+        line = error.line if isinstance(error, BadRecord) else 0
+        self.findings.append(Finding("bad_row", (str(error),), path, line or None))
+
+    def left_out(self, paths: Sequence[str], reason: str) -> None:
+        if paths:
+            files = (
+                paths[0] if len(paths) == 1 else f"{count(len(paths), 'file')} such as {paths[0]}"
+            )
+            self.findings.append(notice(f"{reason}, so no row: {files}"))

@@ -1,0 +1,87 @@
+"""Plain text: a row for each file, or a row for each line."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Iterator
+
+from ...errors import DataError
+from ...model import limits
+from ...model.findings import Fault, Finding
+from ...model.media import suffix_of
+from ...model.splits import split_mentioned
+from ...readers.manifest import manifest_suffix
+from ...readers.text import split_lines
+from .layout import BadRecord, Layout, Record
+
+_TEXT_SUFFIXES = (".txt", ".text", ".md", ".markdown", ".rst", ".tex", ".html", ".htm")
+_ABOUT_THE_DATA = re.compile(r"(readme|licen[cs]e|copying|changelog)(\.\w+)?", re.IGNORECASE)
+
+
+def is_about_the_data(path: str) -> bool:
+    """Such as the README.md at the top of the folder."""
+    return bool(_ABOUT_THE_DATA.fullmatch(path))
+
+
+class _Texts(Layout):
+    expects = "files that end in " + ", ".join(_TEXT_SUFFIXES)
+
+    def find_manifests(self) -> list[str]:
+        return [
+            path
+            for path in self.listing
+            if (manifest_suffix(path) or suffix_of(path)) in _TEXT_SUFFIXES
+            and not is_about_the_data(path.removeprefix(self.base).lstrip("/"))
+        ]
+
+    def _remark_on_other_files(self) -> None:
+        if not self.subset.manifests:
+            read = {path for _, path in self.manifests}
+            others = [p for p in self.listing if p not in read and not p.endswith((".yaml", ".py"))]
+            self.left_out(others, "not taken for text of the dataset")
+
+
+class Documents(_Texts):
+    def split_of(self, path: str, own: str | None = None) -> str:
+        """From its folders alone: `the test.txt` is only a title."""
+        return super().split_of(posixpath.dirname(path), own)
+
+    def records(self) -> Iterator[Record]:
+        for split, path in self.manifests:
+            try:
+                text = self._text(path)
+            except (BadRecord, Fault) as error:
+                self.problem(error, path)
+            except DataError as error:  # its encoding, which spoils no other row
+                complaint = str(error).removeprefix(f"{path}:").partition(" ")[2]
+                self.findings.append(Finding("bad_row", (complaint,), path))
+            else:
+                yield Record(split, {"path": path, "text": text}, path, size=len(text))
+        self._remark_on_other_files()
+
+    def _text(self, path: str) -> str:
+        blocks, size = [], 0
+        for block in self.text_blocks(path):
+            blocks.append(block)
+            if (size := size + len(block)) > limits.ROW_BYTES:
+                raise BadRecord(
+                    f"a document is one row, and the limit is {limits.ROW_BYTES:,} bytes. "
+                    "Split the file, or use `format: lines`."
+                )
+        return "".join(blocks)
+
+
+class Lines(_Texts):
+    def is_recognised(self) -> bool:
+        """One text file, or files that are named after splits, like `wiki.train.txt`."""
+        names = [posixpath.basename(path) for path in self.find_manifests()]
+        is_plain = all(manifest_suffix(name) == ".txt" for name in names)
+        return is_plain and (len(names) == 1 or (bool(names) and all(map(split_mentioned, names))))
+
+    def records(self) -> Iterator[Record]:
+        for split, path in self.manifests:
+            lines = (line for block in self.text_blocks(path) for line in split_lines(block))
+            for number, line in enumerate(lines, 1):
+                yield Record(split, {"text": line.rstrip("\r\n")}, path, number, len(line))
+        self._remark_on_other_files()

@@ -1,0 +1,132 @@
+"""WebDataset: tars in which the files of one sample share a name, up to its first dot."""
+
+from __future__ import annotations
+
+import io
+import posixpath
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from ...errors import DataError
+from ...model import limits
+from ...model.assets import Asset, File
+from ...model.fields import EACH
+from ...model.findings import Fault, brief
+from ...model.json_text import JsonDecoder
+from ...model.media import suffix_of
+from ...model.schema import INTEGER_RANGES, Type
+from ...model.values import Values
+from ..discovery import asset_type
+from .layout import BadRecord, Layout, Record
+
+_MEMBER = re.compile(r"((?:.*/)?[^./]+)\.([^/]+)", re.DOTALL)
+_ABOUT_THE_SHARD = re.compile(r"__[^/]*__($|/)")
+# The endings whose content is the value. Any other file is an asset.
+_VALUES = {
+    **dict.fromkeys(("txt", "text", "transcript"), "text"),
+    **dict.fromkeys(("cls", "cls2", "class", "count", "index", "inx", "id"), "integer"),
+    **dict.fromkeys(("json", "jsn"), "json"),
+    "npy": "array",
+}
+_ARRAY_KINDS = (*INTEGER_RANGES, "float16", "float32", "float64", "bool")
+
+Sample = dict[str, list[str]]
+"""The members with one key, by ending."""
+
+
+class WebDataset(Layout):
+    expects = "uncompressed .tar files"
+
+    def find_manifests(self) -> list[str]:
+        return [path for path in self.listing if suffix_of(path) == ".tar"]
+
+    def listing_used(self) -> list[str]:
+        return []
+
+    def is_recognised(self) -> bool:
+        """One tar that has only folders of single files is an ordinary archive."""
+        tars = self.find_manifests()
+        samples = self._samples(tars[0])[0] if tars else {}
+        is_flat = len({posixpath.dirname(key) for key in samples}) == 1
+        are_groups = 2 * sum(len(each) > 1 for each in samples.values()) > len(samples)
+        return are_groups or is_flat or (len(tars) > 1 and bool(samples))
+
+    def _samples(self, tar: str) -> tuple[dict[str, Sample], list[str]]:
+        """The samples by key, and the members that belong to none."""
+        if suffix_of(tar) != ".tar":
+            raise DataError(f"{tar} is not a plain tar, so it cannot be read in place. Unpack it.")
+        try:
+            paths = self.finder.members(tar)
+        except Fault as fault:
+            raise DataError(str(fault)) from None
+        samples: dict[str, Sample] = {}
+        strays = []
+        for path in paths:
+            name = path[len(tar) + 1 :]
+            if (match := _MEMBER.fullmatch(name)) and not _ABOUT_THE_SHARD.match(name):
+                samples.setdefault(match[1], {}).setdefault(match[2].lower(), []).append(path)
+            else:
+                strays.append(path)
+        return samples, strays
+
+    def records(self) -> Iterator[Record]:
+        decoder, strays = JsonDecoder(), []
+        for split, tar in self.manifests:
+            samples, others = self._samples(tar)
+            strays += others
+            for key, sample in samples.items():
+                try:
+                    values, size = self._row(key, sample, decoder)
+                except (BadRecord, Fault) as error:
+                    self.problem(error, f"{tar}/{key}")
+                else:
+                    yield Record(split, values, f"{tar}/{key}", size=size)
+        self.left_out(strays, "not named like KEY.ENDING")
+
+    def _row(self, key: str, sample: Sample, decoder: JsonDecoder) -> tuple[Values, int]:
+        values: Values = {"key": key}
+        size = 0
+        for ending, (path, *twins) in sample.items():
+            if twins or ending == "key":
+                raise BadRecord(f"the sample would have two columns {ending!r}. Rename {path}.")
+            if kind := _VALUES.get(ending.rpartition(".")[2]):
+                size += (file := self.finder.file(path)).size
+                if size > limits.ROW_BYTES:
+                    raise Fault("row_too_large", limits.ROW_BYTES)
+                values[ending] = self._value(file, ending, kind, decoder)
+                self.findings += [each.placed(path, None) for each in decoder.new_remarks()]
+            else:
+                values[ending] = path
+                if all(asset.field != (ending,) for asset in self.assets):
+                    self.assets.append(Asset((ending,), asset_type([path])))
+        return values, size
+
+    def _value(self, file: File, ending: str, kind: str, decoder: JsonDecoder) -> Any:
+        data = self.finder.read(file)
+        try:
+            if kind == "array":
+                return self._array(data, ending)
+            if kind == "json":
+                return decoder.cell(data.decode("utf-8-sig"))
+            return int(data) if kind == "integer" else data.decode()
+        except (ValueError, EOFError, MemoryError):
+            expected = {"array": "an array of numbers", "integer": "an integer"}.get(kind)
+            complaint = f".{ending} holds {brief(data[:80])}, not {expected or 'UTF-8 text'}."
+            raise BadRecord(f"{complaint} Correct it.") from None
+
+    def _array(self, data: bytes, ending: str) -> Any:
+        from numpy.lib.format import read_array
+
+        array = read_array(io.BytesIO(data), allow_pickle=False)
+        if array.dtype.name not in _ARRAY_KINDS:
+            raise ValueError(array.dtype)
+        path, type_ = (ending, *[EACH] * array.ndim), Type(array.dtype.name)
+        earlier = [(known, each) for known, each in self.types.items() if known[0] == ending]
+        if earlier not in ([], [(path, type_)]):
+            raise BadRecord(
+                f".{ending} holds {type_.kind} in {array.ndim} dimensions, and an earlier one "
+                f"{earlier[0][1].kind} in {len(earlier[0][0]) - 1}. Make them agree."
+            )
+        self.types[path] = type_
+        return array.tolist()

@@ -1,0 +1,156 @@
+"""COCO, YOLO and VOC, as tools export them and as people break them."""
+
+import json
+
+import pytest
+from PIL import Image
+
+from shardship import DataError
+from tests.support import layouts
+from tests.support.archives import pack
+from tests.support.layouts import CLASSES, initialise, photo, problems_of, stored
+from tests.support.project import settle
+
+
+def line_of(project, path, text):
+    lines = (project.root / path).read_text().split("\n")
+    return next(number for number, line in enumerate(lines, 1) if text in line)
+
+
+def test_coco_as_roboflow_exports_it(project):
+    for seed, part in enumerate(("train", "valid")):
+        layouts.write_coco(project, f"{part}/_annotations.coco.json", part, 2, seed)
+    initialise(project)
+    images = {split: [row["image"] for row in rows] for split, rows in stored(project).items()}
+    assert images == {
+        "train": ["train/0000.jpg", "train/0001.jpg"],
+        "validation": ["valid/1000.jpg", "valid/1001.jpg"],
+    }
+
+
+def test_coco_as_it_is_downloaded(project, new_project):
+    coco = layouts.write_coco(loose := new_project(), "unused.json", "val2017", 2)
+    crowd = {"segmentation": {"counts": [3], "size": [4, 4]}, "id": 7}
+    coco["annotations"].append(coco["annotations"][0] | crowd)
+    pack(loose.root / "val2017", project.root / "val2017.zip", "val2017/")
+    project.write("annotations/instances_val2017.json", json.dumps(coco).encode("utf-16"))
+    captions = {"images": coco["images"], "annotations": [{"image_id": 0, "caption": "a"}]}
+    project.write("annotations/captions_val2017.json", json.dumps(captions))
+    [remark] = initialise(project)["remarks"]
+    assert "captions_val2017.json" in remark
+    shapes = project.rows(split="validation")[1]["objects"]["segmentation"]
+    assert shapes == [each["segmentation"] for each in coco["annotations"]]
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        ({"image_id": 77}, "has the image_id 77, and no image does"),
+        ({"category_id": 77}, "has the category_id 77, which `categories` does not list"),
+        ({"bbox": [77]}, "has the bbox [77]"),
+    ],
+)
+def test_a_bad_coco_annotation_is_a_problem_with_its_line(project, change, expected):
+    coco = layouts.write_coco(project, "train.json", "images")
+    coco["annotations"][2] = {"marked": True} | coco["annotations"][2] | change
+    project.write("train.json", json.dumps(coco, indent=1))
+    with pytest.raises(DataError, match="1 problem"):
+        project.configure(format="coco").upload()
+    [problem] = problems_of(project)
+    assert problem.startswith(f"train.json:{line_of(project, 'train.json', 'marked') - 1}: ")
+    assert expected in problem
+
+
+def test_a_cut_coco_file_and_a_folder_with_none_are_named(project):
+    with pytest.raises(DataError, match="Expected a JSON file with `images`"):
+        project.configure(format="coco").upload()
+    project.write("a.json", '{"images": [],\n"annotations": [}')
+    with pytest.raises(DataError, match=r"a.json:2: this is not valid COCO"):
+        project.amend(manifest="a.json").upload()
+
+
+def test_an_edited_label_changes_one_row_and_an_unchanged_folder_is_not_read(project, opened):
+    layouts.write_yolo(project, "images/train", "labels/train")
+    project.write("data.yaml", "path: /gone/pets\ntrain: images/train\nnames: {0: a, 1: b, 2: c}")
+    settle()
+    project.configure(format="yolo").upload()
+    opened.clear()
+    assert not project.upload().changed
+    assert not opened
+    project.write("labels/train/0001.txt", "2 0.5 0.5 1 1")
+    rows = project.upload().rows
+    assert (rows.added, rows.changed, rows.removed) == (0, 1, 0)
+
+
+def test_yolo_polygons_and_turned_photos(project):
+    (turned := Image.Exif())[0x0112] = 6
+    project.write("images/a.jpg", photo(40, 20, exif=turned))
+    project.write("labels/a.txt", "1 0 0 0.5 0 0.5 0.25\n0 0.5 0.5 1 1\n")
+    project.write("classes.txt", "\ufeffcat\r\ndog\r\n")
+    initialise(project)
+    [row] = stored(project)["train"]
+    assert (row["width"], row["height"]) == project.load()["train"][0]["image"].size == (20, 40)
+    assert row["objects"] == {
+        "bbox": [[0, 0, 10, 10], [0, 0, 20, 40]],
+        "category": ["dog", "cat"],
+        "segmentation": [[[0, 0, 10, 0, 10, 10]], None],
+    }
+
+
+def test_yolo_says_which_split_is_not_there(project):
+    layouts.write_yolo(project, "images", "labels", 2)
+    project.write("data.yaml", f"train: images\ntest: ../test/images\nnames: {CLASSES}")
+    found = initialise(project)
+    assert found["subsets"] == {"default": ["train"]}
+    assert "there is nothing at '../test/images'" in found["remarks"][0]
+
+
+def test_bad_yolo_labels_are_problems_with_their_lines(project):
+    layouts.write_yolo(project, "images", "labels")
+    project.write("data.yaml", f"names: {CLASSES}")
+    project.write("labels/0001.txt", "0 .5 .5 .1 .1\n\n3 .5 .5 .1 .1")
+    project.write("labels/0002.txt", "0 20 20 5 5")
+    project.write("labels/0003.txt", "cat .5 .5 .1 .1")
+    project.write("labels/gone.txt", "0 .5 .5 .1 .1")
+    assert [each.split(". ")[0] for each in problems_of(project.configure(format="yolo"))] == [
+        "labels/gone.txt: no image has this name",
+        "labels/0001.txt:3: there is no class 3",
+        "labels/0002.txt:1: '0 20 20 5 5' is not in fractions of the image, from 0 to 1",
+        "labels/0003.txt:1: a value is 'cat', which is not a number",
+    ]
+    assert [row["image"] for row in stored(project)["train"]] == [
+        "images/0000.jpg",
+        "images/0004.jpg",
+    ]
+
+
+def test_voc_takes_its_splits_and_classes_from_its_lists(project):
+    layouts.write_voc(project, 4)
+    project.write("labels.txt", "\n".join(CLASSES))
+    for name, text in {
+        "train": "0000\n0001",
+        "val": "0002",
+        "trainval": "0000\n0001\n0002",
+    }.items():
+        project.write(f"ImageSets/Main/{name}.txt", text)
+    project.write("ImageSets/Main/cat_train.txt", "0000 -1")
+    [remark] = initialise(project)["remarks"]
+    assert "JPEGImages/0003.jpg" in remark
+    loaded = project.load()
+    assert {split: len(rows) for split, rows in loaded.items()} == {"train": 2, "validation": 1}
+    assert loaded["train"].features["objects"]["category"].feature.names == CLASSES
+    assert loaded["train"][0]["objects"] == {"bbox": [], "category": [], "difficult": []}
+
+
+def test_bad_voc_files_are_problems(project):
+    layouts.write_voc(project, 3)
+    project.write("labels.txt", "zebra\ncat")
+    project.write("Annotations/0001.xml", "<annotation>\n<object></annotation>")
+    project.write("Annotations/0002.xml", layouts.voc_xml("0002", (9, 9), [(2, [1] * 4)]))
+    project.write("Annotations/gone.xml", layouts.voc_xml("gone", (9, 9), []))
+    assert [each[:50] for each in problems_of(project.configure(format="voc"))] == [
+        "Annotations/0001.xml:2: this is not valid XML (mis",
+        "Annotations/0002.xml: labels.txt has no class 'emu",
+        "Annotations/gone.xml: there is no image 'gone.jpg'",
+    ]
+    assert len(stored(project)["train"]) == 1
