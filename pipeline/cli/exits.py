@@ -18,6 +18,7 @@ from ..errors import ShardshipError, TransientError
 from ..execution.progress import current_progress
 from ..report.model import Report
 from ..report.text import problem_lines
+from ..system import is_broken_pipe
 from .signals import stop_on_signals
 from .streams import forgive_stderr, inert, reserve_stdout, say
 from .terminal import terminal_progress
@@ -30,7 +31,8 @@ _ending = threading.Lock()
 class Program(click.Group):
     def main(self, *arguments: Any, **settings: Any) -> Any:
         forgive_stderr()  # before click can complain of the usage there
-        return super().main(*arguments, **settings)
+        # On Windows click would expand a glob that is meant for root, such as --manifest's.
+        return super().main(*arguments, **settings, windows_expand_args=False)
 
 
 class Verb(click.Command):
@@ -78,9 +80,9 @@ def write_stdout(text: str) -> None:
     """A failure to write must not give status 1, which means that there are differences."""
     try:
         click.echo(text, click.get_current_context().meta["stdout"])
-    except BrokenPipeError:
-        pass  # the reader has seen enough, as with `| head`
     except OSError as error:
+        if is_broken_pipe(error):
+            return  # the reader has seen enough, as with `| head`
         say(f"Cannot write to stdout: {error.strerror}.")
         os._exit(TransientError.exit_code)
 

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import os
 import signal
+import socket
 import threading
 import time
 from collections.abc import Callable
+
+from ..system import STOP_SIGNALS
 
 _GRACE_SECONDS = 2
 
@@ -17,14 +20,17 @@ def stop_on_signals(give_up: Callable[[], object]) -> None:
     A main thread that waits on a lock is not woken by a signal that another thread received,
     and a hook may swallow the exception.
     """
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    received, notify = os.pipe()
-    os.set_blocking(notify, False)
-    signal.set_wakeup_fd(notify)
-    os.register_at_fork(after_in_child=lambda: signal.set_wakeup_fd(-1))
+    for number in STOP_SIGNALS:
+        if number != signal.SIGINT:  # which Python handles so, unless it is meant to be ignored
+            signal.signal(number, signal.default_int_handler)
+    received, notify = socket.socketpair()  # Windows cannot use a pipe for this
+    notify.setblocking(False)
+    signal.set_wakeup_fd(notify.detach())
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=lambda: signal.set_wakeup_fd(-1))
 
     def watch() -> None:
-        while os.read(received, 1)[0] not in (signal.SIGINT, signal.SIGTERM):
+        while received.recv(1)[0] not in STOP_SIGNALS:
             pass
         time.sleep(_GRACE_SECONDS)
         give_up()

@@ -9,6 +9,7 @@ import sys
 from typing import Any, TextIO
 
 from ..model.phrases import printable
+from ..system import is_windows_console
 
 _STDOUT, _STDERR = 1, 2
 
@@ -32,6 +33,8 @@ def forgive_stderr() -> None:
     for name in ("stdin", "stdout", "stderr"):
         if getattr(sys, name) is None:  # it was closed, as by `>&-`, so its descriptor is next
             setattr(sys, name, open(os.devnull, "r+"))  # noqa: SIM115
+    if is_windows_console(sys.stderr):
+        return  # it is never full or closed
     file = _ForgivingFile(_STDERR, "w", closefd=False)
     sys.stderr = io.TextIOWrapper(file, sys.stderr.encoding, "backslashreplace", write_through=True)
 

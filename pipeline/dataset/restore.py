@@ -12,6 +12,7 @@ from typing import Any
 import msgspec
 import xxhash
 
+from .. import system
 from ..model.findings import Finding, notice
 from ..model.schema import is_embedded_file
 from ..model.values import pack
@@ -70,7 +71,8 @@ class Puller:
         except OSError:
             return False
         return is_whole and all(
-            self._digests.setdefault(f.path, f.digest) == f.digest for f in files
+            self._digests.setdefault(system.same_file_key(f.path), f.digest) == f.digest
+            for f in files
         )
 
     def _stamp(self, path: str, digest: int) -> _Restored:
@@ -98,20 +100,23 @@ class Puller:
         return None
 
     def _restore(self, path: Any, content: bytes, shard: str, row: int) -> _Restored | None:
+        if isinstance(path, str) and not all(map(system.is_writable_name, path.split("/"))):
+            self._problem(shard, row, f"Windows cannot have a file named {path!r}: not written.")
+            return None
         if not self._is_safe(path):
             self._problem(shard, row, f"{path!r} is not a path inside the folder: not written.")
             return None
         digest, destination = xxhash.xxh3_64_intdigest(content), self._folder / path
-        if path in self._digests and self._digests[path] != digest:
+        if self._digests.get(key := system.same_file_key(path), digest) != digest:
             self._problem(shard, row, f"an earlier row has other bytes for {path!r}: not written.")
             return None
-        if path not in self._digests:
+        if key not in self._digests:
             try:
                 self._write(destination, content, shard, row)
             except (FileExistsError, NotADirectoryError, IsADirectoryError):
                 self._problem(shard, row, f"{path!r} is both a file and a folder: not written.")
                 return None
-            self._digests[path] = digest
+            self._digests[key] = digest
         return self._stamp(path, digest)
 
     def _is_safe(self, path: Any) -> bool:
@@ -135,7 +140,7 @@ class Puller:
         partial = partial_path(self._scratch)
         partial.write_bytes(content)
         destination.parent.mkdir(parents=True, exist_ok=True)
-        partial.replace(destination)  # replaces a link, where writing would follow it
+        system.replace(partial, destination)  # replaces a link, where writing would follow it
         self.written += 1
 
     def _problem(self, shard: str, row: int | None, complaint: str) -> None:

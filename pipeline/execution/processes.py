@@ -1,15 +1,13 @@
 """Worker processes on this machine, for transforms that the GIL would hold to one core.
 
 `ProcessPoolExecutor` would fork, which is unsafe beside threads, or else run the caller's
-`__main__` again. Its workers also outlive a parent that is killed.
+`__main__` again. Its workers, like loky's, also outlive a parent that is killed.
 """
 
 from __future__ import annotations
 
-import os
 import pickle
 import signal
-import subprocess
 import sys
 import threading
 import traceback
@@ -17,27 +15,27 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
-from multiprocessing.connection import Connection, Pipe
+from multiprocessing.connection import Pipe
 from queue import SimpleQueue
 from typing import Any
 
+from .. import system
 from ..errors import ShardshipError, TransientError, portable
 from .threads import Pool
 
 _START = f"import sys; sys.path[:] = sys.argv[2:]; import {__name__} as m; m.serve(sys.argv[1])"
 
 
-def serve(descriptor: str) -> None:
+def serve(handle: str) -> None:
     """A worker's life. Tasks run on its main thread, where a hook is usually imported."""
-    connection, tasks = Connection(int(descriptor)), SimpleQueue[bytes]()
-    os.set_inheritable(connection.fileno(), False)
+    connection, tasks = system.become_worker(int(handle)), SimpleQueue[bytes]()
 
     def listen() -> None:
         """Even during a task, so that the worker and its programs end when the parent does."""
         with suppress(EOFError, OSError):
             while True:
                 tasks.put(connection.recv_bytes())
-        os.killpg(0, signal.SIGKILL)
+        system.end_worker()
 
     threading.Thread(target=listen, daemon=True).start()
     while True:
@@ -61,12 +59,8 @@ class _Worker:
     def __init__(self) -> None:
         self._connection, theirs = Pipe()
         with theirs:
-            self.process = subprocess.Popen(
-                [sys.executable, "-c", _START, str(theirs.fileno()), *map(str, sys.path)],
-                stdin=subprocess.DEVNULL,
-                pass_fds=[theirs.fileno()],
-                start_new_session=True,  # Ctrl-C is the parent's to handle
-            )
+            command = [sys.executable, "-c", _START, str(theirs.fileno()), *map(str, sys.path)]
+            self.process = system.start_worker(command, theirs.fileno())
 
     def call(self, task: Callable[[], Any]) -> Any:
         try:
@@ -107,8 +101,7 @@ class _ProcessExecutor(Executor):
         with self._starting:
             self._is_shut = True
         for worker in self._workers.values():
-            with suppress(ProcessLookupError):
-                os.killpg(worker.process.pid, signal.SIGKILL)
+            system.end_worker(worker.process)
             worker.process.wait()
         self._threads.shutdown(wait=False, cancel_futures=True)
 

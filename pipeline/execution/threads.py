@@ -12,6 +12,8 @@ from dataclasses import dataclass
 from functools import cache
 from typing import TypeVar
 
+from ..system import cores
+
 A = TypeVar("A")
 R = TypeVar("R")
 
@@ -106,6 +108,5 @@ class Pool:
 
 def local_pool(workers: int | None) -> Pool:
     """Threads suffice: reading, hashing, Parquet and image decoding all release the GIL."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    width = workers or min(cores or 1, 8)
+    width = workers or min(cores(), 8)
     return Pool(ThreadPoolExecutor(width, "shardship-worker"), width)

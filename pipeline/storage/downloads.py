@@ -18,6 +18,7 @@ import xxhash
 from ..errors import TransientError
 from ..model.assets import File
 from ..model.findings import Fault
+from ..system import replace
 from ..work.durable import partial_path, writing_under
 from .memo import Memo
 from .store import Probe, Store, Wrapper
@@ -134,7 +135,7 @@ class DownloadStore(Wrapper):
                     copy.write(_HEADER.pack(digest.digest(), size))
                 if sent := stand_in(start, body.content_type.lower(), expected):
                     raise Failure(f"the server sent {sent} in place of the file. Correct the URL")
-                partial.replace(path)
+                replace(partial, path)
             except BaseException:
                 partial.unlink(missing_ok=True)
                 raise

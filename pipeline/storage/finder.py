@@ -17,6 +17,7 @@ import msgspec
 
 from ..model.assets import Asset, File
 from ..model.findings import Fault
+from ..system import is_absolute
 from .archives import is_archive
 from .downloads import DOWNLOAD, DownloadStore
 from .memo import Memo
@@ -85,8 +86,8 @@ class Finder:
                 return self.store.reference(url, asset.type.kind)
             return self.store.relative(url)
         path = text.replace("\\", "/")
-        path = posixpath.normpath(f"{base}/{path}" if base and path[:1] != "/" else path)
-        if path.startswith(("/", "../")) or path == "..":
+        path = posixpath.normpath(f"{base}/{path}" if base and not is_absolute(path) else path)
+        if path.startswith("../") or path == ".." or is_absolute(path):
             return self.store.relative(path)
         return "" if path == "." else path
 

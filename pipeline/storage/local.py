@@ -6,12 +6,14 @@ import errno
 import os
 import posixpath
 import stat
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from itertools import islice
 from typing import BinaryIO
 
+from .. import system
 from ..errors import ConfigError, TransientError
 from ..execution.threads import io_map
 from ..model.assets import File
@@ -26,11 +28,16 @@ _LIST_AFTER = 4
 _DEEPEST = 128
 _ENTRIES_AT_ONCE = 4096
 _ABSENT = 0
-_OPEN_FLAGS = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+# Windows gives the last for a name that no file there can have.
+_NOT_THERE = (errno.ENOENT, errno.ENOTDIR, errno.EINVAL)
+
+
+def _real(path: str, strict: bool = False) -> str:
+    return system.slashed(os.path.realpath(path, strict=strict))
 
 
 def _inside(path: str, folder: str) -> bool:
-    return path == folder or path.startswith(folder.rstrip("/") + "/")
+    return os.path.normcase(f"{path}/").startswith(os.path.normcase(f"{folder.rstrip('/')}/"))
 
 
 class LocalStore:
@@ -39,29 +46,30 @@ class LocalStore:
     ) -> None:
         """`follow` is one more path that may be a link to anywhere."""
         try:
-            self._given, self._root = root, os.path.realpath(root, strict=True)
+            self._given, self._root = system.slashed(root), _real(root, strict=True)
         except OSError:
             raise ConfigError(
                 f"The data folder {root} does not exist. Mount it, or name another with --root."
             ) from None
-        self._allowed = [self._root, *map(os.path.realpath, allow_roots)]
-        self._allowed += [os.path.realpath(follow)] if follow else []
+        self._allowed = [self._root, *map(_real, allow_roots)]
+        self._allowed += [_real(follow)] if follow else []
         self._folders = Memo(self._locate)  # where each folder really is
         self._folders.remember({"": self._root})
-        self._prefixes = {root: "", self._root: ""}
+        self._prefixes = {self._given: "", self._root: ""}
         for number, given in enumerate(allow_roots, 1):
             prefix, real = f"{ALLOWED}/{number}", self._allowed[number]
             self._folders.remember({prefix: real})
-            self._prefixes |= {given: prefix, real: prefix}
+            self._prefixes |= {system.slashed(given): prefix, real: prefix}
         self._is_listed = Memo(self._list)
         self._file_types = Memo(lambda _: _ABSENT)  # by path, for what the listed folders hold
         self._subfolders_asked = Memo(lambda _: 0)
         self._names = lru_cache(16)(self._names_now)
+        self._opened_at = time.time_ns()
 
     def relative(self, text: str) -> str:
         if "://" in text:
             raise url_fault(text)
-        absolute = posixpath.normpath(posixpath.join(self._given, text))
+        absolute = system.slashed(os.path.normpath(os.path.join(self._given, text)))
         for folder, prefix in self._prefixes.items():
             if _inside(absolute, folder):
                 return posixpath.join(prefix, absolute[len(folder) :].lstrip("/"))
@@ -78,12 +86,27 @@ class LocalStore:
         real = self._folders[folder]
         if not isinstance(real, str):
             return real
-        if self._is_listed.get(folder) and self._file_types[path] == _ABSENT:
+        if self._is_unlisted(path, f"{real}/{name}"):
             return None
         found = self._follow(path, f"{real}/{name}")
         if found is None:
             self._is_listed[folder]  # more misses are likely, and one listing answers them all
         return self._as_file(path, found)
+
+    def _is_unlisted(self, path: str, location: str) -> bool:
+        """Whether a listing of its folder shows that nothing has this very name.
+
+        macOS and Windows would open `A.PNG` for `a.png`. So that the same data gives the same
+        rows everywhere, their folders are always listed. A file that a hook has made since counts.
+        """
+        folder = path.rpartition("/")[0]
+        is_listed = self._is_listed[folder] if system.LOOSE_NAMES else self._is_listed.get(folder)
+        if not is_listed or self._file_types[path] != _ABSENT:
+            return False
+        if system.LOOSE_NAMES:
+            with suppress(OSError, ValueError):
+                return os.lstat(location).st_ctime_ns < self._opened_at
+        return True
 
     def _as_file(self, path: str, found: tuple[str, os.stat_result] | Fault | None) -> Probe:
         if not isinstance(found, tuple):
@@ -92,21 +115,22 @@ class LocalStore:
         if not stat.S_ISREG(status.st_mode):
             what = "a folder" if stat.S_ISDIR(status.st_mode) else "a pipe, socket or device"
             return Fault("not_a_file", path, what)
+        changed = system.change_time(location, status)
         if location == f"{self._root}/{path}":
             location = ""
-        return File(path, status.st_size, status.st_mtime_ns, status.st_ctime_ns, "", location)
+        return File(path, status.st_size, status.st_mtime_ns, changed, "", location)
 
     def _follow(self, path: str, location: str) -> tuple[str, os.stat_result] | Fault | None:
         try:
             status = os.lstat(location)
-        except (FileNotFoundError, NotADirectoryError):
-            return None
         except (OSError, ValueError) as error:
+            if getattr(error, "errno", None) in _NOT_THERE:
+                return None
             return Fault("unreadable_file", path, getattr(error, "strerror", str(error)))
-        if not stat.S_ISLNK(status.st_mode):
+        if not system.is_link(status):
             return location, status
         try:
-            location = os.path.realpath(location, strict=True)
+            location = _real(location, strict=True)
             if not self._is_allowed(location):
                 return Fault("link_outside_root", path, location)
             return location, os.lstat(location)
@@ -123,8 +147,10 @@ class LocalStore:
             return real
         if self._is_worth_listing(parent) and self._is_listed[parent]:
             file_type = self._file_types[folder]
-            if file_type != stat.S_IFLNK:
+            if file_type not in (stat.S_IFLNK, _ABSENT):
                 return f"{real}/{name}" if file_type == stat.S_IFDIR else None
+        if self._is_unlisted(folder, f"{real}/{name}"):
+            return None
         found = self._follow(folder, f"{real}/{name}")
         if not isinstance(found, tuple):
             return found
@@ -178,7 +204,7 @@ class LocalStore:
 
     def _descriptor(self, file: File) -> int:
         try:
-            return os.open(file.location or f"{self._root}/{file.path}", _OPEN_FLAGS)
+            return os.open(file.location or f"{self._root}/{file.path}", system.READ_FLAGS)
         except OSError as error:
             raise _read_failure(file, error) from None
 
@@ -186,7 +212,7 @@ class LocalStore:
         descriptor = self._descriptor(file)
         try:
             done = 0
-            while done < file.size and (more := os.readv(descriptor, [buffer[done:]])):
+            while done < file.size and (more := system.read_some(descriptor, buffer[done:])):
                 done += more
             if done != file.size or not _is_unchanged(file, descriptor):
                 raise changed_during_run(file)
@@ -212,7 +238,7 @@ class UnconfinedStore(LocalStore):
         return text
 
     def location(self, path: str) -> str:
-        return os.path.join(self._root, path)
+        return system.slashed(os.path.join(self._root, path))
 
     def probe(self, path: str) -> Probe:
         return self._as_file(path, self._follow(path, self.location(path)))
@@ -221,18 +247,19 @@ class UnconfinedStore(LocalStore):
         return True
 
     def _locate(self, folder: str) -> str | None:
-        return os.path.realpath(real) if os.path.isdir(real := self.location(folder)) else None
+        return _real(real) if os.path.isdir(real := self.location(folder)) else None
 
 
 def _file_type(entry: os.DirEntry[str]) -> int:
-    if entry.is_symlink():
+    if system.entry_is_link(entry):
         return stat.S_IFLNK
     return stat.S_IFDIR if entry.is_dir(follow_symlinks=False) else stat.S_IFREG
 
 
 def _is_unchanged(file: File, descriptor: int) -> bool:
     now = os.fstat(descriptor)
-    return (now.st_size, now.st_mtime_ns, now.st_ctime_ns) == (file.size, file.mtime, file.ctime)
+    changed = system.change_time(descriptor, now)
+    return (now.st_size, now.st_mtime_ns, changed) == (file.size, file.mtime, file.ctime)
 
 
 def _read_failure(file: File, error: OSError) -> Exception:

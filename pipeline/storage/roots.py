@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from ..errors import ConfigError
 from ..model.assets import File
+from ..system import slashed
 from .archives import ArchiveStore, names_an_archive
 from .bucket import BucketStore
 from .local import LocalStore, UnconfinedStore
@@ -32,7 +33,7 @@ def open_root(root: Root) -> tuple[ArchiveStore | Subtree, Root]:
     """The store, and the root with its commit pinned if it has one."""
     if not root.confined:
         return ArchiveStore(UnconfinedStore(root.path)), root
-    path = root.path.rstrip("/") if is_url(root.path) else root.path.replace(os.sep, "/")
+    path = root.path.rstrip("/") if is_url(root.path) else slashed(root.path)
     for archive in reversed(names_an_archive(path)):
         parent, _, name = archive.rpartition("/")
         if is_url(parent) or os.path.isfile(archive):

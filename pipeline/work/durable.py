@@ -11,19 +11,12 @@ from pathlib import Path
 from typing import BinaryIO
 
 from ..errors import ConfigError, TransientError
+from ..system import replace
+from ..system import sync as sync
 
 PARTIAL = ".shardship-partial"
 _FORBIDDEN = (errno.EACCES, errno.EPERM, errno.EROFS)
 _BAD_PATH = (errno.ENOTDIR, errno.EEXIST, errno.EISDIR, errno.ENAMETOOLONG, errno.ELOOP)
-
-
-def sync(path: Path) -> None:
-    """Flush a file's content, or a folder's names, to the disk."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 def partial_path(folder: Path) -> Path:
@@ -40,7 +33,7 @@ def replacing(path: Path, scratch: Path | None = None) -> Iterator[BinaryIO]:
         with partial.open("wb") as file:
             yield file
         sync(partial)
-        partial.replace(path)
+        replace(partial, path)
         sync(path.parent)
     finally:
         partial.unlink(missing_ok=True)

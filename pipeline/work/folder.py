@@ -14,12 +14,12 @@ import filelock
 
 from ..errors import TransientError
 from ..model.values import digest
+from ..system import cache_folder
 from .durable import PARTIAL, writing_under
 
 
 def default_work_folder(config: Path) -> Path:
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return cache / "shardship" / f"{config.stem}-{digest(os.fsencode(config))[:12]}"
+    return cache_folder() / f"{config.stem}-{digest(os.fsencode(config))[:12]}"
 
 
 def _size(folder: Path) -> int:
