@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
-import io
 import re
 
 from ..model.findings import Fault
 from ..model.media import suffix_of
 from ..model.schema import Type
-from .file_formats import recognise
+from .file_formats import FileFormat, recognise
+from .images import UNKNOWN_FORMAT, decoding_error
 
 _NOUNS = {"image": "an image", "audio": "audio", "video": "a video", "pdf": "a PDF"}
-_SIGNED_SUFFIXES = (".wav", ".flac", ".ogg", ".opus", ".m4a", ".mp4", ".mkv", ".webm", ".avi")
+# A file with one of these endings always starts with a signature that `recognise` knows.
+_SIGNED_SUFFIXES = (
+    *(".wav", ".flac", ".ogg", ".opus", ".m4a", ".mp4", ".mkv", ".webm", ".avi"),
+    *(".png", ".jpg", ".jpeg", ".gif", ".webp", ".tif", ".tiff", ".avif", ".heic", ".exr"),
+)
+_HEADERLESS_SUFFIXES = (".pcm", ".raw")
 
 
 def check(path: str, data: memoryview, type_: Type, full: bool) -> None:
-    """Raise a Fault if the file is empty, cut short or of another kind."""
+    """Raise a Fault if the file is empty, cut short, of another kind, or fails to decode."""
     kind = type_.kind
     if kind == "binary":
         return None
@@ -23,18 +28,23 @@ def check(path: str, data: memoryview, type_: Type, full: bool) -> None:
         return _check_text(path, data)
     if not data:
         raise Fault("empty_file", path)
-    if not (found := recognise(data)):
-        return _check_unrecognised(path, data, kind, full)
+    found = recognise(data)
+    # Bare samples can look like the start of an MP3.
+    is_bare = suffix_of(path) in _HEADERLESS_SUFFIXES and (not found or found.name == "MPEG audio")
+    if kind == "audio" and is_bare:
+        return _refuse_if_decoded(path, type_, "audio with no header")
+    if not found:
+        return _check_unrecognised(path, data, type_, full)
     if kind not in found.kinds:
         raise Fault("wrong_kind", path, f"in {found.name} format", _NOUNS[kind])
     if not found.is_whole(data):
         raise Fault("truncated_file", path, found.name)
-    if found.name == "SVG":
-        if type_.decode:
-            raise Fault("svg_image", path)
-    elif kind == "image" and full:
-        _decode_image(path, data, pixels=True)
-    return None
+    return _check_image(path, data, found, type_, full) if kind == "image" else None
+
+
+def _refuse_if_decoded(path: str, type_: Type, what: str) -> None:
+    if type_.decode:
+        raise Fault("undecodable_format", path, what)
 
 
 def _check_text(path: str, data: memoryview) -> None:
@@ -44,24 +54,28 @@ def _check_text(path: str, data: memoryview) -> None:
         raise Fault("wrong_kind", path, "in some other encoding", "UTF-8 text") from None
 
 
-def _check_unrecognised(path: str, data: memoryview, kind: str, full: bool) -> None:
-    """Rare formats are many, so only what is plainly something else is refused."""
-    if kind == "image":
-        return _decode_image(path, data, pixels=full)
+def _check_image(path: str, data: memoryview, found: FileFormat, type_: Type, full: bool) -> None:
+    if found.name == "SVG":
+        if type_.decode:
+            raise Fault("svg_image", path)
+    elif not found.is_decodable:
+        _refuse_if_decoded(path, type_, f"in {found.name} format")
+    elif found.name == "TIFF" and decoding_error(data, pages=0):
+        # A TIFF may hold any number of bands, of any type, and Pillow reads only the usual ones.
+        _refuse_if_decoded(path, type_, "a TIFF with unusual bands, compression or size")
+    elif full and (error := decoding_error(data, pages=1)):
+        raise Fault("undecodable_image", path, error)
+
+
+def _check_unrecognised(path: str, data: memoryview, type_: Type, full: bool) -> None:
+    """Rare formats are many, so only what is plainly something else is refused as such."""
+    kind = type_.kind
+    if kind == "image" and (error := decoding_error(data, pages=int(full))) != UNKNOWN_FORMAT:
+        if error:
+            raise Fault("undecodable_image", path, error)
+        return
     is_text = re.fullmatch(rb"[\t\n\r -~]*", data[:512]) is not None
     if is_text or kind == "pdf" or suffix_of(path) in _SIGNED_SUFFIXES:
         raise Fault("wrong_kind", path, "text" if is_text else "of no known format", _NOUNS[kind])
-    return None
-
-
-def _decode_image(path: str, data: memoryview, pixels: bool) -> None:
-    from PIL import Image, UnidentifiedImageError
-
-    try:
-        with Image.open(io.BytesIO(data)) as image:
-            if pixels:
-                image.load()
-    except UnidentifiedImageError:
-        raise Fault("wrong_kind", path, "of no known format", "an image") from None
-    except Exception as error:  # Pillow's decoders raise many kinds
-        raise Fault("undecodable_image", path, str(error)) from None
+    if kind == "image":
+        _refuse_if_decoded(path, type_, "in a rare format")

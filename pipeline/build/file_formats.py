@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import io
 import re
 import struct
 import sys
 from collections.abc import Callable
 from operator import add
 from typing import NamedTuple
+
+from .images import decoding_error
 
 _TIFF_INTEGERS = {3: "H", 4: "I", 16: "Q"}
 _TIFF_STRIPS_AND_TILES = ((273, 279), (324, 325))  # the tags of their offsets, and of their sizes
@@ -110,19 +111,8 @@ def _tiff_is_whole(data: memoryview) -> bool:
             [at] = numbers(pointer, end) if end != len(data) else [0]
     except (struct.error, OverflowError):
         return False
-    return not overruns or _every_page_decodes(data)  # some writers overstate a strip's size
-
-
-def _every_page_decodes(data: memoryview) -> bool:
-    from PIL import Image, ImageSequence
-
-    try:
-        with Image.open(io.BytesIO(data)) as image:
-            for page in ImageSequence.Iterator(image):
-                page.load()
-    except Exception:  # Pillow's decoders raise many kinds
-        return False
-    return True
+    # Some writers overstate a strip's size, so only decoding can tell.
+    return not overruns or not decoding_error(data, pages=None)
 
 
 def _flac_is_whole(data: memoryview) -> bool:
@@ -161,6 +151,7 @@ class FileFormat(NamedTuple):
     kinds: tuple[str, ...]
     signature: bytes
     is_whole: Callable[[memoryview], bool] = lambda _: True
+    is_decodable: bool = True  # by `datasets`, with no plug-in
 
 
 _IMAGE, _AUDIO, _EITHER = ("image",), ("audio",), ("audio", "video")
@@ -173,7 +164,9 @@ _FORMATS = (
         "BMP", _IMAGE, rb"BM....\0{4}", lambda d: int.from_bytes(d[2:6], "little") <= len(d)
     ),
     FileFormat("TIFF", _IMAGE, rb"II[*+]\0|MM\0[*+]", _tiff_is_whole),
-    FileFormat("HEIF", _IMAGE, rb"....ftyp(?:avi[fs]|hei[cx]|mif1)", _boxes_are_whole),
+    FileFormat("AVIF", _IMAGE, rb"....ftyp(?:m[is]f1(?:....){1,6}?)?avi[fs]", _boxes_are_whole),
+    FileFormat("HEIC", _IMAGE, rb"....ftyp(?:he[iv][cxms]|m[is]f1)", _boxes_are_whole, False),
+    FileFormat("OpenEXR", _IMAGE, rb"v/1\x01", is_decodable=False),
     FileFormat("WAV", _AUDIO, rb"RIFF....WAVE", _riff_is_whole),
     FileFormat("WAV", _AUDIO, rb"(?:RF64|RIFX|BW64)....WAVE"),
     FileFormat("AIFF", _AUDIO, rb"FORM....AIF", lambda d: int.from_bytes(d[4:8]) <= len(d)),

@@ -36,6 +36,8 @@ _PROBLEMS = {
     "undecodable_image": "{0!r} does not decode: {1}. Replace the file.",
     "svg_image": "{0!r} is an SVG, which `datasets` cannot decode. Set `decode: false` or "
     "`type: binary` for this field.",
+    "undecodable_format": "{0!r} is {1}, which `datasets` cannot decode. Convert the file, or set "
+    "`decode: false` for this field.",
     "bad_row": "{0}",
     "bad_value": "{0} is not {1}. Correct the value, or its type in `columns`.",
     "bad_split": "{0} cannot name a split. Use letters, digits and underscores, and not 'all'.",
