@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import builtins
 import importlib
 import importlib.abc
-import importlib.util
 import os
 import sys
 import threading
@@ -20,6 +20,16 @@ from ..model.phrases import nearest
 from ..model.values import digest
 
 _loading = threading.RLock()
+# Our package also answers to this name, but a hook must get its own project's module.
+_CONTESTED = "pipeline"
+
+
+def _read_package(folder: Path) -> dict[str, bytes]:
+    """Its files by their paths from its parent, without the ending. Nothing if it is our own."""
+    if folder.resolve() == Path(__file__).resolve().parents[1]:
+        return {}
+    files = sorted(path for path in folder.rglob("*.py") if path.is_file())
+    return {p.relative_to(folder.parent).with_suffix("").as_posix(): p.read_bytes() for p in files}
 
 
 class HookCode(importlib.abc.MetaPathFinder, importlib.abc.Loader):
@@ -29,20 +39,50 @@ class HookCode(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         self._folder = folder
         paths = sorted(folder.glob("*.py")) if read else []
         self._sources = {path.stem: path.read_bytes() for path in paths if path.is_file()}
+        self._sources |= _read_package(folder / _CONTESTED) if read else {}
         self.digest = digest(self._sources)
         # Keeps a hook file apart from an installed package, and from its copy in another folder.
         self._prefix = f"_shardship_{digest(self.digest, os.fsencode(folder))}_"
 
+    def _path_of(self, module: str) -> str | None:
+        """The key of its source. A folder with no `__init__.py` is a package with an empty one."""
+        path = module.removeprefix(self._prefix).replace(".", "/")
+        if f"{path}/__init__" in self._sources:
+            return f"{path}/__init__"
+        for name in (path, module.removeprefix(self._prefix)):
+            if name in self._sources:
+                return name
+        return f"{path}/__init__" if any(p.startswith(f"{path}/") for p in self._sources) else None
+
     def find_spec(self, fullname: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        name = fullname.removeprefix(self._prefix)
-        if name not in self._sources:
+        if not (source := self._path_of(fullname)):
             return None
-        location = self._folder / f"{name}.py"
-        return importlib.util.spec_from_file_location(fullname, location, loader=self)
+        spec = ModuleSpec(fullname, self, is_package=source.endswith("/__init__"))
+        spec.origin, spec.has_location = str(self._folder / f"{source}.py"), True
+        return spec
 
     def exec_module(self, module: ModuleType) -> None:
-        source = self._sources[module.__name__.removeprefix(self._prefix)]
-        exec(compile(source, str(module.__file__), "exec", dont_inherit=True), module.__dict__)
+        path = str(self._path_of(module.__name__))
+        if path != _CONTESTED and self._path_of(_CONTESTED):
+            vars(module)["__builtins__"] = vars(builtins) | {"__import__": self._import}
+        code = compile(
+            self._sources.get(path, b""), str(module.__file__), "exec", dont_inherit=True
+        )
+        exec(code, vars(module))
+
+    def _import(
+        self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
+    ) -> ModuleType:
+        """The `import` statement in a hook whose project has a `pipeline` of its own."""
+        if not level and name.partition(".")[0] == _CONTESTED and not self._is_imported():
+            name = self._prefix + name
+        return builtins.__import__(name, globals, locals, fromlist, level)
+
+    def _is_imported(self) -> bool:
+        """Whether the calling program has that module already, and so shares it with its hooks."""
+        file = getattr(sys.modules.get(_CONTESTED), "__file__", None)
+        own = self._folder / f"{self._path_of(_CONTESTED)}.py"
+        return file is not None and Path(file).resolve() == own.resolve()
 
     def _install(self) -> None:
         others = [each for each in sys.meta_path if isinstance(each, HookCode)]
@@ -57,7 +97,7 @@ class HookCode(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         """The function that a name such as `hooks.py:to_row` stands for."""
         stem, _, attribute = name.partition(".py:")
         if stem not in self._sources:
-            files = [f"{each}.py" for each in self._sources]
+            files = [f"{each}.py" for each in self._sources if "/" not in each]
             raise ConfigError(f"{name}: no such file in {self._folder}. {nearest(stem, files)}")
         with _loading:
             self._install()
