@@ -2,6 +2,7 @@
 
 CONFIG_BYTES = 20_000_000  # with its aliases written out
 NAME_BYTES = 255
+SIZE_SETTING = 10**15  # for `shard_size` and --max-disk
 
 NESTING = 32
 FIELDS = 10_000

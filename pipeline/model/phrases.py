@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 
 from ..errors import ConfigError
+from . import limits
 
 _QUANTITY = re.compile(r"\s*(\d+(?:\.\d+)?)\s*([a-z]*)\s*")
 _BYTES = {"": 1, "b": 1} | {
@@ -28,6 +29,9 @@ def parse_size(value: str | int, setting: str) -> int:
     size = _quantity(value, _BYTES)
     if size is None or size < 1:
         raise ConfigError(f"{setting}: {value!r} is not a size. Write it like 256MB or 4GB.")
+    if size > limits.SIZE_SETTING:
+        largest = format_size(limits.SIZE_SETTING)
+        raise ConfigError(f"{setting}: {value!r} is over the limit of {largest}. Give less.")
     return round(size)
 
 

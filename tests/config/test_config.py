@@ -26,6 +26,7 @@ NESTED_ALIASES = "card:\n  a0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(
         ("columns: {a: image}", "Put the field under `assets`"),
         ("columns: {a: {class_label: [1, 2]}}", "in quotes"),
         ("shard_size: big", ":1: shard_size: 'big' is not a size"),
+        ("shard_size: 99999999TB", ":1: shard_size: '99999999TB' is over the limit"),
         ("on_error: ignore", "'ignore' is not one of 'fail', 'skip', 'empty'"),
         ("manifest: {a-b: x.csv}", "'a-b' cannot name a split"),
         ("manifest: {all: x.csv}", "'all' cannot name a split"),
