@@ -10,11 +10,13 @@ from statistics import median
 
 import shardship
 from shardship.model.phrases import format_size
-from tests.benchmarks.cases import CASES, FLOOR, US
+from tests.benchmarks.cases import CASES, FLOOR, ONCE, US
 from tests.benchmarks.measure import Sample
+from tests.benchmarks.targets import TARGETS
 
 MEASURES = {
     "seconds": "{:.1f} s".format,
+    "processor": "{:.1f} s".format,
     "memory": format_size,
     "sent": format_size,
     "path_calls": "{:,.0f}".format,
@@ -27,10 +29,9 @@ def medians(samples):
 
 
 def table(results):
-    yield "| Work | Who | Time | Peak memory | Sent | Path calls |"
-    yield "|---|---|---:|---:|---:|---:|"
-    for work, by_who in results.items():
-        rows = {who: medians(samples) for who, samples in by_who.items()}
+    yield "| Work | Who | Time | CPU | Peak memory | Sent | Path calls |"
+    yield "|---|---|---:|---:|---:|---:|---:|"
+    for work, rows in results.items():
         peers = [who for who in rows if who not in (US, FLOOR)]
         peer = min(peers, key=lambda who: rows[who].seconds, default=None)
         for who in filter(rows.__contains__, (US, peer, FLOOR)):
@@ -45,11 +46,20 @@ def table(results):
             yield f"| | peer ÷ shardship | {' | '.join(cells)} |"
 
 
+def verdicts(results):
+    yield "| Target | Measured | Should be | Verdict |"
+    yield "|---|---:|---|---|"
+    for target in TARGETS:
+        if verdict := target.verdict(results):
+            figure, bound, holds = verdict
+            yield f"| {target.what} | {figure:.2f} | {bound} | {'holds' if holds else 'MISSED'} |"
+
+
 def main():
     parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--data", type=Path, default=Path(".work/bench"), help="about 15 GB")
+    parser.add_argument("--data", type=Path, default=Path(".work/bench"), help="about 30 GB")
     arguments = parser.parse_args()
     if unknown := set(arguments.cases) - set(CASES):
         parser.error(f"no case {unknown.pop()}")
@@ -58,13 +68,14 @@ def main():
     compileall.compile_dir(Path(shardship.__file__).parent, quiet=1)
     results = {}
     for name in arguments.cases or CASES:
-        for _ in range(1 if name == "calls" else arguments.rounds):
+        for _ in range(1 if name in ONCE else arguments.rounds):
             for work, who, sample in CASES[name](arguments.data.resolve()):
-                figures = f"{sample.seconds:.2f} s, {format_size(sample.memory)}"
-                print(f"{work}: {who}: {figures}", file=sys.stderr)
+                figures = f"{sample.seconds:.2f} s, {sample.processor:.2f} s of CPU"
+                print(f"{work}: {who}: {figures}, {format_size(sample.memory)}", file=sys.stderr)
                 results.setdefault(work, {}).setdefault(who, []).append(sample)
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}\n")
-    print("\n".join(table(results)))
+    results = {work: {who: medians(s) for who, s in by.items()} for work, by in results.items()}
+    print(*table(results), "", *verdicts(results), sep="\n")
 
 
 if __name__ == "__main__":

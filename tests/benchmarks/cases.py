@@ -4,12 +4,25 @@ import shutil
 from contextlib import contextmanager
 from pathlib import Path
 
+from shardship.model.phrases import format_size
 from tests.benchmarks import data
 from tests.benchmarks.measure import bench
 
 US = "shardship"
 FLOOR = "ready-made shards"
 LAYOUT2_CONFIG = Path(__file__).parents[2] / "configs" / "layout-2.yaml"
+TABLES = {
+    "jsonl": "1,000,000 short rows in JSON Lines",
+    "csv": "1,000,000 short rows in CSV",
+    "parquet": "1,000,000 short rows in Parquet",
+    "chats": "200,000 nested chats in JSON Lines",
+    "vectors": "100,000 vectors of 768 floats in Parquet",
+}
+DATASETS = {
+    "in order": "A Dataset of 1,000,000 short rows in memory",
+    "shuffled": "The same Dataset, shuffled",
+}
+GENERATOR = "A generator of 5 GB of images"
 
 
 def _contenders(config, root, peer, processes=(1, 2)):
@@ -74,10 +87,53 @@ def slow_release(home):
             yield "First release, LFS, 1 ms a path call", who, b.run(command(b))
 
 
-def text(home):
-    for who, command in _contenders(data.TEXT, data.text(home, 1_000_000), "push_text"):
+def _table(home, name, kind, rows, ending):
+    for who, command in _contenders(*data.table(home, kind, rows, ending), "load_and_push"):
         with bench(home) as b:
-            yield "1,000,000 text rows", who, b.run(command(b))
+            yield TABLES[name], who, b.run(command(b))
+
+
+def jsonl(home):
+    return _table(home, "jsonl", "short", 1_000_000, "jsonl")
+
+
+def csv(home):
+    return _table(home, "csv", "short", 1_000_000, "csv")
+
+
+def parquet(home):
+    return _table(home, "parquet", "short", 1_000_000, "parquet")
+
+
+def chats(home):
+    return _table(home, "chats", "chats", 200_000, "jsonl")
+
+
+def vectors(home):
+    return _table(home, "vectors", "vectors", 100_000, "parquet")
+
+
+def _dataset(home, order):
+    _, root = data.table(home, "short", 1_000_000, "parquet")
+    with bench(home) as b:
+        yield DATASETS[order], US, b.run(b.call("dataset", root, order, US, b.folder / "work"))
+    for number in (1, 2):
+        with bench(home) as b:
+            sample = b.run(b.call("dataset", root, order, "peer", number))
+            yield DATASETS[order], f"push_to_hub, num_proc={number}", sample
+
+
+def dataset(home):
+    return _dataset(home, "in order")
+
+
+def shuffled(home):
+    return _dataset(home, "shuffled")
+
+
+def generator(home):
+    with bench(home) as b:
+        yield GENERATOR, US, b.run(b.call("generator", 5000, b.folder / "work"))
 
 
 def calls(home):
@@ -105,21 +161,37 @@ def s3(home):
             yield f"{work} from S3, 204 samples", US, sample
 
 
-def growth(home):
-    sets = {
-        "100,000 text rows": (data.TEXT, data.text(home, 100_000)),
-        "1,000,000 text rows": (data.TEXT, data.text(home, 1_000_000)),
-        "20,000 files of 2 kB": (data.FILES, data.files(home, 20_000, 2000)),
-        "200,000 files of 2 kB": (data.FILES, data.files(home, 200_000, 2000)),
-        "2,000 files of 200 kB": (data.FILES, data.files(home, 2000, 200_000)),
-        "2,000 files of 2 MB": (data.FILES, data.files(home, 2000, 2_000_000)),
-        "4 files of 400 MB": (data.FILES, data.files(home, 4, 400_000_000)),
-    }
+def _alone(home, sets):
     for work, (config, root) in sets.items():
         with bench(home) as b:
-            yield f"Growth: {work}", US, b.run(b.shardship(config, root))
+            yield work, US, b.run(b.shardship(config, root))
+
+
+def _files(home, count, size):
+    work = f"{count:,} files of {format_size(size).replace('.0', '')}"
+    return work, (data.FILES, data.files(home, count, size))
+
+
+def many_rows(home):
+    counts = (1_000_000, 10_000_000)
+    return _alone(home, {f"{n:,} rows": data.table(home, "short", n, "jsonl") for n in counts})
+
+
+def many_files(home):
+    return _alone(home, dict(_files(home, count, 2000) for count in (50_000, 500_000)))
+
+
+def large_files(home):
+    shapes = ((2000, 200_000), (2000, 2_000_000), (4, 400_000_000))
+    return _alone(home, dict(_files(home, *shape) for shape in shapes))
 
 
 CASES = {
-    each.__name__: each for each in (lfs, xet, slow_resolve, slow_release, text, calls, s3, growth)
+    each.__name__: each
+    for each in (
+        *(jsonl, csv, parquet, chats, vectors, dataset, shuffled, generator),
+        *(lfs, xet, slow_resolve, slow_release, calls, s3, many_rows, many_files, large_files),
+    )
 }
+# These measure counts or memory, which vary little from round to round.
+ONCE = ("calls", "generator", "many_rows", "many_files", "large_files")

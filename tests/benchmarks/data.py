@@ -1,10 +1,16 @@
 """Seeded synthetic data for the benchmarks. Each set is made once and kept."""
 
+import csv
 import json
 import random
 import shutil
 import subprocess
 import sys
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 from tests.benchmarks.peers import TASK
 from tests.support import layout2_tree
@@ -18,7 +24,6 @@ assets:
   components[].tight_crop_asset: image
   components[].source_render: image
 """
-TEXT = "manifest: rows.jsonl\n"
 FILES = "manifest: rows.jsonl\nassets: {file: binary}\n"
 
 
@@ -38,17 +43,76 @@ def layout2(home, samples=2044):
     return _once(home / f"layout2-{samples}", lambda to: subprocess.run([*command, to], check=True))
 
 
-def text(home, rows):
-    def make(folder):
-        rng = random.Random(0)
-        words = ["".join(rng.choices("etaoinshrdlu", k=rng.randint(2, 9))) for _ in range(20_000)]
-        with (folder / "rows.jsonl").open("w") as file:
-            for number in range(rows):
-                sentence = " ".join(rng.choices(words, k=rng.randint(10, 50)))
-                row = {"id": f"r{number}", "text": sentence, "label": rng.randrange(10)}
-                file.write(json.dumps(row | {"score": rng.random()}) + "\n")
+def _sentences(rng, count, fewest=10, most=50):
+    letters = random.Random(0)
+    words = [
+        "".join(letters.choices("etaoinshrdlu", k=letters.randint(2, 9))) for _ in range(20_000)
+    ]
+    offsets = np.concatenate([[0], np.cumsum(rng.integers(fewest, most + 1, count))])
+    chosen = pa.array(words).take(rng.integers(0, len(words), offsets[-1]))
+    return pc.binary_join(pa.ListArray.from_arrays(offsets, chosen), " ")
 
-    return _once(home / f"text-{rows}", make)
+
+def _short_rows(rng, numbers):
+    count = len(numbers)
+    return {
+        "id": [f"r{number}" for number in numbers],
+        "text": _sentences(rng, count),
+        "label": rng.integers(0, 10, count),
+        "score": rng.random(count),
+    }
+
+
+def _chats(rng, numbers):
+    offsets = np.concatenate([[0], np.cumsum(2 * rng.integers(1, 4, len(numbers)))])
+    roles = pa.array(["user", "assistant"]).take(np.arange(offsets[-1]) % 2)
+    turns = pa.StructArray.from_arrays([roles, _sentences(rng, len(roles))], ["role", "content"])
+    meta = [rng.integers(0, 5, len(numbers)), _sentences(rng, len(numbers), 1, 3)]
+    return {
+        "id": [f"c{number}" for number in numbers],
+        "messages": pa.ListArray.from_arrays(offsets, turns),
+        "meta": pa.StructArray.from_arrays(meta, ["rating", "topic"]),
+    }
+
+
+def _vectors(rng, numbers):
+    floats = rng.standard_normal(len(numbers) * 768, np.float32)
+    return {
+        "id": [f"v{number}" for number in numbers],
+        "embedding": pa.ListArray.from_arrays(np.arange(len(numbers) + 1) * 768, floats),
+    }
+
+
+def _write_jsonl(tables, path):
+    with path.open("w") as file:
+        for table in tables:
+            file.writelines(json.dumps(row) + "\n" for row in table.to_pylist())
+
+
+def _write_csv(tables, path):
+    with path.open("w", newline="") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        for number, table in enumerate(tables):
+            writer.writerows([] if number else [table.column_names])
+            writer.writerows(zip(*table.to_pydict().values(), strict=True))
+
+
+def _write_parquet(tables, path):
+    """On pyarrow's defaults, as pandas writes it: up to a million rows in a row group."""
+    pq.write_table(pa.concat_tables(tables), path)
+
+
+def table(home, kind, rows, ending):
+    """A config, and the folder that holds its one manifest."""
+    columns = {"short": _short_rows, "chats": _chats, "vectors": _vectors}[kind]
+    write = {"jsonl": _write_jsonl, "csv": _write_csv, "parquet": _write_parquet}[ending]
+
+    def make(folder):
+        rng = np.random.default_rng(0)
+        runs = (range(rows)[start : start + 100_000] for start in range(0, rows, 100_000))
+        write((pa.table(columns(rng, run)) for run in runs), folder / f"rows.{ending}")
+
+    return f"manifest: rows.{ending}\n", _once(home / f"{kind}-{rows}-{ending}", make)
 
 
 def files(home, count, size):

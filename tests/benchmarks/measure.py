@@ -1,6 +1,7 @@
 """Timing a whole process against a fresh loopback Hub."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -22,6 +23,7 @@ HERE = Path(__file__).parent
 @dataclass
 class Sample:
     seconds: float
+    processor: float  # CPU seconds of the whole process and its children
     memory: int
     sent: int
     path_calls: int | None = None
@@ -35,6 +37,11 @@ def _watch_memory(process, finished, peak):
             if (turn := turn + 1) % 8 == 0:
                 family = [process, *process.children(recursive=True)]
             peak[0] = max(peak[0], sum(each.memory_info().rss for each in family))
+
+
+def _children_seconds():
+    times = os.times()
+    return times.children_user + times.children_system
 
 
 class Bench:
@@ -56,6 +63,9 @@ class Bench:
     def peer(self, *arguments):
         return [sys.executable, HERE / "peers.py", *arguments]
 
+    def call(self, *arguments):
+        return [sys.executable, HERE / "calls.py", *arguments]
+
     def slow_down(self, root):
         library = self.folder / "slowfs.so"
         compiler = ["cc", "-O2", "-shared", "-fPIC", "-o", library, HERE / "slowfs.c", "-ldl"]
@@ -66,7 +76,7 @@ class Bench:
         log, sent = self.folder / "strace.log", self.hub.stats["uploaded_bytes"]
         command = list(map(str, traced(command, log) if count_calls_under else command))
         peak, finished = [0], threading.Event()
-        started = time.perf_counter()
+        started, worked = time.perf_counter(), _children_seconds()
         process = psutil.Popen(
             command, env=self.env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
         )
@@ -76,7 +86,10 @@ class Bench:
         finished.set()
         if process.returncode:
             raise RuntimeError(f"{command} failed:\n{output.decode()[-3000:]}")
-        sample = Sample(seconds, peak[0], self.hub.stats["uploaded_bytes"] - sent)
+        if timed := re.search(rb"^timed (\S+)$", output, re.MULTILINE):
+            seconds = float(timed[1])
+        worked = _children_seconds() - worked
+        sample = Sample(seconds, worked, peak[0], self.hub.stats["uploaded_bytes"] - sent)
         if count_calls_under:
             calls = path_calls(log, count_calls_under)
             sample.path_calls = calls.probes.total() + calls.opens.total()

@@ -28,10 +28,12 @@ def push_to_hub(root, repo, num_proc):
     dataset.cast(features).push_to_hub(repo, num_proc=_processes(num_proc))
 
 
-def push_text(root, repo, num_proc):
+def load_and_push(root, repo, num_proc):
     from datasets import load_dataset
 
-    dataset = load_dataset("json", data_files=f"{root}/rows.jsonl", split="train")
+    [file] = Path(root).glob("rows.*")
+    builder = file.suffix[1:].replace("jsonl", "json")
+    dataset = load_dataset(builder, data_files=str(file), split="train")
     dataset.push_to_hub(repo, num_proc=_processes(num_proc))
 
 

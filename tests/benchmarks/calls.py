@@ -1,0 +1,49 @@
+"""Publishing from Python, as a whole process: `python calls.py NAME ARGUMENTS…`."""
+
+import io
+import random
+import sys
+import time
+from pathlib import Path
+
+REPO = "bench/data"
+
+
+def dataset(root, order, who, work_or_processes):
+    """Only the call is timed, since both contenders start from the same Dataset."""
+    import datasets
+    import pyarrow.parquet as pq
+
+    data = datasets.Dataset(pq.read_table(Path(root, "rows.parquet")), fingerprint="bench")
+    if order == "shuffled":
+        data = data.shuffle(seed=0)
+    started = time.perf_counter()
+    if who == "shardship":
+        import shardship
+
+        shardship.upload(data, repo=REPO, work=work_or_processes)
+    else:
+        processes = int(work_or_processes)
+        data.push_to_hub(REPO, num_proc=processes if processes > 1 else None)
+    print(f"\ntimed {time.perf_counter() - started}")
+
+
+def generator(count, work):
+    """Images of 1 MB, each made as it is asked for."""
+    from PIL import Image
+
+    import shardship
+
+    def rows():
+        rng = random.Random(0)
+        for number in range(int(count)):
+            image = Image.frombytes("RGB", (578, 578), rng.randbytes(578 * 578 * 3))
+            image.save(file := io.BytesIO(), "PNG", compress_level=0)
+            yield {"id": number, "image": Image.open(file)}
+
+    report = shardship.upload(rows(), repo=REPO, work=work)
+    assert report.rows.total == int(count)
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]](*sys.argv[2:])

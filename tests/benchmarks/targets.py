@@ -1,0 +1,76 @@
+"""What the benchmarks should show. Each target is judged if its figures were measured."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from tests.benchmarks import cases
+from tests.benchmarks.cases import FLOOR, US
+
+
+@dataclass(frozen=True)
+class Target:
+    what: str
+    figure: Callable  # of the medians, by work and then by contender
+    at_least: float = 0
+    at_most: float = float("inf")
+
+    def verdict(self, medians):
+        """The figure, the target and whether it holds. None if the work was not run."""
+        try:
+            figure = self.figure(medians)
+        except KeyError:
+            return None
+        bound = f"at least {self.at_least:g}" if self.at_least else f"at most {self.at_most:g}"
+        return figure, bound, self.at_least <= figure <= self.at_most
+
+
+def share_of_peer(work, measure):
+    """Ours over the best that any peer reached in this measure."""
+
+    def figure(medians):
+        theirs = [each for who, each in medians[work].items() if who not in (US, FLOOR)]
+        return getattr(medians[work][US], measure) / min(getattr(t, measure) for t in theirs)
+
+    return figure
+
+
+def faster(work, times):
+    share = share_of_peer(work, "seconds")
+    return Target(f"{work}: times as fast", lambda medians: 1 / share(medians), at_least=times)
+
+
+def flat_memory(small, large):
+    return Target(
+        f"{large}: memory, over that at a tenth of the size",
+        lambda medians: medians[large][US].memory / medians[small][US].memory,
+        at_most=1.5,
+    )
+
+
+TARGETS = [
+    *(
+        target
+        for work in cases.TABLES.values()
+        for target in (
+            faster(work, 1.25),
+            Target(f"{work}: share of the peer's memory", share_of_peer(work, "memory"), at_most=1),
+        )
+    ),
+    Target(
+        f"{cases.TABLES['jsonl']}: share of the peer's bytes sent",
+        share_of_peer(cases.TABLES["jsonl"], "sent"),
+        at_most=0.8,
+    ),
+    faster("First release, LFS", 2),
+    faster("First release, Xet", 1.5),
+    faster("Nothing changed, LFS", 15),
+    faster("Nothing changed, Xet", 15),
+    flat_memory("50,000 files of 2 kB", "500,000 files of 2 kB"),
+    flat_memory("1,000,000 rows", "10,000,000 rows"),
+    *(faster(work, 1.25) for work in cases.DATASETS.values()),
+    Target(
+        f"{cases.GENERATOR}: memory in MB",
+        lambda medians: medians[cases.GENERATOR][US].memory / 1e6,
+        at_most=600,
+    ),
+]
