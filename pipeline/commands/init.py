@@ -28,6 +28,7 @@ _COMMENTS = {
     "root": "The data.",
     "format": "The layout of the files.",
     "manifest": "Where the rows are.",
+    "csv": "How its cells are written.",
     "base": "The folder that the rows' paths start from.",
     "split": "What decides a row's split.",
     "key": "What identifies a row, so that a diff can follow it.",

@@ -10,7 +10,7 @@ import shardship
 from shardship.scan.guesses.globs import manifest_patterns
 from tests.support.archives import pack
 from tests.support.layouts import initialise, stored, tar_of
-from tests.support.media import picture
+from tests.support.media import picture, sound
 
 
 @pytest.mark.parametrize(
@@ -82,8 +82,9 @@ def test_our_own_output_is_passed_over(project):
         ({"train.csv": "a\n1", "test.csv": "a\n2", "all.csv": "a\n1\n2"}, 2, "Left out: all.csv"),
         ({"a.csv": "x\n1\n2", "b.csv": "y\n1"}, 2, "Left out: b.csv"),
         ({"a.csv": "x\n1", "b.json": "[{"}, 1, "Left out: b.json, which cannot be read"),
-        ({"a.png": picture(), "labels.csv": "id,label\na,cat"}, 1, "Left out: labels.csv"),
+        ({"a.png": picture(), "labels.csv": "id,label\nb,cat"}, 1, "Left out: labels.csv"),
         ({"a.png": picture(), "rows.csv": "n\n" + "1\n" * 40}, 40, "Left out: a.png"),
+        ({"left/a_1.png": picture(), "gtFine/a_2.png": picture()}, 2, "If those are masks"),
         ({"a.csv": "photo\ngone.jpg"}, 1, "photo stays text, since no file such as 'gone.jpg'"),
         ({"a.csv": "url\nhttps://example.org/a.jpg?w=1"}, 1, "download: true"),
         ({"a.png": picture(), "b.png": picture(), "a.txt": "A"}, 2, "They may be captions"),
@@ -160,3 +161,25 @@ def test_a_tar_of_samples_is_not_a_packed_folder(project):
         "format": "webdataset",
         "manifest": "a.tar",
     }
+
+
+def test_ids_that_name_files_become_their_paths(project):
+    project.write("photos/7.png", picture())
+    project.write("lists/labels.csv", "id,label\n7,cat\n")
+    initialise(project)
+    assert stored(project)["train"] == [{"id": 7, "label": "cat", "image": "photos/7.png"}]
+
+
+def test_ljspeech_has_no_header(project):
+    project.write("wavs/LJ1.wav", sound())
+    project.write("metadata.csv", 'LJ1|"Well, 2|"Well, two\n')
+    initialise(project)
+    texts = {"text": '"Well, 2', "normalized_text": '"Well, two'}
+    assert stored(project)["train"] == [{"id": "LJ1", "audio": "wavs/LJ1.wav"} | texts]
+
+
+def test_a_metadata_file_for_each_class_makes_one_subset(project):
+    for name in ("cats", "dogs"):
+        project.write(f"{name}/a.png", picture())
+        project.write(f"{name}/metadata.csv", "file_name\na.png\n")
+    assert settings_of(shardship.init(project.root))["manifest"] == "*/metadata.csv"

@@ -12,7 +12,7 @@ from ...model.fields import EACH, FieldPath, field_label
 from ...model.findings import Fault
 from ...model.json_text import JsonDecoder
 from ...model.media import media_kind, suffix_of
-from ...model.values import Values
+from ...model.values import Values, column_of, names_in
 from ...storage.finder import Finder
 from ..discovery import asset_type
 
@@ -22,33 +22,82 @@ _TRIED_ITEMS = 50
 _LONGEST_PATH = 1024
 
 
+Stems = dict[tuple[str, str], set[str]]
+"""The names of media files without their endings, by folder and ending."""
+
+
 class AssetFields(NamedTuple):
     paths: dict[FieldPath, list[str]]  # a sample of each field's values
-    base: str | None  # where they start from, if not at the table's own folder
+    made: dict[str, Any]  # the entries of `assets` whose paths are made from an id
+    base: str | None  # where the paths start from, if not at the table's own folder
     remarks: list[str]
 
+    @property
+    def name_files(self) -> bool:
+        return bool(self.paths or self.made)
 
-def find_asset_fields(finder: Finder, table: str, sample: list[Values]) -> AssetFields:
+    def are_like(self, other: AssetFields) -> bool:
+        shared = self.paths.keys() & other.paths.keys() or (self.made and self.made == other.made)
+        return bool(shared) and self.base == other.base
+
+
+def stems_of_media(paths: list[str]) -> Stems:
+    stems: Stems = {}
+    for path in filter(media_kind, paths):
+        stem, ending = posixpath.splitext(posixpath.basename(path))
+        stems.setdefault((posixpath.dirname(path), ending), set()).add(stem)
+    return stems
+
+
+def find_asset_fields(
+    finder: Finder, table: str, sample: list[Values], stems: Stems
+) -> AssetFields:
     """A field holds assets if most of its values name files: beside the table, or elsewhere."""
     texts: dict[FieldPath, list[str]] = {}
     for row in sample:
         for field, text in _texts(row, ()):
             texts.setdefault(field, []).append(text)
-    tried = {field: each[:: len(each) // _TRIED_VALUES + 1] for field, each in texts.items()}
-    own, found = posixpath.dirname(table), AssetFields({}, None, [])
+    tried = {field: _some(each) for field, each in texts.items()}
+    own, fields = posixpath.dirname(table), []
     for base in dict.fromkeys([own, "", *_folders_in(finder, own), *_folders_in(finder, "")]):
         fields = [
             f for f, each in tried.items() if _most([_is_file(finder, t, base) for t in each])
         ]
         if fields:
-            found = AssetFields(
-                {f: texts[f] for f in fields}, None if base == own else base or ".", []
-            )
             break
-    for field, each in tried.items():
-        if field not in found.paths and _most([_is_media_name(text) for text in each]):
-            found.remarks.append(_unfound(field_label(field), each[0]))
-    return found
+    remarks = [
+        _unfound(field_label(field), each[0])
+        for field, each in tried.items()
+        if field not in fields and _most([_is_media_name(text) for text in each])
+    ]
+    if not fields:
+        return AssetFields({}, _made_from_ids(sample, stems, own), None, remarks)
+    return AssetFields(
+        {f: texts[f] for f in fields}, {}, None if base == own else base or ".", remarks
+    )
+
+
+def _made_from_ids(sample: list[Values], stems: Stems, own: str) -> dict[str, Any]:
+    """For a column whose values name the files of one folder, but for their ending."""
+    columns = names_in(sample)
+    for column in filter(str.isidentifier, columns):
+        ids = [str(value) for value in column_of(sample, column)]
+        if len(set(ids)) * 2 <= len(ids):  # such as classes that are numbered like the files
+            continue
+        for (folder, ending), names in stems.items():
+            kind = media_kind(f"_{ending}")
+            if kind not in columns and _most([each in names for each in _some(ids)]):
+                start = (
+                    posixpath.relpath(f"/{folder}", f"/{own}").replace("{", "{{").replace("}", "}}")
+                )
+                path = f"{start}/{{{column}}}{ending}".removeprefix("./")
+                undecoded = {} if asset_type([path]).decode else {"decode": False}
+                return {str(kind): {"type": kind, "path": path} | undecoded}
+    return {}
+
+
+def _some(values: list[str]) -> list[str]:
+    return values[:: len(values) // _TRIED_VALUES + 1]
 
 
 def asset_setting(field: FieldPath, values: list[str], columns: list[str]) -> Any:

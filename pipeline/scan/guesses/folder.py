@@ -13,6 +13,7 @@ from ...config.model import Format, Subset, is_subset_name
 from ...errors import DataError
 from ...model.findings import Fault
 from ...model.media import media_kind, suffix_of
+from ...model.splits import words_in
 from ...readers.manifest import manifest_suffix
 from ...readers.text import split_lines
 from ...storage.archives import is_archive
@@ -20,6 +21,7 @@ from ...storage.finder import Finder
 from ..discovery import data_files, is_metadata
 from ..layouts.known import layout_class
 from ..layouts.layout import Layout
+from ..layouts.pairing import MASK_WORDS
 from ..layouts.texts import is_about_the_data
 from .globs import manifest_patterns
 from .guesses import Guesses
@@ -78,6 +80,8 @@ class _Folder:
             return tables.of_all(manifest_patterns(saved, paths, self._whole))
         if annotated := self._annotated(paths):
             return annotated
+        if speech := self._ljspeech(paths):
+            return speech
         tables = Tables(self._finder, paths, self._keys)
         if tables.name_files():
             return tables.of_the_best(self._whole)
@@ -125,6 +129,20 @@ class _Folder:
                 guesses.settings["subsets"] = subsets
         return guesses
 
+    def _ljspeech(self, paths: list[str]) -> Guesses | None:
+        """Its metadata.csv has no header, and each line starts with the name of a recording."""
+        for path in islice(filter(is_metadata, paths), 1):
+            with suppress(DataError):
+                start = next(self._layout("lines", paths).text_blocks(path), "")
+                first, *rest = start.partition("\n")[0].split("|")
+                recording = posixpath.join(posixpath.dirname(path), "wavs", f"{first}.wav")
+                if len(rest) in (1, 2) and recording in paths:
+                    names = ["id", "text", "normalized_text"][: len(rest) + 1]
+                    csv = {"delimiter": "|", "header": False, "names": names, "quoting": False}
+                    assets = {"audio": {"type": "audio", "path": "wavs/{id}.wav"}}
+                    return Guesses({"manifest": path, "csv": csv, "key": "id", "assets": assets})
+        return None
+
     def _by_pattern(self, name: Format, layout: Layout, data: list[str]) -> Guesses:
         manifests = layout.find_manifests()
         guesses = manifest_patterns(manifests, layout.listing, self._whole)
@@ -152,6 +170,12 @@ class _Folder:
             guesses.settings["assets"] = {"text": {"type": "text", "path": "{file_name.stem}.txt"}}
         elif captions:
             guesses.leave_out(captions, "They may be captions, but not every media file has one.")
+        folders = sorted(set(map(posixpath.dirname, media)))
+        if 0 < len(masks := [f for f in folders if MASK_WORDS & {*words_in(f)}]) < len(folders):
+            guesses.remarks.append(
+                f"Each file in {masks[0]} is a row of its own. If those are masks, give each the "
+                "name of its image, and set `format: masks`."
+            )
         return guesses
 
     def _lines(self, layout: Layout, guesses: Guesses) -> Guesses:

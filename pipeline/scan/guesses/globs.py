@@ -26,6 +26,11 @@ _DAY_OR_MONTH = re.compile(rf"(?<![a-z])({_CALENDAR})(?![a-z])", re.IGNORECASE)
 _ONE_OF_A_SERIES = re.compile(r"\d{4}-?\d\d-?\d\d|(?<!\d)0\d")
 _ENDING = re.compile(r"(\.[A-Za-z][A-Za-z\d]*)*$")
 _WORDS = re.compile(r"([-_./ ])")
+_USUAL_ORDER = {"train": 0, "validation": 1}
+_ABOUT_SUBSETS = (
+    "The files' names differ by a word, so each word names a subset. To have one subset, write * "
+    f"in place of {SUBSET_SLOT} in `manifest`."
+)
 
 
 def manifest_patterns(chosen: list[str], everything: list[str], whole: bool) -> Guesses:
@@ -36,14 +41,12 @@ def manifest_patterns(chosen: list[str], everything: list[str], whole: bool) -> 
         guesses.leave_out(by_split.pop(""), advice)
     globs = {split: _globs(paths, everything) for split, paths in by_split.items()}
     named = {split: _with_a_slot(each) for split, each in globs.items() if len(each) > 1}
-    if named and all(named.values()) and not whole:
+    if named and all(named.values()):
         slotted = _slots_for_all(globs, {split: found for split, found in named.items() if found})
         if slotted and all(_matches(slotted[s], everything) == set(by_split[s]) for s in slotted):
-            globs = {split: [pattern] for split, pattern in slotted.items()}
-            guesses.remarks.append(
-                "The files' names differ by a word, so each word names a subset. To have one "
-                f"subset, write * in place of {SUBSET_SLOT} in `manifest`."
-            )
+            slot = "*" if whole else SUBSET_SLOT
+            globs = {split: [each.replace(SUBSET_SLOT, slot)] for split, each in slotted.items()}
+            guesses.remarks += [] if whole else [_ABOUT_SUBSETS]
     if not whole and any(len(each) > 1 for each in globs.values()):
         guesses.remarks.append(
             "Several files make one split, and a row does not say which it came from. To keep "
@@ -71,7 +74,7 @@ def _by_split(paths: list[str]) -> dict[str, list[str]]:
         if is_saved and (split or len(set(map(posixpath.dirname, paths))) > 1):
             split = folder
         found.setdefault(split or "", []).append(path)
-    return found
+    return dict(sorted(found.items(), key=lambda each: _USUAL_ORDER.get(each[0], 2)))
 
 
 def _globs(paths: list[str], everything: list[str]) -> list[str]:

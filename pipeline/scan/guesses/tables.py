@@ -20,7 +20,7 @@ from ...readers.reading import Reading
 from ...storage.finder import Finder
 from ..discovery import is_metadata
 from ..split_folders import SplitFolders
-from .asset_fields import AssetFields, asset_setting, find_asset_fields
+from .asset_fields import AssetFields, Stems, asset_setting, find_asset_fields, stems_of_media
 from .globs import group_of, manifest_patterns, series_of
 from .guesses import Guesses
 
@@ -44,9 +44,8 @@ class _Series:
 
     def is_like(self, other: _Series) -> bool:
         """Some columns may be optional, and a test split often has no labels."""
-        if self.assets.paths or other.assets.paths:
-            shared = self.assets.paths.keys() & other.assets.paths.keys()
-            return bool(shared) and self.assets.base == other.assets.base and self._suits(other)
+        if self.assets.name_files or other.assets.name_files:
+            return self.assets.are_like(other.assets) and self._suits(other)
         fewer = min(len(self.columns), len(other.columns))
         return 3 * len({*self.columns} & {*other.columns}) > 2 * fewer and self._suits(other)
 
@@ -77,16 +76,20 @@ class Tables:
                 self._errors[path] = error
                 return
             if sample:
-                assets = find_asset_fields(self._finder, path, sample)
+                assets = find_asset_fields(self._finder, path, sample, self._stems)
                 self._series.append(_Series(paths, sample, assets))
                 return
+
+    @cached_property
+    def _stems(self) -> Stems:
+        return stems_of_media(self._everything)
 
     def _read(self, path: str) -> Iterator[list[Values]]:
         reading = Reading(path, lambda _: None)
         return (c.values for c in read_manifest(self._finder, self._finder.file(path), reading))
 
     def name_files(self) -> bool:
-        return any(each.assets.paths for each in self._series)
+        return any(each.assets.name_files for each in self._series)
 
     def outweigh(self, media: list[str]) -> bool:
         """Whether the tables are the data, where none of them names a file. A picture or two may
@@ -104,11 +107,13 @@ class Tables:
         ending = manifest_suffix(best.paths[0])
         if len(chosen) > _SAMPLED_SERIES // 2:  # then those that were not sampled are alike too
             chosen |= {path for path in self._unsampled if manifest_suffix(path) == ending}
+        whole = whole or is_metadata(best.paths[0])  # such as one in the folder of each class
         guesses = manifest_patterns([p for p in self.paths if p in chosen], self._everything, whole)
         for path, error in self._errors.items():
             guesses.remarks.append(f"Left out: {path}, which cannot be read. {error}")
         others = [path for path in self.paths if path not in chosen and path not in self._errors]
-        guesses.leave_out(others, f"They are not like {best.paths[0]}. Use `subsets` for more.")
+        reason = f"Their columns, or the folder of their files, differ from {best.paths[0]}."
+        guesses.leave_out(others, f"{reason} List them under `subsets` to publish them too.")
         return self._described(guesses, best, [path for path in self.paths if path in chosen])
 
     def of_all(self, guesses: Guesses | None = None) -> Guesses:
@@ -134,11 +139,11 @@ class Tables:
             settings["split"] = {"folder": column}
         if keys:
             settings["key"] = min(keys, key=lambda name: name.lower() == "name")
-        if files:
+        if best.assets.name_files:
             settings["assets"] = {
                 field_label(field): asset_setting(field, values, best.columns)
                 for field, values in files.items()
-            }
+            } | best.assets.made
         guesses.remarks += best.assets.remarks
         return guesses
 
@@ -179,7 +184,7 @@ class Tables:
 
 def _promise(series: _Series) -> tuple[int, ...]:
     first, rows = series.paths[0], len(series.sample) * len(series.paths)
-    return bool(series.assets.paths), is_metadata(first), bool(split_mentioned(first)), rows
+    return series.assets.name_files, is_metadata(first), bool(split_mentioned(first)), rows
 
 
 def _names_a_split(value: Any) -> bool:

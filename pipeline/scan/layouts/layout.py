@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import posixpath
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
@@ -103,7 +102,7 @@ class Layout(ABC):
         paths = [path for each in named.values() for path in each] or self.find_manifests()
         if not paths:
             raise DataError(
-                f"Expected {self.expects}, and {posixpath.join(self.finder.root, self.base)} has "
+                f"Expected {self.expects}, and {self.folder} has "
                 "none. Name the files with `manifest:`, or the right folder with --root."
             )
         return [(self.split_of(path), path) for path in paths]
@@ -144,6 +143,11 @@ class Layout(ABC):
         if self.subset.split_is_named:
             return self.subset.split
         return own or split_mentioned(path) or self.subset.split
+
+    @property
+    def folder(self) -> str:
+        """In full, for messages."""
+        return f"{self.finder.root}/{self.base}".removesuffix("/")
 
     @cached_property
     def images(self) -> list[str]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import posixpath
 from collections import Counter
 from collections.abc import Iterator
 
@@ -29,9 +28,8 @@ class MediaFolder(Layout):
         kinds = Counter(filter(None, map(media_kind, self.listing)))
         if not kinds:
             raise DataError(
-                f"{posixpath.join(self.finder.root, self.base)} has no metadata file, and no "
-                "image, audio, video or PDF file. Name the manifest with `manifest:`, or the right "
-                "folder with --root."
+                f"{self.folder} has no metadata file, and no image, audio, video or PDF file. "
+                "Name the rows' files with `manifest:`, their `format:`, or the right folder."
             )
         stated = [a.type.kind for a in self.subset.assets if a.field == ("file_name",)]
         return stated[0] if set(stated) & set(MEDIA_KINDS) else kinds.most_common(1)[0][0]
