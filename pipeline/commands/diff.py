@@ -21,7 +21,8 @@ def diff(request: Request, progress: Progress, html: Path | None = None) -> Repo
         report, published = run.report, run.read(run.open_target())
         report.changes = []
         run.resolve(pool := run.pool())
-        run.build(published, Builder(pool, request.max_disk, may_build=False))
+        run.plan(published)
+        run.build(Builder(pool, request.max_disk, may_build=False))
         _, comparison = run.compare(published, list_changes=True)
         report.changes = comparison.changes
         shards = [

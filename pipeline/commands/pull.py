@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import os
 from pathlib import Path
 
-from ..config.options import check_repo_id
 from ..dataset.published import Published
 from ..dataset.restore import Puller
 from ..errors import ConfigError, DataError, TargetError
@@ -13,10 +11,9 @@ from ..execution.progress import Progress
 from ..model.phrases import count, nearest
 from ..report.collecting import Findings, reporting
 from ..report.model import FileCounts, Report
+from ..runner.opening import open_source
 from ..runner.overview import describe, shard_paths, total_size
-from ..targets.folder import FolderTarget
 from ..targets.retry import Retry
-from ..targets.target import Target
 from ..work import checkpoints
 from ..work.durable import writing_under
 from ..work.folder import WorkFolder, default_work_folder
@@ -30,7 +27,7 @@ def pull(
     retry: Retry,
     progress: Progress,
 ) -> Report:
-    published = Published(_source(source, revision, retry), revision)
+    published = Published(open_source(source, retry), revision)
     if not published.configs:
         raise TargetError(f"{source} has no dataset that this token can read. Check the name.")
     for name in subsets:
@@ -57,15 +54,3 @@ def pull(
         if report.problems:
             raise DataError(f"{count(len(report.problems), 'problem')}. The rest was restored.")
     return report
-
-
-def _source(source: str, revision: str | None, retry: Retry) -> Target:
-    if os.path.isdir(source):
-        if revision:
-            raise ConfigError(f"--revision is for the Hub, and {source} is a folder.")
-        return FolderTarget(Path(source).absolute(), retry)
-    if source.startswith((".", "/", "~")) or source.count("/") != 1:
-        raise ConfigError(f"{source} is neither a folder nor a repo id like ORG/NAME.")
-    from ..targets.hub import HubTarget
-
-    return HubTarget(check_repo_id(source), retry)

@@ -2,51 +2,66 @@
 
 from __future__ import annotations
 
+from itertools import takewhile
+
 from ..config.options import Request
 from ..dataset.published import Published
 from ..errors import ConfigError
 from ..execution.progress import Progress
 from ..model.findings import notice
-from ..push.apply import apply
+from ..push.cards import CardSettings
+from ..push.desired import as_it_was
 from ..push.release import Release, plan_release
-from ..push.wanted import as_it_was
-from ..report.collecting import Findings
+from ..report.collecting import Findings, reporting
 from ..report.model import Report
+from ..runner.landing import land
 from ..runner.opening import open_target
 from ..runner.overview import describe
-from ..runner.tagging import Tagger
 
 
 def revert(request: Request, progress: Progress, to: str) -> Report:
-    target, names = open_target(request, progress), [subset.name for subset in request.subsets]
-    if not target.has_history:
-        raise ConfigError("A folder keeps no earlier release to go back to. Add --repo.")
+    target = open_target(request, progress)
+    earlier = Published(target, to)
     target.check_access()
-    published, earlier = Published(target), Published(target, to)
+    published = Published(target)
+    names = [subset.name for subset in request.subsets]
+    names = names or list(earlier.index_paths | published.index_paths)
     if not any(map(earlier.splits, names)):
-        raise ConfigError(
-            f"At {to}, {target.name} had none of this config's subsets. Name a later one."
-        )
+        raise ConfigError(f"At {to}, {target.name} had none of these subsets. Name a later one.")
+    names += (pruned := _pruned_by_next_release(earlier, published, names))
     for name in names:
         published.index(name)  # refuses one of a newer format
 
     def plan(now: Published) -> Release:
-        return plan_release(
-            now, {name: as_it_was(now, earlier, name) for name in names}, target.name
-        )
+        desired = {name: as_it_was(now, earlier, name) for name in names}
+        return plan_release(now, desired, CardSettings(target.name))
 
     findings = Findings(report := describe(earlier, names))
-    tagger = Tagger(request, target, findings)
-    report.commit, revision = None, str(published.snapshot.revision)
-    if release := plan(published):
-        gone = [
-            f"{n}/{s}" for n in names for s in published.splits(n) if s not in earlier.splits(n)
+    with reporting(report):
+        release = plan(published)
+        report.commit, report.changed = None, bool(release)
+        remarks = [f"{name} was pruned after {to}, so it is restored too." for name in pruned]
+        remarks += [
+            f"{name}/{split} did not exist at {to}, so it is removed."
+            for name in names
+            for split in published.splits(name)
+            if split not in earlier.splits(name)
         ]
-        remarks = [f"{split} did not exist at {to}, so it is removed." for split in gone]
         findings.add(None, map(notice, remarks + release.notices))
-        tagger.before_commit()
-        message = request.message or f"Revert to {str(earlier.snapshot.revision)[:7]}"
-        report.changed, report.previous = True, revision
-        report.commit = revision = apply(published, release, message, plan)
-    report.pull_request, report.tag = target.pull_request, tagger.finish(revision)
+        message = f"Revert to {str(earlier.snapshot.commit)[:7]}"
+        land(request, report, findings, release, message, plan)
     return report
+
+
+def _pruned_by_next_release(earlier: Published, now: Published, names: list[str]) -> list[str]:
+    """The other subsets that the release after `earlier` removed, and that are still gone."""
+    gone = [name for name in earlier.index_paths if name not in (*names, *now.index_paths)]
+    history = now.target.history(now.snapshot.commit) if gone else ()
+    since = list(takewhile(lambda commit: commit.id != earlier.snapshot.commit, history))
+    for commit in reversed(since):
+        then = Published(now.target, commit.id)
+        if any(then.index_paths.get(n) != earlier.index_paths.get(n) for n in [*names, *gone]):
+            return [
+                n for n in gone if n not in then.index_paths and then.splits(n) == now.splits(n)
+            ]
+    return []

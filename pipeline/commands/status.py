@@ -10,7 +10,7 @@ from ..config.model import Subset
 from ..config.options import Request
 from ..execution.progress import SILENT
 from ..model.shards import ShardPlan
-from ..push.courier import Courier
+from ..push.uploads import Uploads
 from ..resolve import stage as resolving
 from ..runner.opening import open_target
 from ..scan import stage as scanning
@@ -20,23 +20,24 @@ from ..work.records import Resolved, Scanned
 
 def status(request: Request) -> dict[str, Any]:
     target, work = open_target(request, SILENT), request.work
-    courier = Courier(target, work.target(target.key))
+    uploads = Uploads(target, work.target(target.key))
+    subsets = request.subsets or [Subset(name) for name in work.subset_names()]
     return {
         "work": str(work.path),
         "bytes": work.size(),
         "held_by": work.holder(),
         "target": target.name,
-        "subsets": [_subset_status(request, subset, courier) for subset in request.subsets],
+        "subsets": [_subset_status(request, subset, uploads) for subset in subsets],
     }
 
 
-def _subset_status(request: Request, subset: Subset, courier: Courier) -> dict[str, Any]:
+def _subset_status(request: Request, subset: Subset, uploads: Uploads) -> dict[str, Any]:
     folder = request.work.subset(subset.name)
     scanned = checkpoints.load(folder / scanning.CHECKPOINT, None, Scanned)
     resolved = checkpoints.load(folder / resolving.CHECKPOINT, None, Resolved)
     plans = resolved and plan.load_plans(resolved, subset.shard_size, folder)
     receipts = Receipts(folder, subset)
-    states = [_shard_state(each, receipts, courier) for each in plans or ()]
+    states = [_shard_state(each, receipts, uploads) for each in plans or ()]
     findings = [finding for stage in (scanned, resolved) if stage for finding in stage.findings]
     return {
         "name": subset.name,
@@ -49,10 +50,10 @@ def _subset_status(request: Request, subset: Subset, courier: Courier) -> dict[s
     }
 
 
-def _shard_state(each: ShardPlan, receipts: Receipts, courier: Courier) -> str:
+def _shard_state(each: ShardPlan, receipts: Receipts, uploads: Uploads) -> str:
     receipt = receipts.load(each)
-    if receipt and (courier.has_released(receipt.content.id) or not receipt.content.rows):
+    if receipt and (uploads.has_released(receipt.content.id) or not receipt.content.rows):
         return "published"
-    if receipt and receipt.blob and courier.has(receipt.blob):
+    if receipt and receipt.blob and uploads.has(receipt.blob):
         return "sent"
     return "built" if receipt and receipts.shard_file(receipt.content).exists() else "left"

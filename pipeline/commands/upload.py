@@ -2,32 +2,39 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
 from ..build.stage import Builder
 from ..config.options import Request, Stage
 from ..dataset.card import Card
-from ..dataset.damage import quick_check
 from ..dataset.published import Published
-from ..errors import DataError, RemovalError, TargetError
+from ..errors import RemovalError, ShardshipError, TransientError
 from ..execution.progress import Progress
-from ..push.apply import apply
-from ..push.courier import Courier
-from ..push.release import Release
+from ..model.shards import Blob
+from ..push.refusals import refuse_bad_card
+from ..push.uploads import Uploads
 from ..report.model import Report
 from ..report.text import commit_message
+from ..runner.landing import land
 from ..runner.run import Run, scanned_run
-from ..runner.tagging import Tagger
-from ..targets.folder import FolderTarget
+from ..targets.target import StorageFull
 
 
-def upload(request: Request, progress: Progress, until: Stage | None = None) -> Report:
+def upload(
+    request: Request, progress: Progress, until: Stage | None = None, list_changes: bool = False
+) -> Report:
     with scanned_run(request, progress) as run:
         if until is None:
+            run.report.changes = [] if list_changes else None
             _upload(run)
         elif until == "build":
             published = run.read(run.open_target())
             run.resolve(run.pool())
+            run.plan(published)
             # Not on a cluster: shards that are not sent must wait on this machine's disk.
-            run.build(published, Builder(run.local_pool(), request.max_disk, may_build=True))
+            run.build(Builder(run.local_pool(), request.max_disk, may_build=True))
         elif until == "resolve":
             run.resolve(run.pool())
         if until:
@@ -40,36 +47,49 @@ def _upload(run: Run) -> None:
     target.check_access()
     published = run.read(target)
     if published.card.data | request.config.card != published.card.data:
-        target.check_card(Card().edited(request.config.card, ""))
-    if request.scheduler and isinstance(target, FolderTarget):
-        target.create()  # so that workers can show that they see it
+        target.check_card(Card().edited(request.config.card, ""))  # before the slow stages
+    if request.scheduler:
+        target.prepare_for_workers()
     run.resolve(pool := run.pool(sending_to=target))
-    if not published.snapshot.revision and not run.fatal_problems():
-        target.create()
-        published = run.read(target)
-    courier = Courier(target, request.work.target(target.key), published.unlisted_shards())
-    builder = Builder(pool, request.max_disk, may_build=True, courier=courier)
+    run.plan(published)
+    if not run.fatal_problems():
+        refuse_bad_card(published, run.stages.outlines(), run.card_settings)
+        if not published.snapshot.revision:
+            target.create()
+            published = run.read(target)
+    uploads = Uploads(target, request.work.target(target.key), published.unlisted_shards())
+    builder = Builder(pool, request.max_disk, may_build=True, courier=uploads)
     try:
-        run.build(published, builder)
-        _release(run, published, builder, courier)
-    except DataError:
-        if isinstance(target, FolderTarget):
-            _take_back(target, builder, courier)
+        for items in filter(None, run.stages.items.values()):
+            waiting = items[0].receipts.shards.glob("*.parquet")
+            uploads.retry_if_storage_was_full(waiting, items[0].likely_name())
+        run.build(builder)
+        _release(run, published, builder, uploads)
+    except StorageFull:
+        uploads.note_full_storage()
+        raise
+    except TransientError:
+        raise
+    except ShardshipError:
+        with suppress(ShardshipError):  # the refusal is what the user needs to hear of
+            uploads.abandon(_shard_files(builder))
         raise
 
 
-def _take_back(target: FolderTarget, builder: Builder, courier: Courier) -> None:
-    """Move a refused release's shards from `--out` to the work folder, as far as they fit."""
-    room = builder.max_disk
+def _shard_files(builder: Builder) -> dict[Blob, Path]:
+    """Where the shards that were sent belong in the work folder, as far as they fit there."""
+    files, room = {}, builder.max_disk
     for blob, item in {item.blob: item for item in builder.sent}.items():
         if blob and (room := room - blob.size) >= 0:
-            target.take_back(blob, item.receipts.shard_file(item.shard().content))
-    courier.forget_lost()
+            files[blob] = item.receipts.shard_file(item.shard().content)
+    return files
 
 
-def _release(run: Run, published: Published, builder: Builder, courier: Courier) -> None:
-    request, report, target = run.request, run.report, published.target
-    release, _ = run.compare(published, list_changes=False)
+def _release(run: Run, published: Published, builder: Builder, uploads: Uploads) -> None:
+    request, report = run.request, run.report
+    release, comparison = run.compare(published, list_changes=report.changes is not None)
+    if report.changes is not None:
+        report.changes = comparison.changes
     if report.removals and not request.allow_removals:
         raise RemovalError(
             f"This release would {' and '.join(report.removals)}. Check that the data is all "
@@ -77,30 +97,11 @@ def _release(run: Run, published: Published, builder: Builder, courier: Courier)
         )
 
     def resend() -> bool:
-        if lost := courier.forget_lost():
+        if lost := uploads.forget_lost():
             run.stages.build(builder)
             report.shards.built, report.shards.uploaded = len(builder.built), len(builder.sent)
         return lost
 
-    tagger, revision = Tagger(request, target, run.findings), str(published.snapshot.revision)
-    if release:
-        tagger.before_commit()
-        had_release = any(published.splits(name) for name in release.wanted)
-        message = request.message or commit_message(report)
-        commit = apply(published, release, message, run.plan_release, resend)
-        if target.has_history:
-            report.commit, report.previous = commit, revision if had_release else None
-        published, revision = Published(target, commit), commit
-    report.pull_request = target.pull_request
-    target.finish(revision)
-    courier.finish([item.shard().content.id for each in run.stages.items.values() for item in each])
-    _verify(run, published, release)
-    report.tag = tagger.finish(revision)
-
-
-def _verify(run: Run, published: Published, release: Release) -> None:
-    before = len(run.report.problems)
-    for name in run.stages.items:
-        run.findings.add(name, quick_check(published, name, release.wanted[name].splits))
-    if len(run.report.problems) > before:
-        raise TargetError(f"{published.target.name} does not hold what was sent. Upload again.")
+    plan = partial(run.plan_release, shown=release)
+    land(request, report, run.findings, release, commit_message(report), plan, resend)
+    uploads.finish([item.shard().content.id for each in run.stages.items.values() for item in each])

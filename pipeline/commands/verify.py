@@ -10,11 +10,14 @@ from ..report.collecting import Findings
 from ..report.model import Report
 from ..runner.opening import open_target
 from ..runner.overview import describe, shard_paths, total_size
+from ..targets.folder_hashes import doubt_hashes
 
 
 def verify(request: Request, progress: Progress, deep: bool = False) -> Report:
-    target, names = open_target(request, progress), [subset.name for subset in request.subsets]
+    target = open_target(request, progress)
     published = Published(target, request.revision)
+    names = [subset.name for subset in request.subsets] or list(published.index_paths)
+    names = names or list(published.configs) or ["default"]
     findings = Findings(report := describe(published, names))
     for name in names:
         findings.add(name, quick_check(published, name))
@@ -27,5 +30,5 @@ def verify(request: Request, progress: Progress, deep: bool = False) -> Report:
     if report.problems:
         report.changed = True
         # Damage that left a file's times alone would be hidden from the upload that repairs it.
-        request.work.folder_hashes(target.key).unlink(missing_ok=True)
+        doubt_hashes(request.work.folder_hashes(target.key))
     return report

@@ -12,7 +12,7 @@ from ..dataset.published import Published
 from ..dataset.published_rows import ShardReader, has_only_base_names
 from ..model.schema import card_label
 from ..model.shards import BuiltSubset, Shard
-from ..push.wanted import Wanted
+from ..push.desired import Desired
 from ..report.model import (
     Change,
     ColumnChanges,
@@ -46,7 +46,7 @@ class Comparison:
     removals: list[str] = field(default_factory=list)  # what needs --allow-removals
     notices: list[str] = field(default_factory=list)
 
-    def subset(self, name: str, built: BuiltSubset | None, wanted: Wanted) -> SubsetChanges:
+    def subset(self, name: str, built: BuiltSubset | None, wanted: Desired) -> SubsetChanges:
         before = self.published.splits(name)
         splits = [
             _SplitComparison(self, name, split, built).run(paths)
@@ -79,7 +79,7 @@ class _SplitComparison:
         self._whole, self._published = whole, whole.published
         self._subset, self._split, self._built = subset, split, built
         self._shards = built.splits.get(split, []) if built else []
-        self._old_paths = self._published.splits(subset).get(split, [])
+        self._old_paths = self._published.shard_paths(subset).get(split, [])
         self._intact = self._published.intact_shards(subset)
         index = self._published.index(subset)
         self._indexed = index.splits.get(split) if index else None

@@ -32,12 +32,12 @@ def quick_check(
         yield _damage(path, f"the index of {subset} is missing or damaged")
     elif index.features != published.infos.get(subset, {}).get("features"):
         yield _damage(CARD, f"the card and the index disagree on the columns of {subset}")
-    indexed = index.splits if index else {}
+    indexed, agreed = index.splits if index else {}, published.indexed_splits(subset)
     for name in dict.fromkeys([*listed, *indexed]):
         if splits is not None and name not in splits:
             continue
         if name in indexed:
-            yield from _check_split(published, subset, name, indexed[name])
+            yield from _check_split(published, subset, name, indexed[name], agreed)
         elif not listed[name]:
             yield _damage(CARD, f"no file matches the card's entry for {subset}/{name}")
         else:
@@ -46,9 +46,9 @@ def quick_check(
 
 
 def _check_split(
-    published: Published, subset: str, name: str, split: IndexedSplit
+    published: Published, subset: str, name: str, split: IndexedSplit, agreed: Collection[str]
 ) -> Iterator[Finding]:
-    if published.splits(subset).get(name) != [shard.path for shard in split.shards]:
+    if name not in agreed:
         yield _damage(CARD, f"the card and the index disagree on the shards of {subset}/{name}")
     rows = sum(shard.rows for shard in split.shards)
     if (counts := published.infos.get(subset, {}).get("splits")) is not None:
@@ -94,8 +94,7 @@ def deep_check(published: Published, subset: str, advance: Advance) -> Iterator[
 def _load(published: Published, subset: str) -> dict[str, int]:
     import datasets
 
-    target = published.target
-    revision = published.snapshot.revision if target.has_history else None
+    target, revision = published.target, published.snapshot.commit
     with _without_side_requests(datasets.config):
         splits = datasets.load_dataset(target.name, subset, revision=revision, streaming=True)
         return {

@@ -4,30 +4,47 @@ from __future__ import annotations
 
 import hashlib
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
+from itertools import count
 from typing import Any, BinaryIO
 
 from ..errors import TargetError
-from ..model.naming import shard_owner
+from ..model.naming import parse_shard_path
 from ..model.shards import Blob
-from ..targets.target import CARD, RemoteReader, Target
+from ..targets.target import CARD, Moved, RemoteReader, Snapshot, Target
 from .card import Card, unreadable_card
-from .data_files import implied_splits, matching, patterns_by_split, tables_among
+from .data_files import implied_splits, patterns_by_split, tables_among
 from .index import Index, IndexedShard, IndexedSplit, decode_index
+from .patterns import Listing
 
 INDEXES_KEY = "shardship"
 # The one entry of a card that stands in while a first release adds its files. It cannot load.
 UNFINISHED = {"config_name": "default", "data_files": "unfinished-release.parquet"}
 _DOWNLOAD_BYTES = 32 << 20
+_TRIES = 5
+
+
+def _snapshot_and_card(target: Target, revision: str | None) -> tuple[Snapshot, bytes]:
+    """A folder's card may be replaced between the listing and the read."""
+    tries = count(1)
+    while True:
+        snapshot = target.snapshot(revision)
+        try:
+            return snapshot, target.read(snapshot, CARD) if CARD in snapshot.files else b""
+        except Moved:
+            if next(tries) == _TRIES:
+                raise
 
 
 class Published:
     def __init__(self, target: Target, revision: str | None = None) -> None:
-        self.target, self.snapshot = target, target.snapshot(revision)
+        self.target, (self.snapshot, card) = target, _snapshot_and_card(target, revision)
         self.files = self.snapshot.files
+        self.listing = Listing(self.files)
         try:
-            self.card = Card(self.read(CARD).decode() if CARD in self.files else "")
+            self.card = Card(card.decode())
         except UnicodeDecodeError:
             raise unreadable_card("it is not UTF-8") from None
         self.configs = {k: v for k, v in self.card.entries("configs").items() if v != UNFINISHED}
@@ -55,12 +72,21 @@ class Published:
     def splits(self, subset: str) -> dict[str, list[str]]:
         """The files that a reader gets for each split."""
         if subset not in self._splits:
-            entry = self.configs.get(subset)
+            entry = self.configs.get(subset, {})
             patterns = patterns_by_split(entry, self.files) if entry else {}
             self._splits[subset] = {
-                split: matching(entry or {}, each, self.files) for split, each in patterns.items()
+                split: self.listing.matching(each, entry.get("data_dir"))
+                for split, each in patterns.items()
             }
         return self._splits[subset]
+
+    @cached_property
+    def _loaded(self) -> set[str]:
+        return {p for name in self.configs for paths in self.splits(name).values() for p in paths}
+
+    def is_loaded(self, path: str) -> bool:
+        """Whether any split has this file."""
+        return path in self._loaded
 
     def index(self, subset: str) -> Index | None:
         if subset not in self._indexes:
@@ -70,13 +96,22 @@ class Published:
         return self._indexes[subset]
 
     def indexed_splits(self, subset: str) -> dict[str, IndexedSplit]:
-        """The index's splits, as far as the card still lists the same files for them."""
+        """The index's splits, as far as the card still gives the same files for them."""
         index, listed = self.index(subset), self.splits(subset)
+
+        def present(paths: Iterable[str]) -> list[str]:
+            return [path for path in paths if path in self.files]
+
         return {
             name: split
             for name, split in (index.splits if index else {}).items()
-            if [shard.path for shard in split.shards] == listed.get(name)
+            if name in listed and present(s.path for s in split.shards) == present(listed[name])
         }
+
+    def shard_paths(self, subset: str) -> dict[str, list[str]]:
+        """Each split's files, with those that only the index knows of because they are missing."""
+        indexed = self.indexed_splits(subset).items()
+        return self.splits(subset) | {k: [s.path for s in split.shards] for k, split in indexed}
 
     def intact_shards(self, subset: str) -> dict[str, IndexedShard]:
         index = self.index(subset)
@@ -85,11 +120,10 @@ class Published:
 
     def unlisted_shards(self) -> list[Blob]:
         """Shards that an interrupted release has already added."""
-        listed = {p for name in self.configs for paths in self.splits(name).values() for p in paths}
         return [
             Blob(file.size, file.sha256.get())
             for path, file in self.files.items()
-            if path not in listed and file.sha256 and shard_owner(path)
+            if not self.is_loaded(path) and file.sha256 and parse_shard_path(path)
         ]
 
     def parquet(self, path: str) -> Any:

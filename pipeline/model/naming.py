@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from typing import NamedTuple
 
 import xxhash
 
@@ -11,7 +12,16 @@ INDEX_FOLDER = ".shardship"
 FLAT_SHARDS = 4500
 _SHARDS_PER_SUBFOLDER = 1000
 
-_SHARD = re.compile(r"([^/]+)/(?:[\w.]+-\d+/)?([\w.]+)-\d{5,}-([0-9a-f]{24})\.parquet")
+# Where `push_to_hub` puts the default subset. No subset may have this name.
+DATA_FOLDER = "data"
+
+# A shard's position is a number above -1 with up to 18 decimals, held as a multiple of 1 / UNIT.
+UNIT = 10**18
+POSITIONS = range(1 - UNIT, 100_000 * UNIT)
+
+_POSITION = r"(?P<whole>\d{5}|0000(?=\.))(?:\.(?P<decimals>\d{0,17}[1-9]))?"
+_POSITIONED = re.compile(rf"(?P<split>[\w.]+)-{_POSITION}-[^/]*\.parquet")
+_SHARD = re.compile(r"(.+?)/(?:[\w.]+-\d{4,5}/)?([\w.]+)-\d[\d.]{4,}-([0-9a-f]{24})\.parquet")
 _INDEX_FILE = re.compile(
     rf"\{INDEX_FOLDER}/([^/]+)/(index-[0-9a-f]{{24}}\.json|rows/[0-9a-f]/[0-9a-f]{{24}}\.bin)"
 )
@@ -22,15 +32,45 @@ def content_id(digest: str) -> str:
     return digest[:20] + xxhash.xxh32_hexdigest(digest[:20].encode())[:4]
 
 
-def shard_path(subset: str, split: str, ordinal: int, content: str, spread: bool = False) -> str:
-    folder = f"{subset}/{split}-{ordinal // _SHARDS_PER_SUBFOLDER:05d}" if spread else subset
-    return f"{folder}/{split}-{ordinal:05d}-{content}.parquet"
+def shard_folder(folder: str, split: str, position: int, spread: bool) -> str:
+    return (
+        f"{folder}/{split}-{_whole(position // UNIT // _SHARDS_PER_SUBFOLDER)}"
+        if spread
+        else folder
+    )
 
 
-def shard_owner(path: str) -> tuple[str, str] | None:
-    """The subset and split of a shard that shardship wrote."""
+def shard_path(folder: str, split: str, position: int, content: str, spread: bool = False) -> str:
+    """Paths sort as their positions do: 0000.5, 00000, 00000.25, 00000.5, 00001."""
+    whole, decimals = divmod(position, UNIT)
+    text = f"{_whole(whole)}.{decimals:018d}".rstrip("0").rstrip(".")
+    return f"{shard_folder(folder, split, position, spread)}/{split}-{text}-{content}.parquet"
+
+
+def _whole(number: int) -> str:
+    """Minus one is written with four zeros, which sort before five."""
+    return "0000" if number < 0 else f"{number:05d}"
+
+
+def position_of(path: str, split: str) -> int | None:
+    """The position in the name of one of the split's shards. `push_to_hub`'s names have one too."""
+    match = _POSITIONED.fullmatch(path.rpartition("/")[2])
+    if not match or match["split"] != split:
+        return None
+    whole = -1 if match["whole"] == "0000" else int(match["whole"])
+    return whole * UNIT + int((match["decimals"] or "").ljust(18, "0"))
+
+
+class ShardName(NamedTuple):
+    folder: str
+    split: str
+    content: str
+
+
+def parse_shard_path(path: str) -> ShardName | None:
+    """None unless shardship wrote this shard."""
     match = _SHARD.fullmatch(path)
-    return (match[1], match[2]) if match and content_id(match[3]) == match[3] else None
+    return ShardName(*match.groups()) if match and content_id(match[3]) == match[3] else None
 
 
 def index_path(subset: str, sha256: str) -> str:

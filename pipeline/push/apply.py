@@ -1,117 +1,182 @@
-"""Applying a release: add files, switch the card, delete the retired files.
+"""Applying a release, under one rule: a step holds only on the state that it was planned on.
 
-A commit has three outcomes: landed, refused and unknown. After anything but the first, the
-target is read again and the release planned again, so nothing is ever done twice.
+Every commit names the revision that it expects. If it is refused or goes unanswered, the target
+is read again and the rest is planned again. The card is switched at most once: after that, all
+that is left is to tidy the subsets that nobody else has changed since.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from itertools import count
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from ..dataset.published import Published
 from ..errors import TargetError
-from ..targets.target import Expired, Moved, Step, Unanswered, gave_up
-from .release import Release
-from .wanted import Wanted
+from ..model.naming import parse_shard_path
+from ..targets.retry import Backoff
+from ..targets.target import Expired, Moved, Step, Target, Unanswered, gave_up
+from .cards import CardSettings
+from .desired import Desired
+from .release import Release, plan_release
+from .steps import plan_steps
 
-_MOST_RACES = 6
+_MOST_RACES = 50
+_MOST_REFUSALS = 6  # of a commit whose parent is still the head, when it is read again
 _MOST_RESENDS = 3
 
 
-def steps(release: Release, per_commit: int | None) -> list[Step]:
-    """As few commits as the limit allows. Readers see a change only in the one with the card."""
-    additions, deletions = release.additions, release.deletions
-    if per_commit and len(additions) + len(deletions) < per_commit:
-        return [Step(additions, release.card, deletions)]
-    first = [Step(card=release.interim_card)] if release.interim_card else []
-    retired = release.retired if release.card is not None else {}
-    deletions = [*(path for path in deletions if path not in retired), *retired]
-    additions = additions | retired
-    if per_commit is None:
-        return [*first, Step(additions, release.card, deletions)]
-    paths = list(additions)
-    early = max(len(paths) - (per_commit - 1), 0)
-    batches = [paths[at : min(at + per_commit, early)] for at in range(0, early, per_commit)]
-    adding = [Step({path: additions[path] for path in b}) for b in [*batches, paths[early:]]]
-    adding[-1].card = release.card
-    deleting = [
-        Step(deletions=deletions[at : at + per_commit])
-        for at in range(0, len(deletions), per_commit)
-    ]
-    every = [*(first if early else []), *adding, *deleting]
-    return [step for step in every if step != Step()]
+class Overtaken(TargetError):
+    """Someone else changed a subset before this release could, so the release did not land."""
+
+
+class Landed(NamedTuple):
+    revision: str  # holds the whole release
+    superseded: list[str]  # the subsets that someone else has changed again since
 
 
 def apply(
-    published: Published,
     release: Release,
     message: str,
     plan: Callable[[Published], Release],
     resend: Callable[[], bool] = lambda: False,
-) -> str:
-    """Returns the revision that holds the whole release.
+    trailer: str = "",
+) -> Landed:
+    """`plan` makes the release afresh. `resend` replaces lost uploads, if it finds any.
 
-    `plan` makes the release afresh. `resend` replaces lost uploads, if it finds any.
+    `trailer` ends the message of the last commit.
     """
-    target, start = published.target, published
-    backoff, races, resends = target.retry.backoff(), count(1), count(1)
-    while True:
-        revision = published.snapshot.revision
+    target, revision = release.published.target, release.published.snapshot.revision
+    backoff = target.retry.backoff()
+    return _Landing(target, release, message, trailer, plan, resend, backoff, revision).run()
+
+
+@dataclass
+class _Landing:
+    target: Target
+    first: Release
+    message: str
+    trailer: str
+    plan: Callable[[Published], Release]
+    resend: Callable[[], bool]
+    backoff: Backoff
+    seen: str | None  # the revision at the last reading
+    switched: str | None = None  # the revision at which readers first got the release
+    unanswered: dict[str, str] = field(default_factory=dict)  # a switch's parent, and its card
+    races: int = 0
+    refusals: int = 0
+    resends: int = 0
+
+    def run(self) -> Landed:
+        release: Release | None = self.first
+        superseded: list[str] = []
         failure: Exception | None = None
-        try:
-            for step in steps(release, target.files_per_commit):
-                title = _title(step, release, message)
-                revision = target.commit(published.snapshot, revision, step, title)
-                backoff, races = target.retry.backoff(), count(1)
-            return str(revision)
-        except Unanswered as error:
-            failure = None if backoff.wait(error, error.wait) else gave_up(error)
-        except Moved as error:
-            if next(races) == _MOST_RACES:
-                failure = TargetError(f"{target.name} keeps changing under this release. {error}.")
-            else:
-                backoff.wait(f"{target.name} has moved on")
-        except Expired as error:
-            if next(resends) > _MOST_RESENDS or not resend():
-                failure = TargetError(f"Cannot commit to {target.name}. {error}.")
-        published = Published(target)
-        _refuse_rival_release(start, published, release)
-        if not (release := plan(published)):
-            return str(published.snapshot.revision)
-        if failure:
-            raise failure
+        while True:
+            try:
+                if release is None:
+                    release, superseded = self._plan_again()
+                if failure and release:
+                    raise failure
+                revision = self._commit(release)
+                return Landed(str(self.switched) if superseded else revision, superseded)
+            except (Unanswered, Moved, Expired) as error:
+                if failure:
+                    raise failure from None
+                # Even when giving up, look once more: the commit may have landed.
+                release, failure = None, self._recover(error)
+
+    def _commit(self, release: Release) -> str:
+        revision = str(release.published.snapshot.revision)
+        steps = plan_steps(release, self.target.files_per_commit)
+        every = [step for step in [*steps.before, steps.switch, *steps.after] if step != Step()]
+        for step in every:
+            is_switch = step is steps.switch and not self.switched
+            title = self.message if is_switch else _title(step in steps.before)
+            if self.trailer and step is every[-1]:
+                title += f"\n\n{self.trailer}"
+            try:
+                revision = self.target.commit(revision, step, title)
+            except Unanswered:
+                if is_switch:
+                    self.unanswered[revision] = step.card or release.published.card.text
+                raise
+            self.switched = revision if is_switch else self.switched
+            self.backoff, self.refusals = self.target.retry.backoff(), 0
+        return revision
+
+    def _recover(self, error: Unanswered | Moved | Expired) -> Exception | None:
+        """Get ready to try again, or return the reason not to."""
+        name = self.target.name
+        if isinstance(error, Unanswered):
+            return None if self.backoff.wait(error, error.wait) else gave_up(error)
+        if isinstance(error, Expired):
+            self.resends += 1
+            is_resent = self.resends <= _MOST_RESENDS and self.resend()
+            return None if is_resent else TargetError(f"Cannot commit to {name}. {error}.")
+        self.races, self.refusals = self.races + 1, self.refusals + 1
+        if self.races == _MOST_RACES or self.refusals == _MOST_REFUSALS:
+            return TargetError(f"{name} keeps changing under this release. {error}")
+        self.backoff.wait(f"{name} has moved on")
+        return None
+
+    def _plan_again(self) -> tuple[Release, list[str]]:
+        now, start = Published(self.target), self.first.published
+        if now.snapshot.revision != self.seen:
+            self.seen, self.refusals = now.snapshot.revision, 0
+        self.switched = self.switched or self._unanswered_switch(now)
+        ours = {n: d for n, d in self.first.desired.items() if _has_landed(start, now, n, d)}
+        if self.switched:
+            tidying = plan_release(now, ours, CardSettings(self.first.cards.settings.repo))
+            return tidying, [name for name in self.first.desired if name not in ours]
+        for name in self.first.desired:
+            if name not in ours and not _is_untouched(start, now, name):
+                raise Overtaken(
+                    f"Someone else changed the subset {name} in {self.target.name} during this "
+                    "run, so it was left as they made it. Check with `shardship diff`, then "
+                    "upload again."
+                )
+        return self.plan(now), []
+
+    def _unanswered_switch(self, now: Published) -> str | None:
+        """The commit that an unanswered switch made, if any. Others may have undone it since."""
+        parents = self.unanswered.keys() - {now.snapshot.commit}
+        child = None
+        for commit in self.target.history(now.snapshot.commit) if parents else ():
+            if commit.id in parents and child:
+                then = now if child == now.snapshot.commit else Published(self.target, child)
+                if then.card.text == self.unanswered.pop(commit.id):
+                    return child
+                parents.remove(commit.id)
+                if not parents:
+                    break
+            child = commit.id
+        return None
 
 
-def _title(step: Step, release: Release, message: str) -> str:
-    if step.card == release.card and (step.card is not None or not step.deletions):
-        return message
-    if step.deletions:
-        return "Delete the files that the last release retired"
-    return "Prepare the next release"
+def _title(is_early: bool) -> str:
+    return "Prepare the next release" if is_early else "Tidy up after the last release"
 
 
-def _refuse_rival_release(start: Published, now: Published, release: Release) -> None:
-    """A commit that touched something else is merged. One that touched our subsets is not."""
-    for name, wanted in release.wanted.items():
-        before = {split: paths for split, paths in start.splits(name).items() if paths}
-        after = {split: paths for split, paths in (before | wanted.splits).items() if paths}
-        state = (now.index_paths.get(name), {k: v for k, v in now.splits(name).items() if v})
-        is_untouched = state == (start.index_paths.get(name), before) and all(
-            _version(start, path) == _version(now, path) or _is_ours(now, wanted, path)
-            for paths in before.values()
-            for path in paths
-        )
-        if not is_untouched and state != (wanted.index_path, after):
-            raise TargetError(
-                f"Someone else changed the subset {name} in {now.target.name} during this run, so "
-                "it was left as they made it. Check with `shardship diff`, then upload again."
-            )
+def _state(published: Published, name: str) -> tuple[str | None, dict[str, list[str]]]:
+    splits = {split: paths for split, paths in published.splits(name).items() if paths}
+    return published.index_paths.get(name), splits
 
 
-def _version(published: Published, path: str) -> str | None:
-    return published.files[path].version if path in published.files else None
+def _is_untouched(start: Published, now: Published, name: str) -> bool:
+    def versions(published: Published) -> list[str | None]:
+        files = (published.files.get(p) for paths in start.splits(name).values() for p in paths)
+        return [file.version if file else None for file in files]
+
+    return _state(now, name) == _state(start, name) and versions(now) == versions(start)
 
 
-def _is_ours(now: Published, wanted: Wanted, path: str) -> bool:
-    return path in wanted.files and now.holds(path, wanted.files[path].blob)
+def _has_landed(start: Published, now: Published, name: str, desired: Desired) -> bool:
+    splits = {s: paths for s, paths in (start.splits(name) | desired.splits).items() if paths}
+    return _state(now, name) == (desired.index_path, splits) and all(
+        # Only the names of another tool's shards can stand for other rows.
+        parse_shard_path(path)
+        or path not in desired.files
+        or now.holds(path, desired.files[path].blob)
+        for paths in desired.splits.values()
+        for path in paths
+    )

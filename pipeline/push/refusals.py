@@ -6,10 +6,18 @@ import posixpath
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
+from ..dataset.index import FORMAT, Index
+from ..dataset.patterns import Listing
 from ..dataset.published import Published
 from ..errors import TargetError
 from ..model import limits, naming
 from ..model.schema import Type, to_arrow_schema, to_card
+from .cards import Cards, CardSettings
+from .desired import Desired
+from .shard_names import split_folder
+
+_LARGE = 10**12
+_NO_HASH = "0" * 24
 
 
 class Outline(NamedTuple):
@@ -38,7 +46,38 @@ def refuse_unloadable(published: Published, outlines: dict[str, Outline], prune:
             if outline:
                 _refuse_to_break(published, name, split, paths[0], outline.schema)
     for name, outline in outlines.items():
-        _refuse_crowded_folder(published, name, outline.plans)
+        _refuse_crowded_folder(published, name, outline)
+
+
+def refuse_bad_card(
+    published: Published, outlines: dict[str, Outline], settings: CardSettings
+) -> None:
+    """Ask the target about a draft of the final card, which differs from it only in numbers."""
+    names, default = {*published.configs, *outlines}, settings.default_subset
+    if default not in (None, "default") and "default" in names:
+        raise TargetError(
+            f"`datasets` takes the subset called 'default' as the default, so {default!r} cannot "
+            "be. Remove `default_subset` from the config."
+        )
+    drafts = {}
+    for name, outline in outlines.items():
+        info, listed = published.infos.get(name, {}), published.splits(name)
+        features = to_card(outline.schema)["struct"]
+        new = [split for split in outline.splits if split not in listed]
+        if new or features != info.get("features") or name not in published.index_paths:
+            counts = [{"name": s, "num_bytes": _LARGE, "num_examples": _LARGE} for s in new]
+            counts = [*(info.get("splits") or ()), *counts]
+            info = {"config_name": name, "download_size": _LARGE, "dataset_size": _LARGE} | info
+            drafts[name] = Desired(
+                {split: [naming.shard_path(name, split, 0, _NO_HASH)] for split in new},
+                info | {"features": features, "splits": counts},
+                naming.index_path(name, _NO_HASH),
+                published.index(name) or Index(FORMAT, features, {}),
+            )
+    paths = [path for draft in drafts.values() for each in draft.splits.values() for path in each]
+    text = Cards(published, drafts, settings).text(Listing([*published.files, *paths]))
+    if text != published.card.text:
+        published.target.check_card(text)
 
 
 def _refuse_second_default(published: Published, outlines: dict[str, Outline]) -> None:
@@ -50,17 +89,21 @@ def _refuse_second_default(published: Published, outlines: dict[str, Outline]) -
         )
 
 
-def _refuse_crowded_folder(published: Published, name: str, plans: list[str]) -> None:
+def _refuse_crowded_folder(published: Published, name: str, outline: Outline) -> None:
+    plans = outline.plans
     known = {shard.plan for shard in published.intact_shards(name).values()}
     if len(plans) > naming.FLAT_SHARDS or known.issuperset(plans):
         return
     # Old and new shards may stand side by side for a while. An interrupted run's are new ones.
-    listed = {path for paths in published.splits(name).values() for path in paths}
-    there = [path for path in published.files if posixpath.dirname(path) == name]
-    files = len(plans) + sum(path in listed or not naming.shard_owner(path) for path in there)
+    folder = split_folder(published, name, next(iter(outline.splits), "train"))
+    inside = published.listing.starting_with(f"{folder}/")
+    there = [path for path in inside if posixpath.dirname(path) == folder]
+    files = len(plans) + sum(
+        published.is_loaded(p) or not naming.parse_shard_path(p) for p in there
+    )
     if files > limits.HUB_FILES_PER_FOLDER:
         raise TargetError(
-            f"{name}/ could come to hold {files:,} files, and the Hub allows "
+            f"{folder}/ could come to hold {files:,} files, and the Hub allows "
             f"{limits.HUB_FILES_PER_FOLDER:,}. Raise `shard_size`, or move other files away."
         )
 

@@ -1,1 +1,1 @@
-"""What the commands share: opening the target, and taking the stages in order."""
+"""What the commands share: taking the stages in order, and landing a release."""

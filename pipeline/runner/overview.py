@@ -17,7 +17,7 @@ def total_size(published: Published, paths: list[str]) -> int:
 
 def describe(published: Published, subsets: list[str]) -> Report:
     report = Report(target=published.target.name)
-    report.commit = published.snapshot.revision if published.target.has_history else None
+    report.commit = published.snapshot.commit
     report.shards.total = len(shard_paths(published, subsets))
     splits = [split for name in subsets for split in published.indexed_splits(name).values()]
     report.rows.total = sum(shard.rows for split in splits for shard in split.shards)

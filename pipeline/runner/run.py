@@ -17,13 +17,13 @@ from ..execution.progress import Progress
 from ..execution.threads import Pool, local_pool
 from ..model.findings import notice
 from ..model.phrases import count
-from ..push import wanted
+from ..push import desired
+from ..push.cards import CardSettings
 from ..push.refusals import refuse_unloadable
 from ..push.release import Release, plan_release
 from ..report.collecting import Findings, reporting
 from ..report.model import Report
 from ..storage.finder import Finder
-from ..targets.folder import FolderTarget
 from ..targets.target import Target
 from .opening import open_target
 from .stages import Stages
@@ -61,10 +61,8 @@ class Run:
         self.findings, self.stages = Findings(self.report), Stages(request, progress)
 
     def open_target(self) -> Target:
-        target = open_target(self.request, self._progress)
+        target = open_target(self.request, self._progress, holds_work=True)
         self._cleanup.callback(target.retry.stopped.set)
-        if isinstance(target, FolderTarget):
-            target.remember_hashes_in(self.request.work.folder_hashes(target.key))
         return target
 
     def read(self, target: Target) -> Published:
@@ -97,14 +95,17 @@ class Run:
             rows.total += resolved.rows
             rows.skipped += resolved.skipped
 
-    def build(self, published: Published, builder: Builder) -> None:
+    def plan(self, published: Published) -> None:
+        """Plan the shards, and refuse now what would leave the target unloadable."""
+        self.stages.plan(published)
+        if not self.fatal_problems():
+            refuse_unloadable(published, self.stages.outlines(), self.request.prune)
+
+    def build(self, builder: Builder) -> None:
         """After a problem the remaining files are still checked, so that one run reports all."""
         report = self.report
-        self.stages.plan(published)
         if self.fatal_problems():
             builder.may_build = False
-        else:
-            refuse_unloadable(published, self.stages.outlines(), self.request.prune)
         self.stages.build(builder)
         for name, items in self.stages.items.items():
             if overflows_the_loader([item.job.plan for item in items]):
@@ -130,17 +131,23 @@ class Run:
             error.add_note(f"The first: {self.report.problems[0]}")
             raise error
 
-    def plan_release(self, published: Published) -> Release:
+    @property
+    def card_settings(self) -> CardSettings:
+        config = self.request.config
+        return CardSettings(config.repo, config.card, config.card_body, config.default_subset)
+
+    def plan_release(self, published: Published, shown: Release | None = None) -> Release:
+        """When a release is planned again, it prunes only what its first plan has `shown`."""
         config, prune = self.request.config, self.request.prune
         refuse_unloadable(published, self.stages.outlines(), prune)
         subsets = {
-            name: wanted.as_built(published, self.stages.built(name), prune)
+            name: desired.as_built(published, self.stages.built(name), prune)
             for name in self.stages.items
         }
-        for name in published.index_paths if prune else ():
+        for name in (shown.desired if shown else published.index_paths) if prune else ():
             if name not in config.subsets:
-                subsets[name] = wanted.pruned(published, name)
-        return plan_release(published, subsets, config.repo, config.card, config.card_body)
+                subsets[name] = desired.pruned(published, name)
+        return plan_release(published, subsets, self.card_settings)
 
     def compare(self, published: Published, list_changes: bool) -> tuple[Release, Comparison]:
         report, stages = self.report, self.stages
@@ -153,7 +160,7 @@ class Run:
                 )
         release = self.plan_release(published)
         comparison = Comparison(published, stages.fingerprints_with_base_names, list_changes)
-        report.subsets = [comparison.subset(n, built.get(n), w) for n, w in release.wanted.items()]
+        report.subsets = [comparison.subset(n, built.get(n), w) for n, w in release.desired.items()]
         report.changed, report.removals = bool(release), comparison.removals
         for split in (split for subset in report.subsets for split in subset.splits):
             report.rows.added += split.rows.added
@@ -162,7 +169,8 @@ class Run:
             report.shards.removed += sum(shard.change == "removed" for shard in split.shards)
         if release.card is not None:
             report.card = _card_changes(published.card, Card(release.card))
-        self.findings.add(None, map(notice, release.notices + comparison.notices))
+        remarks = [published.snapshot.notice, *release.notices, *comparison.notices]
+        self.findings.add(None, map(notice, filter(None, remarks)))
         return release, comparison
 
 

@@ -2,49 +2,62 @@
 
 from __future__ import annotations
 
+import re
 import time
+from itertools import islice
 
 from ..config.options import Request
+from ..dataset.published import Published
 from ..errors import TargetError
 from ..model.findings import notice
 from ..report.collecting import Findings
-from ..targets.target import Target
+
+_TRAILER = "Shardship-Tag: "
+_COMMITS_SEARCHED = 50
 
 
 class Tagger:
-    def __init__(self, request: Request, target: Target, findings: Findings) -> None:
-        self._findings = findings
-        self._template, self._target = request.tag or "", target
-        # Present from just before a commit until its tag exists, so that a rerun can finish.
-        self._owed = request.work.target(target.key) / "untagged"
+    """A plain name is given to an unchanged release too. A pattern names only new ones.
 
-    @property
-    def _is_pattern(self) -> bool:
-        return "{date}" in self._template or "{commit}" in self._template
+    So a release's last commit records its pattern, and a later run makes the tag if it is owed.
+    """
 
-    def _name(self, revision: str) -> str:
-        today = time.strftime("%Y-%m-%d", time.gmtime())
-        return self._template.replace("{date}", today).replace("{commit}", revision[:7])
+    def __init__(self, request: Request, published: Published, findings: Findings) -> None:
+        self._template, self._findings = request.tag or "", findings
+        self._target, self._head = published.target, published.snapshot.commit
+        self._dated = self._template.replace("{date}", time.strftime("%Y-%m-%d", time.gmtime()))
+        self._is_pattern = "{date}" in self._template or "{commit}" in self._template
+        self.trailer = _TRAILER + self._dated if self._is_pattern else ""
 
     def before_commit(self) -> None:
-        if not self._template:
-            return
-        if "{commit}" not in self._template and self._name("") in self._target.tags():
+        self._make_owed_tag()
+        is_fixed = self._template and "{commit}" not in self._template
+        if is_fixed and self._target.tags(self._dated):
             raise TargetError(
-                f"The tag {self._name('')} already names another release of {self._target.name}, "
+                f"The tag {self._dated} already names another release of {self._target.name}, "
                 "and shardship never moves a tag. Choose a new one."
             )
-        self._owed.parent.mkdir(parents=True, exist_ok=True)
-        self._owed.touch()
 
-    def finish(self, revision: str) -> str | None:
-        """A plain name is given to an unchanged release too. A pattern names only new ones."""
-        if not self._template or (self._is_pattern and not self._owed.exists()):
+    def finish(self, commit: str, is_new: bool) -> str | None:
+        if self._is_pattern and not is_new:
+            return self._make_owed_tag()
+        if not self._template:
             return None
-        name = self._name(revision)
-        if (tagged := self._target.tags().get(name, revision)) != revision:
+        name = self._dated.replace("{commit}", commit[:7])
+        if (tagged := self._target.tags(name).get(name, commit)) != commit:
             self._findings.add(None, [notice(f"the tag {name} stays on commit {tagged[:7]}.")])
             return None
-        self._target.tag(name, revision)
-        self._owed.unlink(missing_ok=True)
+        self._target.tag(name, commit)
         return name
+
+    def _make_owed_tag(self) -> str | None:
+        """Tag the last release that was made with this pattern, if its run did not get to."""
+        dated = re.escape(self._template).replace(re.escape("{date}"), r"\d{4}-\d\d-\d\d")
+        commits = self._target.history(self._head) if self._is_pattern and self._head else ()
+        for commit in islice(commits, _COMMITS_SEARCHED):
+            if match := re.search(f"^{_TRAILER}({dated})\\Z", commit.message, re.MULTILINE):
+                if self._target.tags(name := match[1].replace("{commit}", commit.id[:7])):
+                    return None
+                self._target.tag(name, commit.id)
+                return name
+        return None

@@ -4,85 +4,128 @@ from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import filelock
-import msgspec
-import xxhash
 
-from ..errors import TargetError
+from .. import system
+from ..errors import ConfigError, TargetError
 from ..model.lazy import Lazy
-from ..model.naming import INDEX_FOLDER, shard_owner
+from ..model.naming import INDEX_FOLDER
 from ..model.shards import Blob
-from ..model.values import digest, pack
-from ..work import checkpoints
-from ..work.durable import partial_path, replacing, sha256_of, sync, writing_under
+from ..model.values import digest
+from ..work.durable import partial_path, replacing, sync, writing_under
+from ..work.folder import WorkFolder
+from .folder_hashes import FolderHashes, Stamp
 from .retry import Retry
-from .target import CARD, Expired, Moved, RemoteFile, Snapshot, Step
+from .target import CARD, Commit, Expired, Moved, RemoteFile, Snapshot, Step
 
 _STAGING = ".staging"
-_Stamp = tuple[str, int, int, int]
+_LOCK = f"{INDEX_FOLDER}/lock"
+_TRIES = 20  # at a step that another run can disturb
+
+
+def _version(stamp: Stamp) -> str:
+    """Without the ctime, which changes when the same bytes get another name."""
+    return str((stamp.size, stamp.mtime))
+
+
+def _revision(card: bytes, stamps: dict[str, Stamp]) -> str:
+    """Covers the files that a release's plan rests on. Others may change meanwhile."""
+    files = [
+        (os.fsencode(path), _version(stamp))
+        for path, stamp in sorted(stamps.items())
+        if path.endswith(".parquet") or (path.startswith(f"{INDEX_FOLDER}/") and path != _LOCK)
+    ]
+    return digest(card, files)
 
 
 class FolderTarget:
-    has_history = False
     files_per_commit: int | None = None
     pull_request: str | None = None
 
-    def __init__(self, folder: Path, retry: Retry, subsets: Iterable[str] = ()) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        retry: Retry,
+        subsets: Iterable[str] = (),
+        work: WorkFolder | None = None,
+    ) -> None:
+        """`work` is where hashes are remembered. Give it only if this run holds that folder."""
         self._folder, self.retry, self._subsets = folder, retry, sorted(subsets)
         self.name, self.key = str(folder), digest(os.fsencode(folder))
         self._staging = folder / INDEX_FOLDER / _STAGING / digest(self._subsets)[:8]
-        self._hashes: dict[_Stamp, str] = {}
-        self._journal: checkpoints.Journal | None = None
+        self._hashes = FolderHashes(folder, work.folder_hashes(self.key) if work else None)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return FolderTarget, (self._folder, self.retry, self._subsets)
 
-    def remember_hashes_in(self, path: Path) -> None:
-        """So that a run with no change need not read the published shards."""
-        self._journal = checkpoints.Journal(path, self.key)
-        frames = [payload for _, payload in self._journal.read()]
-        self._hashes = dict(msgspec.msgpack.decode(f, type=tuple[_Stamp, str]) for f in frames)
-
-    def _stamp(self, path: str) -> _Stamp:
-        status = (self._folder / path).stat()
-        return path, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-
-    def _remember(self, stamp: _Stamp, sha256: str) -> str:
-        self._hashes[stamp] = sha256
-        if self._journal:
-            self._journal.append(pack((stamp, sha256)))
-        return sha256
-
-    def _sha256(self, stamp: _Stamp) -> str:
-        return self._hashes.get(stamp) or self._remember(stamp, sha256_of(self._folder / stamp[0]))
-
-    def _revision(self) -> str | None:
-        if not self._folder.is_dir():
+    def _stamp(self, path: str) -> Stamp | None:
+        try:
+            return Stamp.of(self._folder, path)
+        except OSError:  # a dangling link, or a file just removed
             return None
-        card = self._folder / CARD
-        return xxhash.xxh3_128_hexdigest(card.read_bytes() if card.is_file() else b"")
 
-    def snapshot(self, revision: str | None = None) -> Snapshot:
-        head, files = self._revision(), {}
+    def _stamps(self) -> dict[str, Stamp]:
+        stamps = {}
         for parent, folders, names in os.walk(self._folder):
             folders[:] = [name for name in folders if name not in (".git", _STAGING)]
-            for name in names:
-                with suppress(OSError):  # a dangling link, or a file just removed
-                    stamp = self._stamp(Path(parent, name).relative_to(self._folder).as_posix())
-                    sha256 = Lazy(partial(self._sha256, stamp))
-                    files[stamp[0]] = RemoteFile(stamp[1], str(stamp[1:3]), sha256)
-        return Snapshot(head, files)
+            inside = Path(parent).relative_to(self._folder)
+            for path in ((inside / name).as_posix() for name in names):
+                if stamp := self._stamp(path):
+                    stamps[path] = stamp
+        return stamps
+
+    def _card(self) -> bytes:
+        try:
+            return (self._folder / CARD).read_bytes()
+        except (FileNotFoundError, IsADirectoryError):
+            return b""
+
+    def _moved(self) -> Moved:
+        return Moved(f"Someone else changed {self._folder} during this run. Run it again.")
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except FileNotFoundError:
+            raise self._moved() from None
+
+    def _sha256(self, stamp: Stamp) -> str:
+        with self._reading():
+            return self._hashes.sha256(stamp)
+
+    def snapshot(self, revision: str | None = None) -> Snapshot:
+        """Takes no lock: a listing belongs to the card that stood from its start to its end."""
+        if revision:
+            raise ConfigError(f"A folder keeps no earlier release, such as {revision}. Add --repo.")
+        if not self._folder.is_dir():
+            return Snapshot()
+        for _ in range(_TRIES):
+            stamp, card, stamps = self._stamp(CARD), self._card(), self._stamps()
+            if (card, stamp) == (self._card(), self._stamp(CARD)):
+                files = {
+                    path: RemoteFile(each.size, _version(each), Lazy(partial(self._sha256, each)))
+                    for path, each in stamps.items()
+                }
+                return Snapshot(_revision(card, stamps), files)
+        raise self._moved()
+
+    def history(self, revision: str | None = None) -> Iterator[Commit]:
+        return iter(())
 
     def read(self, snapshot: Snapshot, path: str, start: int = 0, stop: int | None = None) -> bytes:
-        with (self._folder / path).open("rb") as file:
+        with self._reading(), (self._folder / path).open("rb") as file:
             file.seek(start)
-            return file.read(-1 if stop is None else stop - start)
+            content = file.read(-1 if stop is None else stop - start)
+            if _version(Stamp.of(self._folder, path)) != snapshot.files[path].version:
+                raise self._moved()
+            return content
 
     def check_access(self) -> None:
         nearest = next(path for path in (self._folder, *self._folder.parents) if path.exists())
@@ -105,14 +148,16 @@ class FolderTarget:
         with writing_under(self._folder):
             self._folder.mkdir(parents=True, exist_ok=True)
 
+    def prepare_for_workers(self) -> None:
+        self.create()  # so that they can show that they see it
+
     def send(self, file: Path, blob: Blob, likely_name: str) -> None:
         with writing_under(self._folder):
-            self._place(file, self._staging / blob.sha256)
-
-    def take_back(self, blob: Blob, file: Path) -> None:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        shutil.move(self._staging / blob.sha256, file)
-        self._remove_empty_folders(self._staging)
+            for _ in range(_TRIES):
+                # Another run empties the staging folder when it finishes.
+                with suppress(FileNotFoundError):
+                    return self._place(file, self._staging / blob.sha256)
+            return self._place(file, self._staging / blob.sha256)
 
     def _place(self, source: Path, destination: Path) -> None:
         """Give the bytes another name, durably, and without copying them if possible."""
@@ -123,51 +168,65 @@ class FolderTarget:
             shutil.copyfile(source, temporary)
         sync(temporary)
         destination.parent.mkdir(parents=True, exist_ok=True)
-        temporary.replace(destination)
+        system.replace(temporary, destination)
         sync(destination.parent)
 
-    def _is_staged(self, blob: Blob) -> bool:
-        path = self._staging / blob.sha256
-        return path.is_file() and path.stat().st_size == blob.size
+    def _sources(self, blobs: Iterable[Blob], stamps: dict[str, Stamp]) -> dict[Blob, Path]:
+        """Where the bytes of each are: in the staging folder, or published under any name."""
+        by_size: dict[int, list[Stamp]] = {}
+        for stamp in stamps.values():
+            by_size.setdefault(stamp.size, []).append(stamp)
+        sources = {}
+        for blob in blobs:
+            staged = self._stamp(str((self._staging / blob.sha256).relative_to(self._folder)))
+            twins = (s for s in by_size.get(blob.size, ()) if self._sha256(s) == blob.sha256)
+            if found := (staged if staged and staged.size == blob.size else next(twins, None)):
+                sources[blob] = self._folder / found.path
+        return sources
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        with writing_under(self._folder):
+            (self._folder / INDEX_FOLDER).mkdir(parents=True, exist_ok=True)
+            with filelock.FileLock(self._folder / _LOCK):
+                yield
 
     def missing(self, blobs: Iterable[Blob]) -> set[Blob]:
-        return {blob for blob in blobs if not self._is_staged(blob)}
+        asked = set(blobs)
+        return asked - self._sources(asked, self._stamps()).keys()
 
     def hold(self, blobs: list[Blob]) -> None:
         """Nothing expires here."""
 
-    def commit(self, parent: Snapshot, revision: str | None, step: Step, message: str) -> str:
-        with writing_under(self._folder):
-            self._staging.mkdir(parents=True, exist_ok=True)
-            with filelock.FileLock(self._folder / INDEX_FOLDER / "lock"):
-                if self._revision() != revision:
-                    raise Moved(f"The card in {self._folder} changed")
-                self._apply(parent, step)
-                return str(self._revision())
+    def commit(self, revision: str | None, step: Step, message: str) -> str:
+        with self._locked():
+            if _revision(self._card(), stamps := self._stamps()) != revision:
+                raise self._moved()
+            stored = {path: blob for path, (blob, content) in step.additions.items() if not content}
+            sources = self._sources(stored.values(), stamps)
+            for path, blob in stored.items():
+                if blob not in sources:
+                    raise Expired(f"The staged copy of {path} is gone")
+            self._apply(step, sources)
+            return _revision(self._card(), self._stamps())
 
-    def _apply(self, parent: Snapshot, step: Step) -> None:
-        shards = {path: file for path, file in parent.files.items() if shard_owner(path)}
-        renamed = {path[-32:]: path for path in shards}  # by content id
+    def _apply(self, step: Step, sources: dict[Blob, Path]) -> None:
         for path, (blob, content) in step.additions.items():
             if content:
                 self._write(path, content())
-            elif self._is_staged(blob):
-                self._place(self._staging / blob.sha256, self._folder / path)
-            elif (old := renamed.get(path[-32:])) and shards[old].matches(blob):
-                self._place(self._folder / old, self._folder / path)
             else:
-                raise Expired(f"The staged copy of {path} is gone")
+                self._place(sources[blob], self._folder / path)
         if step.card is not None:
             self._write(CARD, step.card.encode())
         for path in step.deletions:
             (self._folder / path).unlink(missing_ok=True)
             self._remove_empty_folders((self._folder / path).parent)
         # Last, because adding or removing a hard link changes the ctime of the others.
-        for blob, _ in step.additions.values():
+        for blob in sources:
             (self._staging / blob.sha256).unlink(missing_ok=True)
         for path, (blob, _) in step.additions.items():
-            if path not in step.deletions:
-                self._remember(self._stamp(path), blob.sha256)
+            if stamp := self._stamp(path):
+                self._hashes.remember(stamp, blob.sha256)
 
     def _write(self, path: str, content: bytes) -> None:
         with replacing(self._folder / path, self._staging) as file:
@@ -182,10 +241,20 @@ class FolderTarget:
                 folder = folder.parent
 
     def finish(self, revision: str) -> None:
-        shutil.rmtree(self._staging, ignore_errors=True)
-        self._remove_empty_folders(self._staging.parent)
+        self.abandon({})
 
-    def tags(self) -> dict[str, str]:
+    def abandon(self, keep: dict[Blob, Path]) -> None:
+        if not self._staging.is_dir():
+            return
+        with self._locked():
+            for blob, file in keep.items():
+                file.parent.mkdir(parents=True, exist_ok=True)
+                with suppress(FileNotFoundError):
+                    shutil.move(self._staging / blob.sha256, file)
+            shutil.rmtree(self._staging, ignore_errors=True)
+            self._remove_empty_folders(self._staging.parent)
+
+    def tags(self, only: str | None = None) -> dict[str, str]:
         return {}
 
     def tag(self, name: str, revision: str) -> None:

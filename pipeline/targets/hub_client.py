@@ -10,18 +10,19 @@ import os
 import re
 import tempfile
 import threading
+import traceback
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import httpx2
 from huggingface_hub import CommitOperationAdd, get_session
 from huggingface_hub.errors import HfHubHTTPError, OfflineModeIsEnabled
 from huggingface_hub.lfs import UploadInfo, post_lfs_batch_info
-from huggingface_hub.utils import are_progress_bars_disabled, disable_progress_bars
-from huggingface_hub.utils._xet import abort_xet_session
+from huggingface_hub.utils import _xet, are_progress_bars_disabled, disable_progress_bars
 
 from ..errors import ConfigError, TargetError
 from ..model.shards import Blob
@@ -31,6 +32,7 @@ _timeout: ContextVar[float | None] = ContextVar("shardship_timeout", default=Non
 _installing = threading.Lock()
 _attempts: list[None] = []  # one for each call under way, on any thread
 _borrowed = ExitStack()  # puts back what was changed for those calls, once the last has ended
+_spare_caches: list[tempfile.TemporaryDirectory[str]] = []
 
 # The client's own 64 kB costs three system calls and as many waits for the GIL, for each chunk.
 UPLOAD_CHUNK_BYTES = 512 * 1024
@@ -40,6 +42,7 @@ _XET_SETTINGS = {
     "HF_XET_CLIENT_RETRY_MAX_ATTEMPTS": "1",
     "HF_XET_CLIENT_RETRY_BASE_DELAY": "200ms",
 }
+_SECONDS = {"second": 1, "minute": 60, "hour": 3600}
 
 
 class Refused(TargetError):
@@ -47,6 +50,11 @@ class Refused(TargetError):
 
     status = 0
     code = ""
+
+    @property
+    def is_about_storage(self) -> bool:
+        """Only the words tell full storage from a lost upload (400) or a bad token (403)."""
+        return bool(re.search(r"storage (limit|quota|space)", str(self), re.IGNORECASE))
 
 
 def _refused(status: int, reason: str, code: str = "") -> Refused:
@@ -59,10 +67,25 @@ def _is_passing(status: int) -> bool:
     return status in (408, 425, 429) or status >= 500
 
 
-def _server_wait(headers: httpx2.Headers) -> float | None:
+def _reason(response: httpx2.Response) -> str:
+    """The Hub's own words, if it gave any. A gateway's page of HTML does not count."""
+    try:
+        body = response.json()
+        errors = [each["message"] for each in body.get("errors", ())]
+        said = "; ".join(errors) or body.get("error") or body.get("message")
+    except (ValueError, TypeError, KeyError, AttributeError):
+        said = response.text if "text/plain" in response.headers.get("Content-Type", "") else ""
+    return " ".join(str(said or response.headers.get("X-Error-Message", "")).split())[:300]
+
+
+def _server_wait(headers: httpx2.Headers, reason: str) -> float | None:
     match = re.search(r"r=0;\s*t=(\d+)", headers.get("RateLimit", ""))
-    text = match[1] if match else headers.get("Retry-After", "")
-    return float(text) if text.isdigit() else None
+    if (text := match[1] if match else headers.get("Retry-After", "")).isdigit():
+        return float(text)
+    # The commit quota says this only in words, and counts the commits that it refuses.
+    if match := re.search(r"\bin (?:about )?(\d+|an?) (second|minute|hour)", reason):
+        return _SECONDS[match[2]] * (int(match[1]) if match[1].isdigit() else 1)
+    return None
 
 
 def _guard(client: httpx2.Client) -> None:
@@ -85,9 +108,14 @@ def _guard(client: httpx2.Client) -> None:
         except httpx2.RequestError as error:
             raise Unanswered(f"No answer to {what} ({type(error).__name__})") from None
         if _is_passing(response.status_code):
+            reason = ""
+            with suppress(httpx2.RequestError):
+                response.read()
+                reason = _reason(response)
             response.close()
-            failure = Unanswered(f"The Hub answered {response.status_code} to {what}")
-            failure.wait = _server_wait(response.headers)
+            said = f": {reason.rstrip('.')}" if reason else ""
+            failure = Unanswered(f"The Hub answered {response.status_code} to {what}{said}")
+            failure.wait = _server_wait(response.headers, reason)
             raise failure
         return response
 
@@ -137,21 +165,25 @@ def _classify(error: BaseException) -> BaseException:
         return _classify(error.__cause__)
     if isinstance(error, HfHubHTTPError):
         response = error.response
-        reason = response.headers.get("X-Error-Message") or error.server_message or ""
         code = response.headers.get("X-Error-Code", "")
-        return _refused(response.status_code, reason[:300] or response.reason_phrase, code)
+        return _refused(response.status_code, _reason(response) or response.reason_phrase, code)
     if isinstance(error, ValueError) and str(error).startswith("LFS batch API"):
         return _refused(403, str(error)[:300])
-    is_xet = type(error).__name__.startswith("Xet") or type(error) is RuntimeError
-    if is_xet or isinstance(
-        error, ConnectionError | TimeoutError
-    ):  # the status is only in the text
+    if _is_from_xet(error) or isinstance(error, ConnectionError | TimeoutError):
+        # The status is only in the text.
         match = re.search(r"\((\d{3}) [A-Z]|status\D{0,20}(\d{3})\b", str(error))
         status = int(match[1] or match[2]) if match else 0
         if status and not _is_passing(status):
             return _refused(status, "the Xet upload was refused", "Xet")
         return Unanswered(f"A Xet upload failed ({status or type(error).__name__})")
     return error
+
+
+def _is_from_xet(error: BaseException) -> bool:
+    """Xet raises a bare RuntimeError too, which only its origin tells from a bug of ours."""
+    frames = [frame.f_code.co_name for frame, _ in traceback.walk_tb(error.__traceback__)]
+    is_bare = type(error) is RuntimeError and frames[-1:] == ["_upload_xet_files"]
+    return is_bare or type(error).__name__.startswith("Xet")
 
 
 def local_file(path_in_repo: str, file: Path, blob: Blob) -> CommitOperationAdd:
@@ -164,6 +196,12 @@ def stored_file(path_in_repo: str, blob: Blob) -> CommitOperationAdd:
     operation = CommitOperationAdd(path_in_repo, b"")
     operation.upload_info = _upload_info(blob)
     operation._upload_mode, operation._is_uploaded = "lfs", True
+    return operation
+
+
+def never_skipped(operation: CommitOperationAdd) -> CommitOperationAdd:
+    """The library skips a commit that would change nothing, and with it the check of its parent."""
+    operation._remote_oid = None
     return operation
 
 
@@ -188,10 +226,24 @@ def unknown_to_the_hub(repo: str, blobs: Iterable[Blob]) -> set[Blob]:
     return {by_hash[each["oid"]] for each in objects if each.get("actions")}
 
 
-_spare_caches: list[tempfile.TemporaryDirectory[str]] = []
+def xet_token_url(repo: str, revision: str, as_new_request: bool) -> str:
+    url = _xet.xet_connection_info_refresh_url(
+        token_type=_xet.XetTokenType.WRITE,
+        repo_id=repo,
+        repo_type="dataset",
+        revision=quote(revision, safe=""),
+    )
+    return url + "?create_pr=1" * as_new_request
 
 
 def forget_xet_cache() -> None:
-    """Xet's cache believes for weeks in chunks that the server may have collected."""
-    _spare_caches.append(tempfile.TemporaryDirectory(prefix="shardship-xet-"))
-    abort_xet_session()
+    """Xet's cache believes for weeks in chunks that the server may have collected.
+
+    Later uploads get a new session and an empty cache. The old session is not aborted, since
+    that would raise KeyboardInterrupt in the uploads that other threads have under way.
+    """
+    with _installing, _xet._GLOBAL_XET_HOLDER._lock:
+        _spare_caches.append(tempfile.TemporaryDirectory(prefix="shardship-xet-"))
+        if _attempts:  # one of those calls may be the one that starts the new session
+            _set_for_now("HF_XET_CACHE", _spare_caches[-1].name)
+        _xet._GLOBAL_XET_HOLDER._session = None

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
-from ..errors import TransientError
+from ..errors import TargetError, TransientError
 from ..model.lazy import Lazy
 from ..model.shards import Blob
 from .retry import Retry
@@ -27,10 +28,18 @@ class RemoteFile(NamedTuple):
 
 @dataclass(frozen=True)
 class Snapshot:
-    """The target's files at one moment. `revision` is None if the target does not exist yet."""
+    """The target's files at one moment."""
 
-    revision: str | None = None
+    revision: str | None = None  # changes whenever they do; None if the target does not exist
     files: dict[str, RemoteFile] = field(default_factory=dict)
+    commit: str | None = None  # the name of this state, if the target keeps a history
+    notice: str | None = None  # set if these are the files of another branch than was asked for
+
+
+class Commit(NamedTuple):
+    id: str
+    date: datetime
+    message: str
 
 
 class Addition(NamedTuple):
@@ -49,8 +58,12 @@ class Step:
     deletions: list[str] = field(default_factory=list)
 
 
-class Moved(Exception):
-    """The target is no longer at the parent revision, so the commit was refused."""
+class Moved(TargetError):
+    """The target is no longer as its snapshot has it, so a commit or a read was refused."""
+
+
+class StorageFull(TargetError):
+    """The account has no room for more files."""
 
 
 class Expired(Exception):
@@ -75,11 +88,14 @@ class Target(Protocol):
     name: str  # what `load_dataset` takes
     key: str  # tells targets apart in the work folder
     retry: Retry
-    has_history: bool
     files_per_commit: int | None  # None for a folder, where no two files can change as one
     pull_request: str | None
 
-    def snapshot(self, revision: str | None = None) -> Snapshot: ...
+    def snapshot(self, revision: str | None = None) -> Snapshot:
+        """The files at a commit, a tag or a branch. The default is the branch to publish to."""
+
+    def history(self, revision: str | None = None) -> Iterator[Commit]:
+        """The commits that lead to `revision`, newest first. A folder keeps none."""
 
     def read(self, snapshot: Snapshot, path: str, start: int = 0, stop: int | None = None) -> bytes:
         """Part or all of a file."""
@@ -90,26 +106,35 @@ class Target(Protocol):
     def check_from_worker(self) -> None:
         """On a cluster's worker: refuse unless it can send to this very target."""
 
-    def check_card(self, text: str) -> None: ...
+    def check_card(self, text: str) -> None:
+        """Refuse a card that a commit would be refused for."""
 
-    def create(self) -> None: ...
+    def create(self) -> None:
+        """Make the target, unless it exists."""
+
+    def prepare_for_workers(self) -> None:
+        """Do what `check_from_worker` needs to have been done."""
 
     def send(self, file: Path, blob: Blob, likely_name: str) -> None:
         """Store a file, unseen by readers until a commit names it."""
 
-    def missing(self, blobs: Iterable[Blob]) -> set[Blob]: ...
+    def missing(self, blobs: Iterable[Blob]) -> set[Blob]:
+        """Those that a commit could not name without their being sent again."""
 
     def hold(self, blobs: list[Blob]) -> None:
         """Keep sent files from expiring."""
 
-    def commit(self, parent: Snapshot, revision: str | None, step: Step, message: str) -> str:
-        """Apply a step on top of `revision`, which descends from `parent` by earlier steps."""
+    def commit(self, revision: str | None, step: Step, message: str) -> str:
+        """Apply a step and return the new revision. Raises `Moved` unless it is at `revision`."""
 
     def finish(self, revision: str) -> None:
         """After a release, changed or not: remove what `send` and `hold` left."""
 
-    def tags(self) -> dict[str, str]:
-        """The revision that each one names."""
+    def abandon(self, keep: dict[Blob, Path]) -> None:
+        """After a refused release: the same, but move these sent files back if that is free."""
+
+    def tags(self, only: str | None = None) -> dict[str, str]:
+        """The commit that each tag names, or that this one does."""
 
     def tag(self, name: str, revision: str) -> None:
         """Does nothing if the tag exists."""

@@ -40,9 +40,11 @@ def _write_frame(file: BinaryIO, payload: bytes) -> int:
 
 def _frames(path: Path, inputs: str | None) -> Iterator[tuple[int, bytes]]:
     """The sound frames after the header, with their offsets. `None` accepts any inputs."""
-    if not path.is_file():
+    try:
+        file = path.open("rb")
+    except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
         return
-    with path.open("rb") as file:
+    with file:
         size = os.fstat(file.fileno()).st_size
         while (offset := file.tell()) + _FRAME.size <= size:
             length, checksum = _FRAME.unpack(file.read(_FRAME.size))

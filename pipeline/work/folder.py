@@ -23,7 +23,12 @@ def default_work_folder(config: Path) -> Path:
 
 
 def _size(folder: Path) -> int:
-    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+    total = 0
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with suppress(FileNotFoundError):  # a run may be at work there
+                total += os.stat(os.path.join(parent, name)).st_size
+    return total
 
 
 class WorkFolder:
@@ -37,6 +42,9 @@ class WorkFolder:
 
     def subset(self, name: str) -> Path:
         return self._checkpoints / "subsets" / name
+
+    def subset_names(self) -> list[str]:
+        return sorted(path.name for path in (self._checkpoints / "subsets").glob("*"))
 
     def target(self, key: str) -> Path:
         return self._checkpoints / "targets" / key
@@ -80,7 +88,7 @@ class WorkFolder:
             self.path.mkdir(parents=True, exist_ok=True)
             lock = filelock.FileLock(self.path / "lock")
             try:
-                lock.acquire(blocking=False)
+                lock.acquire(timeout=0.25)  # `status` holds it for an instant, to look
             except filelock.Timeout:
                 raise TransientError(
                     f"The work folder {self.path.parent} is held by {self._holder_name()}. "

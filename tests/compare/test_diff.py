@@ -120,14 +120,13 @@ def test_a_library_upgrade_alone_republishes_nothing(project, monkeypatch):
     assert not project.upload(fresh=True).changed
 
 
-def test_shards_whose_ordinals_shift_are_renamed_and_not_sent(anywhere):
+def test_a_shard_that_moves_is_renamed_and_not_sent(anywhere):
     rows = anywhere.gallery(6, shard_size=1)
     anywhere.upload()
-    anywhere.write_rows(rows[1:])
+    anywhere.write_rows(rows[1:] + rows[:1])
     report = anywhere.upload()
-    assert [shard.change for shard in report.subsets[0].splits[0].shards] == ["renamed"] * 5 + [
-        "removed"
-    ]
+    changes = [shard.change for shard in report.subsets[0].splits[0].shards]
+    assert changes == ["kept"] * 5 + ["renamed"]
     assert (report.shards.built, report.shards.uploaded) == (0, 0)
     assert anywhere.is_as_from_scratch()
 

@@ -87,9 +87,8 @@ def test_taking_over_from_push_to_hub_keeps_its_other_split(on_hub):
     [notice] = on_hub.upload().notices
     assert "default/test is kept" in notice.message
     assert on_hub.load().num_rows == {"test": 2, "train": 3}
-    assert [path for path in on_hub.shards() if path.startswith("data/")] == [
-        "data/test-00000-of-00001.parquet"
-    ]
+    assert [path[:16] for path in on_hub.shards()] == ["data/test-00000-", "data/train-00000"]
+    assert "data/test-00000-of-00001.parquet" in on_hub.shards()
 
 
 @pytest.mark.parametrize("row", [{"n": "text"}, {"other": 1}, {"n": 0.5}])
@@ -229,11 +228,12 @@ def test_we_imply_the_splits_that_datasets_implies(project, files):
 def test_a_shards_name_shows_who_wrote_it():
     content = naming.content_id("0123456789abcdef0123")
     for spread in (False, True):
-        assert naming.shard_owner(naming.shard_path("a b", "v1.x", 3, content, spread)) == (
+        assert naming.parse_shard_path(naming.shard_path("a b", "v1.x", 3, content, spread)) == (
             "a b",
             "v1.x",
+            content,
         )
-    assert naming.shard_owner(naming.shard_path("a", "train", 3, "0" * 24)) is None
+    assert naming.parse_shard_path(naming.shard_path("a", "train", 3, "0" * 24)) is None
 
 
 def test_data_that_loads_without_a_card_is_never_hidden_silently(new_project):

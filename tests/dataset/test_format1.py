@@ -30,6 +30,8 @@ def test_the_published_folder_verifies_diffs_and_pulls(frozen):
 def test_the_same_rows_are_not_published_again(frozen):
     manifest = frozen.root / "rows.jsonl"
     manifest.write_text(manifest.read_text().replace("edited", "n1"))
+    shards, report = frozen.shards(), frozen.upload(fresh=True)
+    assert (report.card, report.shards.built, frozen.shards()) == (["configs"], 0, shards)
     assert not frozen.upload(fresh=True).changed
 
 

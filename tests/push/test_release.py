@@ -13,7 +13,7 @@ import pytest
 import shardship
 from shardship import ConfigError, TargetError, TransientError
 from shardship.model import limits
-from shardship.push import courier
+from shardship.push import uploads
 from shardship.targets.retry import Retry
 from tests.support.media import picture
 from tests.support.project import utc_date
@@ -127,7 +127,10 @@ def test_another_tools_shards_are_deleted_even_if_the_run_dies_after_the_switch(
     assert len(on_lfs.shards()) == 8
     hub.faults.clear()
     on_lfs.upload(fresh=True)
-    assert on_lfs.published().keys() == on_lfs.from_scratch().keys()
+    assert (len(on_lfs.shards()), len(on_lfs.published())) == (
+        1,
+        len(on_lfs.from_scratch().published()),
+    )
 
 
 @pytest.mark.parametrize("how", ["drop_reply", "error_reply"])
@@ -204,22 +207,29 @@ def test_shards_that_expire_before_the_commit_are_sent_again(on_hub, hub):
     assert on_hub.rows() == on_hub.embedded(rows)
 
 
-def test_xet_recovers_when_its_cache_outlives_the_servers_chunks(new_project, tmp_path):
+@pytest.mark.parametrize("upload_fails", [True, False], ids=["at the upload", "at the commit"])
+def test_xet_recovers_when_its_cache_outlives_the_servers_chunks(
+    new_project, tmp_path, upload_fails
+):
     from tests.support.loophub import LoopHub
 
     (project := new_project("xet")).gallery()
     with LoopHub(tmp_path / "hub") as project.hub:
-        once_before(project.hub, COMMIT, project.hub.forget_chunks)
         env = os.environ | project.hub.client_env(tmp_path / "home", xet=True)
+        assert project.cli("upload", env=env).returncode == 0
+        del project.hub.state["repos"][project.repo]
+        project.hub.forget_chunks()
+        project.hub.limits.xet_refuses_lost_chunks = upload_fails
         result = project.cli("upload", env=env)
         assert result.returncode == 0, result.stderr
-        assert any(each.status == 400 for each in requests(project.hub, "/v1/shards"))
-        assert project.cli("verify", env=env).returncode == 0
+        refused = requests(project.hub, "/v1/shards" if upload_fails else COMMIT)
+        assert any(each.status == 400 for each in refused)
+        assert len(project.shards()) > 1
 
 
 def test_a_long_run_stages_its_shards_and_cleans_up(on_lfs, hub, monkeypatch):
     on_lfs.gallery()
-    monkeypatch.setattr(courier, "HOLD_AFTER_SECONDS", 0)
+    monkeypatch.setattr(uploads, "HOLD_AFTER_SECONDS", 0)
     hub.fail("POST", "/commit/main", 503, times=99)
     with pytest.raises(TransientError):
         on_lfs.upload(retry_for=0)
@@ -234,9 +244,10 @@ def test_a_long_run_stages_its_shards_and_cleans_up(on_lfs, hub, monkeypatch):
 def test_the_hourly_commit_quota_is_a_passing_failure(on_lfs, hub):
     on_lfs.write_rows({"n": n} for n in range(110))
     hub.limits.commits_per_hour = 2
-    with pytest.raises(TransientError, match=r"429.*a wait of 3\d\d\d s"):
+    with pytest.raises(TransientError, match=r"429.*2 per hour.*a wait of 3600 s"):
         on_lfs.amend(shard_size=1).upload()
-    hub.limits.commits_per_hour = 3
+    assert len(requests(hub, COMMIT)) == 3
+    hub.limits.commits_per_hour = 4
     assert on_lfs.upload().shards.uploaded == 0
 
 
@@ -262,15 +273,15 @@ def rival(project, name, rows):
 
 
 def before_our_commit(monkeypatch, action):
-    from shardship.commands import upload
+    from shardship.runner import landing
 
     def apply(*arguments):
-        monkeypatch.setattr(upload, "apply", real)
+        monkeypatch.setattr(landing, "apply", real)
         action()
         return real(*arguments)
 
-    real = upload.apply
-    monkeypatch.setattr(upload, "apply", apply)
+    real = landing.apply
+    monkeypatch.setattr(landing, "apply", apply)
 
 
 def test_another_subset_that_lands_first_is_merged(either, monkeypatch):

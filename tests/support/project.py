@@ -172,20 +172,23 @@ class Project:
         api.create_commit(self.repo, operations, repo_type="dataset", commit_message="By hand")
 
     def from_scratch(self):
-        """The files that a first release of the present data gives."""
+        """A twin to which the present data has been published as a first release."""
         twin = Project(Path(tempfile.mkdtemp(dir=self.folder)), self.hub, bool(self.repo))
         twin.config = self.config
         twin.upload(workers=1)
-        files = twin.published()
-        if self.repo:  # the card names its repo, and has a digest of that text
-            files["README.md"] = twin.card().split("<!--")[0].encode()
-        return files
+        return twin
+
+    def without_names(self):
+        """All that is published, except what earlier releases may decide: the shards' names."""
+        files, metadata = self.published(), self.metadata()
+        indexes = metadata.pop("shardship")
+        rest = [
+            data for name, data in files.items() if name not in ("README.md", *indexes.values())
+        ]
+        return metadata, list(indexes), rest
 
     def is_as_from_scratch(self):
-        files = self.published()
-        if self.repo:
-            files["README.md"] = self.card().split("<!--")[0].encode()
-        return files == self.from_scratch()
+        return self.without_names() == self.from_scratch().without_names()
 
 
 def run(command, **settings):

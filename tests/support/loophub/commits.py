@@ -4,20 +4,23 @@ from __future__ import annotations
 
 import base64
 import json
+import math
 import time
 from collections import Counter
 from fnmatch import fnmatch
 from typing import Any
 
-from tests.support.loophub.repos import LFS_ABOVE, LFS_SUFFIXES
+from tests.support.loophub.repos import LFS_ABOVE, LFS_SUFFIXES, refuse_large_card
 from tests.support.loophub.server import (
     API,
     REPO,
     REV,
+    STORAGE_FULL,
     USER,
     Call,
     Json,
     Refusal,
+    Reply,
     git_oid,
     route,
 )
@@ -47,15 +50,38 @@ def preupload(call: Call, rev: str) -> Json:
 
 @route("POST", rf"/datasets/{REPO}\.git/info/lfs/objects/batch", write=True)
 def lfs_batch(call: Call) -> Json:
-    objects = json.loads(call.data)["objects"]
+    objects, limits = json.loads(call.data)["objects"], call.hub.limits
+    url, unknown = f"{call.hub.url}/lfs/{call.name}", set[str]()
+    if not limits.lfs_knows_xet_uploads:
+        trees = [commit["tree"] for commit in call.repo["commits"].values()]
+        unknown = {*call.hub.state["xet_hash"]} - {e["sha256"] for t in trees for e in t.values()}
     for item in objects:
-        if item["oid"] not in call.repo["objects"]:
-            url = f"{call.hub.url}/lfs/{call.name}"
-            item["actions"] = {
-                "upload": {"href": f"{url}/put/{item['oid']}"},
-                "verify": {"href": f"{url}/verify"},
-            }
+        if item["oid"] in call.repo["objects"] and item["oid"] not in unknown:
+            continue
+        if call.hub.is_full(call.name, item["size"]):
+            raise Refusal(403, STORAGE_FULL)
+        upload: Json = {"href": f"{url}/put/{item['oid']}"}
+        if item["size"] > (size := limits.single_part_bytes):
+            numbers = range(1, math.ceil(item["size"] / size) + 1)
+            parts = {str(number): f"{url}/part/{number}" for number in numbers}
+            upload = {"href": f"{url}/join", "header": {"chunk_size": str(size)} | parts}
+        item["actions"] = {"upload": upload, "verify": {"href": f"{url}/verify"}}
     return {"transfer": "basic", "objects": objects}
+
+
+@route("PUT", r"/lfs/[^/]+/[^/]+/part/\d+", bulk=True)
+def lfs_part(call: Call) -> Reply:
+    name, size = call.hub.store("blobs", call.stream)
+    call.hub.count("lfs_bytes", size)
+    return Reply(headers={"ETag": name})
+
+
+@route("POST", "/lfs/(?P<name>[^/]+/[^/]+)/join")
+def lfs_join(call: Call, name: str) -> None:
+    asked = json.loads(call.data)
+    parts = ((call.hub.dir / "blobs" / part["etag"]).read_bytes() for part in asked["parts"])
+    size = call.hub.store("blobs", parts, sha256=asked["oid"])[1]
+    call.hub.state["repos"][name]["objects"][asked["oid"]] = size
 
 
 @route("PUT", "/lfs/(?P<name>[^/]+/[^/]+)/put/(?P<oid>[0-9a-f]{64})", bulk=True)
@@ -80,6 +106,7 @@ def commit(call: Call, rev: str) -> Json:
     header, *operations = (json.loads(line) for line in call.data.splitlines())
     header, head, as_pr = header["value"], call.hub.head(call.name, rev), "create_pr" in call.query
     ref = rev if rev.startswith("refs/pr/") else f"refs/heads/{rev}"
+    count_against_the_quota(call)
     if ref not in call.repo["refs"]:
         raise Refusal(404, f"{rev} is not a branch", "RevisionNotFound")
     if as_pr:  # a pull request starts from the named parent instead of conflicting with it
@@ -104,19 +131,27 @@ def commit(call: Call, rev: str) -> Json:
 
 
 def enforce_limits(call: Call, files: int, tree: Json) -> None:
-    limits, now = call.hub.limits, time.time()
+    limits = call.hub.limits
     if files > limits.files_per_commit:
         raise Refusal(413, f"a commit may have {limits.files_per_commit} files")
     entries = Counter(path.rpartition("/")[0] for path in tree)
     if max(entries.values(), default=0) > limits.files_per_folder:
         raise Refusal(400, f"a folder may have {limits.files_per_folder} files")
-    recent = [
-        c["at"] for c in call.repo["commits"].values() if c["parent"] and c["at"] > now - 3600
-    ]
-    if len(recent) >= limits.commits_per_hour:
-        refusal = Refusal(429, f"only {limits.commits_per_hour} commits an hour")
-        refusal.reply.headers["Retry-After"] = str(round(min(recent) + 3600 - now))
-        raise refusal
+    refuse_large_card(call, tree.get("README.md", {}).get("size", 0))
+    if call.hub.is_full(call.name):
+        raise Refusal(400, STORAGE_FULL)
+
+
+def count_against_the_quota(call: Call) -> None:
+    """Commits that fail count too, and only the words of the refusal say how long to wait."""
+    most, now = call.hub.limits.commits_per_hour, time.time()
+    call.repo.setdefault("commit_times", []).append(now)
+    if sum(at > now - 3600 for at in call.repo["commit_times"]) > most:
+        raise Refusal(
+            429,
+            f"You have exceeded the rate limit for repository commits ({most} per hour). "
+            "You can retry this action in about 1 hour.",
+        )
 
 
 def apply(call: Call, tree: Json, kind: str, value: Json) -> None:
@@ -189,6 +224,10 @@ def merge_pr(call: Call, number: str) -> None:
     fork, theirs, ours = (
         call.hub.head(call.name, rev) for rev in (pr["forkedAt"], f"refs/pr/{number}", base)
     )
+    for path in {*theirs["tree"], *fork["tree"]}:
+        was, proposed, present = (each["tree"].get(path) for each in (fork, theirs, ours))
+        if was != proposed != present != was:
+            raise Refusal(409, f"{path} has a merge conflict")
     tree = {p: e for p, e in ours["tree"].items() if p in theirs["tree"] or p not in fork["tree"]}
     tree |= {p: e for p, e in theirs["tree"].items() if e != fork["tree"].get(p)}
     pr["changes"]["mergeCommitId"] = call.hub.record(call.name, base, ours["id"], tree, pr["title"])

@@ -30,6 +30,14 @@ class Limits:
     files_per_folder: int = 10_000
     commits_per_hour: int = 128
     paths_per_preupload: int = 256
+    card_bytes: int = 1_000_000
+    storage_bytes: int = 100 * 10**9  # counted for each repo, with its history
+    requests_per_window: int = 1_000  # to the API; counted for each repo
+    window_seconds: int = 300
+    single_part_bytes: int = 5 * 10**9  # LFS takes a larger file in parts of this size
+    # It is not known which way the real Hub answers these, so tests try both.
+    lfs_knows_xet_uploads: bool = True
+    xet_refuses_lost_chunks: bool = True  # if not, only the commit fails
 
 
 class LoopHub:
@@ -63,6 +71,7 @@ class LoopHub:
         self._server = Server(("127.0.0.1", port), Call)
         self._server.hub = self
         self.url = f"http://127.0.0.1:{self._server.server_port}"
+        self.cdn_url = f"http://localhost:{self._server.server_port}"  # the same, by another name
 
     def __enter__(self) -> LoopHub:
         threading.Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()
@@ -135,6 +144,9 @@ class LoopHub:
         self.state["chunks"].clear()
         for xorb in (self.dir / "xorbs").iterdir():
             xorb.unlink()
+
+    def is_full(self, repo: str, more: int = 0) -> bool:
+        return sum(self.state["repos"][repo]["objects"].values()) + more > self.limits.storage_bytes
 
     def head(self, repo: str, rev: str) -> Json:
         refs, commits = (self.state["repos"][repo][key] for key in ("refs", "commits"))

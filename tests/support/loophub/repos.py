@@ -46,6 +46,8 @@ def listing(call: Call, rev: str) -> dict[str, Json]:
 
 @route("GET", "/api/whoami-v2")
 def whoami(call: Call) -> Json:
+    if call.token.endswith("_scoped"):
+        raise Refusal(401, "this token belongs to no account")
     role = "read" if call.token.endswith("_readonly") else "write"
     token = {"displayName": "loophub", "role": role}
     return {
@@ -58,16 +60,28 @@ def whoami(call: Call) -> Json:
 
 @route("POST", "/api/validate-yaml")
 def validate_card(call: Call) -> None:
-    metadata = json.loads(call.data)["content"].split("---")
-    card = yaml.safe_load(metadata[1]) if len(metadata) > 2 else {}
+    content = json.loads(call.data)["content"]
+    refuse_large_card(call, len(content.encode()))
+    metadata = content.split("---")
+    card = yaml.load(metadata[1], yaml.CSafeLoader) if len(metadata) > 2 else {}
     if (card or {}).get("license", "mit") not in ("mit", "apache-2.0", "cc-by-4.0"):
         raise Refusal(400, '"license" must be one of the known licences')
 
 
+def refuse_large_card(call: Call, size: int) -> None:
+    if size > call.hub.limits.card_bytes:
+        raise Refusal(413, "request entity too large")
+
+
 @route("GET", f"{API}/auth-check")
-@route("GET", f"{API}/auth-check/write", write=True)
 def accept(call: Call) -> None:
     pass
+
+
+@route("GET", f"{API}/auth-check/write", write=True)
+def accept_writer(call: Call) -> None:
+    if call.token.endswith("_scoped"):
+        raise Refusal(403, "this token may not ask that")
 
 
 @route("POST", "/api/repos/create", write=True)
@@ -137,9 +151,14 @@ def edit_ref(call: Call, kind: str, rev: str) -> None:
 @route("GET", f"{API}/refs")
 def refs(call: Call) -> Json:
     groups = {"branches": "refs/heads/", "tags": "refs/tags/", "pullRequests": "refs/pr/"}
+
+    def target(ref: str, oid: str) -> str:
+        """Tags are annotated, and the listing gives the tag's own object."""
+        return git_oid(f"{ref}{oid}".encode()) if ref.startswith("refs/tags/") else oid
+
     return {
         group: [
-            {"name": ref.removeprefix(prefix), "ref": ref, "targetCommit": oid}
+            {"name": ref.removeprefix(prefix), "ref": ref, "targetCommit": target(ref, oid)}
             for ref, oid in call.repo["refs"].items()
             if ref.startswith(prefix)
         ]
@@ -190,4 +209,13 @@ def resolve(call: Call, rev: str, path: str) -> Reply:
     if xet_hash := call.hub.state["xet_hash"].get(etag):
         token_url = f"{call.hub.url}/api/datasets/{call.name}/xet-read-token/{head['id']}"
         headers |= {"X-Xet-Hash": xet_hash, "Link": f'<{token_url}>; rel="xet-auth"'}
-    return Reply(call.hub.dir / "blobs" / entry["sha256"], headers=headers)
+    if "lfs" not in entry:
+        return Reply(call.hub.dir / "blobs" / entry["sha256"], headers=headers)
+    headers |= {"X-Linked-Etag": headers["ETag"], "X-Linked-Size": str(entry["size"])}
+    return Reply(b"", 302, headers | {"Location": f"{call.hub.cdn_url}/cdn/{etag}"})
+
+
+@route("GET HEAD", "/cdn/(?P<sha256>[0-9a-f]{64})")
+def cdn(call: Call, sha256: str) -> Reply:
+    headers = {"ETag": f'"{sha256}"', "Accept-Ranges": "bytes"}
+    return Reply(call.hub.dir / "blobs" / sha256, headers=headers)

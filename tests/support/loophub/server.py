@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import math
 import re
 import time
 from collections.abc import Callable, Iterator
@@ -21,6 +22,10 @@ BLOCK = 1 << 18
 REPO = r"(?P<repo>[^/]+/[^/]+?)"
 API = f"/api/datasets/{REPO}"
 REV = r"(?P<rev>[^/]+)"
+STORAGE_FULL = (
+    "Private repository storage limit reached, please upgrade your plan to increase your private "
+    "storage limit"
+)
 Json = dict[str, Any]
 
 
@@ -153,6 +158,8 @@ class Call(BaseHTTPRequestHandler):
                         key: unquote(value) for key, value in match.groupdict().items() if value
                     }
                     self.authorize(args.pop("repo", ""), write)
+                    if self.repo and path.startswith("/api/"):
+                        self.count_against_the_window()
                     self.data = b"" if bulk else b"".join(self.stream)
                     with nullcontext() if bulk else self.hub.lock:
                         result = handler(self, **args)
@@ -181,6 +188,19 @@ class Call(BaseHTTPRequestHandler):
             raise Refusal(404 if self.token else 401, f"no repository {repo}", "RepoNotFound")
         if write and self.token.endswith("_readonly"):
             raise Refusal(403, "this token cannot write")
+
+    def count_against_the_window(self) -> None:
+        limits, now = self.hub.limits, time.time()
+        with self.hub.lock:
+            start, used = self.repo.get("window", (0, 0))
+            if now >= start + limits.window_seconds:
+                start, used = now, 0
+            self.repo["window"] = (start, used + 1)
+        if used >= limits.requests_per_window:
+            refusal = Refusal(429, "You have reached your rate limit")
+            left = math.ceil(start + limits.window_seconds - now)
+            refusal.reply.headers["RateLimit"] = f'"api";r=0;t={left}'
+            raise refusal
 
     def read_body(self) -> Iterator[bytes]:
         chunked, declared = (

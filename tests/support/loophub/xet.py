@@ -11,6 +11,7 @@ from typing import Any
 
 from tests.support.loophub.server import (
     API,
+    STORAGE_FULL,
     Call,
     Json,
     Refusal,
@@ -25,6 +26,8 @@ BOOKEND = b"\xff" * 32 + bytes(16)
 @route("GET", f"{API}/xet-read-token/[^/]+")
 @route("GET", f"{API}/xet-write-token/[^/]+", write=True)
 def xet_token(call: Call) -> Reply:
+    if "write" in call.path and call.hub.is_full(call.name, 1):
+        raise Refusal(403, STORAGE_FULL)
     token, expiry = f"xet:{call.name}:", int(time.time()) + 3600
     headers = {
         "X-Xet-Cas-Url": call.hub.url,
@@ -55,6 +58,9 @@ def xet_shard(call: Call) -> Json:
         extras = list(
             islice(rows, count * (flags >> 31) + (flags >> 30 & 1))
         )  # proofs, then the sha256
+        is_lost = not all((hub.dir / "xorbs" / term[0]).exists() for term in terms)
+        if is_lost and not hub.limits.xet_refuses_lost_chunks:
+            continue
         content = (
             c
             for xorb, _, first, last in terms

@@ -13,6 +13,7 @@ from ..model.shards import Blob
 from ..model.values import pack
 from ..targets.target import Expired, Moved, Target
 from ..work import checkpoints
+from ..work.durable import sha256_of
 
 # The Hub collects uploads that no commit names after about a day.
 HOLD_AFTER_SECONDS = 4 * 3600
@@ -24,8 +25,11 @@ class _Entry(msgspec.Struct, array_like=True):
     held: bool = False
 
 
-class Courier:
-    """What it remembers is only a hint: a commit finds out whether the target agrees."""
+class Uploads:
+    """The shards that have been sent. It is only a hint: a commit finds out whether it is true.
+
+    `present` are shards that the target holds already, although no split loads them.
+    """
 
     def __init__(self, target: Target, folder: Path, present: Iterable[Blob] = ()) -> None:
         self._target, self.send = target, target.send
@@ -34,7 +38,7 @@ class Courier:
         self._released = checkpoints.load(self._released_path, "", set[str]) or set()
         entries = (msgspec.msgpack.decode(each, type=_Entry) for _, each in self._journal.read())
         self._entries = {entry.blob: entry for entry in entries}
-        self._from_earlier_runs = {blob for blob in self._entries if self._entries[blob].sent_at}
+        self._full_marker, self._has_doubted_all = folder / "storage-full", False
 
     def has(self, blob: Blob) -> bool:
         entry = self._entries.get(blob)
@@ -63,17 +67,41 @@ class Courier:
 
     def forget_lost(self) -> bool:
         """After a refused commit: forget what the target has lost. False if it lost nothing."""
-        sent = [entry.blob for entry in self._entries.values() if entry.sent_at]
-        # If the target names none, doubt whatever it has had time to lose.
-        lost = self._target.missing(sent) or self._from_earlier_runs
-        self._from_earlier_runs = self._from_earlier_runs - lost
+        sent = self._sent()
+        lost = self._target.missing(sent | self._present)
+        if not lost and not self._has_doubted_all:  # the commit knows best
+            lost, self._has_doubted_all = sent, True
+        self._present -= lost
         self._write([_Entry(blob, None) for blob in lost])
         return bool(lost)
+
+    def _sent(self) -> set[Blob]:
+        return {entry.blob for entry in self._entries.values() if entry.sent_at}
+
+    def abandon(self, keep: dict[Blob, Path]) -> None:
+        """The release was refused. Those of `keep` that come back need not be built again."""
+        self._target.abandon(keep)
+        if returned := [_Entry(blob, None) for blob, file in keep.items() if file.exists()]:
+            self._write(returned)
+
+    def note_full_storage(self) -> None:
+        self._full_marker.parent.mkdir(parents=True, exist_ok=True)
+        self._full_marker.touch()
+
+    def retry_if_storage_was_full(self, waiting: Iterable[Path], likely_name: str) -> None:
+        """Send the shards that are built already, so that no more are built only to be refused."""
+        if not self._full_marker.exists():
+            return
+        for file in waiting:
+            if not self.has(blob := Blob(file.stat().st_size, sha256_of(file))):
+                self._target.send(file, blob, likely_name)
+                self.record(blob)
 
     def finish(self, content_ids: list[str]) -> None:
         """The release has landed, so the target speaks for these shards from now on."""
         self._entries.clear()
         self._journal.clear()
+        self._full_marker.unlink(missing_ok=True)
         if not self._released.issuperset(content_ids):
             with checkpoints.writing(self._released_path, "") as writer:
                 writer.seal(content_ids)
