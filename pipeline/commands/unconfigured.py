@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,19 +12,22 @@ from typing import Any
 import msgspec
 
 from ..config.load import locate
-from ..config.options import (
-    Keywords,
-    Request,
-    make_data_request,
-)
+from ..config.options import Keywords, Request, make_data_request, subset_names
 from ..errors import ConfigError
+from ..model.assets import File
 from ..model.findings import Fault
+from ..model.media import media_kind
 from ..model.splits import split_mentioned
+from ..model.values import digest
 from ..readers.manifest import manifest_suffix
 from ..runner.stages import open_finder
 from ..scan.guesses.folder import guess, is_webdataset
+from ..scan.guesses.guesses import Guesses
 from ..scan.patterns import named_manifests
 from ..storage.finder import Finder, is_url
+from ..storage.store import is_settled
+from ..version import __version__
+from ..work import checkpoints
 
 # With one of these, the caller has said how the data is to be read.
 _INSTEAD_OF_GUESSING = ("format", "source", "subsets", "csv", "json")
@@ -42,13 +46,31 @@ def guessed_request(place: str, options: Keywords) -> Request:
         paths = [finder.file(path).path for each in named.values() for path in each]
     except Fault as fault:
         raise ConfigError(f"The manifest, in {finder.root}: {fault}") from None
-    is_whole = bool(options.get("subset") or options.get("name"))
-    guesses = guess(finder, paths, whole=is_whole, keys=not options.get("key"))
+    guesses = _guess_once(request, finder, paths, options)
     settings = _overlaid(guesses.settings, settings, options)
     request = make_data_request(Path(place), settings, **options)
     if "key" in settings:
         request = _with_each_subset(request, key_is_guessed=True)
     return replace(request, remarks=tuple(guesses.remarks))
+
+
+def _guess_once(request: Request, finder: Finder, paths: list[str], options: Keywords) -> Guesses:
+    """Finding a key reads every row, so the guesses are kept while the data stays the same."""
+    whole, keys = bool(options.get("subset") or options.get("name")), not options.get("key")
+    listing = paths or finder.walk("")
+    finder.prefetch(readable := [path for path in listing if not media_kind(path)])
+    files = [file for file in map(finder.probe, readable) if isinstance(file, File)]
+    inputs = digest(__version__, finder.roots, listing, files, whole, keys)
+    if not request.fresh and (known := checkpoints.load(request.work.guesses, inputs, Guesses)):
+        return known
+    is_still = all(map(is_settled, files))
+    guesses = guess(finder, paths, whole=whole, keys=keys)
+    # A remark on named manifests may be about files that are missing, which `inputs` does not show.
+    if is_still and not (paths and guesses.remarks):
+        # The run itself reports a work folder that it cannot use.
+        with suppress(OSError), checkpoints.writing(request.work.guesses, inputs) as writer:
+            writer.seal(guesses)
+    return guesses
 
 
 def _place_settings(place: str, options: Keywords) -> dict[str, Any]:
@@ -77,6 +99,7 @@ def _is_webdataset(folder: str, name: str, options: Keywords) -> bool:
 
 
 def _overlaid(guessed: dict[str, Any], place: dict[str, Any], options: Keywords) -> dict[str, Any]:
+    """The guesses, less those that the place or the options overrule."""
     settings = guessed | place
     if "root" in guessed:  # the one archive in the folder
         settings["root"] = f"{place['root']}/{guessed['root']}"
@@ -84,11 +107,13 @@ def _overlaid(guessed: dict[str, Any], place: dict[str, Any], options: Keywords)
     named = split_mentioned(os.path.basename(place.get("manifest", "")))
     if named and not split and "split" not in settings:
         settings["manifest"] = {named: manifest}
-    if isinstance(split, dict) and isinstance(manifest, dict):
-        # The caller's own way to tell the splits takes the place of the files' names.
+    if split and isinstance(manifest, dict) and (isinstance(split, dict) or len(manifest) == 1):
+        # The caller's word on the splits takes the place of the files' names.
         listed = ([each] if isinstance(each, str) else each for each in manifest.values())
         settings["manifest"] = [pattern for each in listed for pattern in each]
-    if options.get("transform"):  # the guesses are about the rows before it
+    key, kept = settings.get("key"), subset_names(options.get("keep"))
+    is_dropped = key in subset_names(options.get("drop")) or (kept and key not in kept)
+    if is_dropped or options.get("transform"):  # which may give other columns
         settings.pop("key", None)
     return settings
 

@@ -65,6 +65,9 @@ class SplitFolders:
             texts.append(
                 f"folders name the splits: {listed}. To have one split, set `split: train`."
             )
+        others = sorted({split for split, _ in self._places.values() if split} - {self._default})
+        if others and self._is_named:
+            texts.append(f"`split` is only for files in no split's folder, so {others[0]} stays.")
         outside = sorted(folders for folders, (split, _) in self._places.items() if not split)
         if outside and len(outside) < len(self._places) and not self._is_named:
             folder = posixpath.join(self._base, *outside[0]) or "."

@@ -10,6 +10,7 @@ from tests.support import layouts
 from tests.support.archives import pack
 from tests.support.layouts import stored
 from tests.support.media import picture
+from tests.support.project import settle
 
 
 def bare(project, path=""):
@@ -29,6 +30,23 @@ def test_a_folder_is_read_as_init_would_configure_it(project):
     assert not project.verify().problems
     shardship.init(project.root)
     assert not project.diff().changed
+
+
+def test_guesses_are_kept_until_the_data_changes(project, monkeypatch):
+    project.write_rows([{"id": 1, "n": 1}, {"id": 2, "n": 2}])
+    settle()
+    bare(project).upload()
+    with monkeypatch.context() as patched:
+        patched.delattr("shardship.commands.unconfigured.guess")
+        assert not project.upload().changed
+    project.write_rows([{"id": 1, "n": 1}, {"id": 2, "n": 2}, {"id": 2, "n": 3}])
+    assert project.upload().rows.total == 3  # `id` would now be refused as the key
+
+
+def test_options_overrule_the_guesses(project):
+    project.write_rows([{"id": 1, "n": 1}], "train.jsonl")
+    bare(project).upload(split="test", drop="id")
+    assert stored(project) == {"test": [{"n": 1}]}
 
 
 def test_a_file_with_flags(project):
