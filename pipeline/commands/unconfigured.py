@@ -21,7 +21,7 @@ from ..model.splits import split_mentioned
 from ..model.values import digest
 from ..readers.manifest import manifest_suffix
 from ..runner.stages import open_finder
-from ..scan.guesses.folder import guess, is_webdataset
+from ..scan.guesses.folder import guess
 from ..scan.guesses.guesses import Guesses
 from ..scan.patterns import named_manifests
 from ..storage.finder import Finder, is_url
@@ -78,7 +78,10 @@ def _place_settings(place: str, options: Keywords) -> dict[str, Any]:
     if not is_url(place) and not os.path.exists(place):
         raise ConfigError(f"There is no file or folder {place}. Check its name.")
     folder, name = place.rsplit("/", 1) if is_url(place) else os.path.split(place)
-    if os.path.isdir(place) or not (manifest_suffix(name) or _is_webdataset(folder, name, options)):
+    # Guessing tells whether a tar is a manifest or a packed folder, unless an option has.
+    is_opened = options.get("manifest") or options.get("format") not in (None, "webdataset")
+    is_manifest = manifest_suffix(name) or (name.lower().endswith(".tar") and not is_opened)
+    if os.path.isdir(place) or not is_manifest:
         if options.get("root"):
             raise ConfigError(f"{place} has no config, and so is the root itself. Remove --root.")
         return {"root": place}
@@ -91,18 +94,13 @@ def _place_settings(place: str, options: Keywords) -> dict[str, Any]:
     return {"manifest": place, "allow_roots": folder, "base": "."}
 
 
-def _is_webdataset(folder: str, name: str, options: Keywords) -> bool:
-    """A tar may be a manifest, or a packed folder."""
-    if not name.lower().endswith(".tar") or options.get("manifest") or options.get("format"):
-        return name.lower().endswith(".tar") and options.get("format") == "webdataset"
-    return is_webdataset(Finder(folder), name)
-
-
 def _overlaid(guessed: dict[str, Any], place: dict[str, Any], options: Keywords) -> dict[str, Any]:
     """The guesses, less those that the place or the options overrule."""
+    if "root" in guessed and (options.get("root") or options.get("manifest")):
+        guessed = {}  # a tar that is named as a manifest is one
+    elif "root" in guessed:  # an archive, which was given or is all that the folder holds
+        place = {"root": f"{place['root']}/{guessed['root']}"}
     settings = guessed | place
-    if "root" in guessed:  # the one archive in the folder
-        settings["root"] = f"{place['root']}/{guessed['root']}"
     manifest, split = settings.get("manifest"), options.get("split")
     named = split_mentioned(os.path.basename(place.get("manifest", "")))
     if named and not split and "split" not in settings:

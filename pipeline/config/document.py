@@ -177,8 +177,9 @@ class Section:
         """A list's items, or a mapping's values if its keys are numbers."""
         if not self.is_section(key):
             return dict(enumerate(self.get(key, list, [])))
-        with self.about(key):
-            return {int(number): value for number, value in self._mapping[key].items()}
+        if not all(str(number).isdecimal() for number in self._mapping[key]):
+            raise self.error(key, "expected a list, or `number: value` pairs")
+        return {int(number): value for number, value in self._mapping[key].items()}
 
     def struct(self, kind: type[T]) -> T:
         fields = msgspec.structs.fields(kind)  # type: ignore[arg-type]

@@ -101,6 +101,12 @@ def test_an_archive_publishes_what_its_folder_does(project, name):
     assert not project.diff().changed
 
 
+def test_a_tar_of_samples_is_a_manifest(project):
+    project.write("test-0.tar", layouts.tar_of({"a.txt": "A", "a.cls": "3"}))
+    bare(project, "test-0.tar").upload()
+    assert stored(project) == {"test": [{"key": "a", "txt": "A", "cls": 3}]}
+
+
 def test_a_config_in_json_is_still_a_config(project):
     project.write_rows([{"n": 1}])
     project.config = project.write("config.json", json.dumps({"manifest": "rows.jsonl"}))

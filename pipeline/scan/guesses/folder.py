@@ -47,14 +47,6 @@ def guess(
         raise DataError(str(fault)) from None
 
 
-def is_webdataset(finder: Finder, tar: str) -> bool:
-    """Whether a tar holds samples, rather than a folder with its own manifest or annotations."""
-    if not layout_class("webdataset")(Subset(), finder, [tar]).is_recognised():
-        return False
-    inside = _Folder(Finder(f"{finder.root}/{tar}"), whole=True, keys=False)
-    return not inside.is_described()
-
-
 class _Folder:
     def __init__(self, finder: Finder, whole: bool, keys: bool) -> None:
         self._finder, self._whole, self._keys = finder, whole, keys
@@ -65,7 +57,8 @@ class _Folder:
     def named(self, manifests: list[str]) -> Guesses:
         suffixes = {manifest_suffix(path) or suffix_of(path) for path in manifests}
         if suffixes == {".tar"}:
-            return Guesses({"format": "webdataset"})
+            is_packed_folder = len(manifests) == 1 and not self._are_samples(manifests)
+            return self._as_root(manifests[0]) if is_packed_folder else Guesses()
         if suffixes == {".txt"}:
             return self._lines(self._layout("lines", manifests), Guesses({"format": "lines"}))
         if suffixes == {".json"} and self._layout("coco", manifests).is_recognised():
@@ -85,15 +78,11 @@ class _Folder:
         tables = Tables(self._finder, paths, self._keys)
         if tables.name_files():
             return tables.of_the_best(self._whole)
-        tars = (layout := self._layout("webdataset", paths)).find_manifests()
-        if layout.is_recognised() and (len(tars) > 1 or is_webdataset(self._finder, tars[0])):
+        layout = self._layout("webdataset", paths)
+        if self._are_samples(layout.find_manifests()):
             return self._by_pattern("webdataset", layout, data)
         if len(data) == 1 and is_archive(data[0]):
-            inside = _Folder(Finder(f"{self._finder.root}/{data[0]}"), self._whole, self._keys)
-            guesses = inside.anything()
-            inner = guesses.settings.pop("root", "")
-            guesses.settings = {"root": f"{data[0]}/{inner}".rstrip("/")} | guesses.settings
-            return guesses
+            return self._as_root(data[0])
         if self._layout("masks", paths).is_recognised():
             guesses = Guesses({"format": "masks"})
         elif tables.outweigh(media := list(filter(media_kind, data))):
@@ -105,7 +94,21 @@ class _Folder:
         guesses.leave_out(tables.paths, "No column there names a file here.")
         return guesses
 
-    def is_described(self) -> bool:
+    def _inside(self, archive: str) -> _Folder:
+        return _Folder(Finder(f"{self._finder.root}/{archive}"), self._whole, self._keys)
+
+    def _as_root(self, archive: str) -> Guesses:
+        guesses = self._inside(archive).anything()
+        root = f"{archive}/{guesses.settings.pop('root', '')}".rstrip("/")
+        guesses.settings = {"root": root} | guesses.settings
+        return guesses
+
+    def _are_samples(self, tars: list[str]) -> bool:
+        """Whether they are WebDataset. A single tar may be a folder with its own manifest."""
+        is_recognised = self._layout("webdataset", tars).is_recognised()
+        return is_recognised and (len(tars) > 1 or not self._inside(tars[0])._is_described())
+
+    def _is_described(self) -> bool:
         """Whether some files describe the others, apart from those that share their name."""
         paths = data_files(self._finder, "")
         keys = {path: re.sub(r"\.[^/]*$", "", path) for path in paths}

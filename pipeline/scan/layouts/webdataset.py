@@ -110,7 +110,7 @@ class WebDataset(Layout):
             if kind == "json":
                 return decoder.cell(data.decode("utf-8-sig"))
             return int(data) if kind == "integer" else data.decode()
-        except (ValueError, EOFError, MemoryError):
+        except ValueError:
             expected = {"array": "an array of numbers", "integer": "an integer"}.get(kind)
             complaint = f".{ending} holds {brief(data[:80])}, not {expected or 'UTF-8 text'}."
             raise BadRecord(f"{complaint} Correct it.") from None
@@ -118,7 +118,10 @@ class WebDataset(Layout):
     def _array(self, data: bytes, ending: str) -> Any:
         from numpy.lib.format import read_array
 
-        array = read_array(io.BytesIO(data), allow_pickle=False)
+        try:
+            array = read_array(io.BytesIO(data), allow_pickle=False)
+        except Exception as error:  # its header is parsed as Python, which fails in many ways
+            raise ValueError from error
         if array.dtype.name not in _ARRAY_KINDS:
             raise ValueError(array.dtype)
         path, type_ = (ending, *[EACH] * array.ndim), Type(array.dtype.name)

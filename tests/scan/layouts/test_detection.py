@@ -105,6 +105,13 @@ def test_yolo_says_which_split_is_not_there(project):
     assert "there is nothing at '../test/images'" in found["remarks"][0]
 
 
+def test_a_slip_in_data_yaml_has_its_line(project):
+    layouts.write_yolo(project, "images", "labels", 2)
+    project.write("data.yaml", "train: images\nnames: {0: cat, null: dog}")
+    with pytest.raises(DataError, match=r"data.yaml:2: names: expected a list"):
+        project.configure(format="yolo").upload()
+
+
 def test_bad_yolo_labels_are_problems_with_their_lines(project):
     layouts.write_yolo(project, "images", "labels")
     project.write("data.yaml", f"names: {CLASSES}")

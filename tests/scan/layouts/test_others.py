@@ -133,9 +133,12 @@ def test_documents_are_known_by_their_paths(project):
 
 def test_a_tar_is_webdataset_by_default(project):
     members = {"a.png": picture(), "b.png": picture(), "a.cls": "1", "README": "", "._a.png": ""}
-    project.write("part.tar", tar_of(members | {"c.cls": "cat", "d.json": "{"}))
+    project.write(
+        "part.tar",
+        tar_of(members | {"c.cls": "cat", "d.json": "{", "e.npy": b"\x93NUMPY\1\0\2\0{\n"}),
+    )
     report = project.configure(manifest="*.tar").upload(on_error="skip")
-    assert [each.manifest for each in report.problems] == ["part.tar/c", "part.tar/d"]
+    assert [each.manifest for each in report.problems] == [f"part.tar/{key}" for key in "cde"]
     assert "part.tar/README" in report.notices[0].message
     assert stored(project)["train"] == [
         {"key": "a", "png": "part.tar/a.png", "cls": 1},
