@@ -1,0 +1,253 @@
+"""Two publishers share a target, and either may be killed or act in the middle of the other's run.
+
+Every state that the target passes through is loaded with `load_dataset`. The states must be those
+of the commands taking effect one at a time: once if they succeeded, and never if they were refused.
+"""
+
+import json
+import os
+from dataclasses import dataclass
+from itertools import groupby, permutations
+
+import datasets
+import pytest
+from huggingface_hub import HfApi
+from huggingface_hub.errors import HfHubHTTPError
+from hypothesis import HealthCheck, Phase, seed, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
+
+import shardship
+from shardship import ConfigError, TargetError
+from tests.support.interruptions import Interrupter
+from tests.support.oracle import loaded, metadata_of
+
+VERSIONS = [
+    (("a", 0), ("b", 0), ("c", 0)),
+    (("a", 1), ("b", 1), ("c", 1)),
+    (("top", 2), ("a", 0), ("b", 2), ("c", 0)),
+    (("b", 0),),
+]
+FILES_PER_COMMIT = 5  # so that most releases take several commits
+
+
+def as_dicts(rows):
+    return [{"id": key, "n": n} for key, n in rows]
+
+
+@dataclass(frozen=True)
+class Upload:
+    subset: str
+    version: int
+    prune: bool = False
+    pr: bool = False
+
+    def run(self, actor):
+        options = {"prune": self.prune, "pr": self.pr and bool(actor.project.repo)}
+        config = actor.config(self.subset, VERSIONS[self.version])
+        return shardship.upload(config, allow_removals=True, **options | actor.options)
+
+    def effects(self, state, attempt):
+        """The states that it may lead to."""
+        if self.pr and attempt.actor.project.repo:
+            return [state]
+        after = state | {self.subset: VERSIONS[self.version]}
+        shown = [each.name for each in attempt.report.subsets] if attempt.report else state
+        pruned = {k: v for k, v in after.items() if k == self.subset or k not in shown}
+        return [after] if not self.prune else [pruned] if attempt.report else [after, pruned]
+
+
+@dataclass(frozen=True)
+class Revert:
+    subset: str
+    back: int  # in releases
+
+    def run(self, actor):
+        config = actor.config(self.subset, VERSIONS[0])
+        to, actor.reverting_to = actor.world.earlier_release(self.back)
+        return shardship.revert(config, to=to, **actor.options)
+
+    def effects(self, state, attempt):
+        then = attempt.actor.reverting_to
+        own = {name: rows for name, rows in then.items() if name == self.subset}
+        return [state | own, then | state | own]  # the second restores a pruned subset too
+
+
+@dataclass
+class Attempt:
+    command: object
+    actor: object
+    report: object = None
+    is_refused: bool = False  # with neither this nor a report, it was killed
+
+    def run(self):
+        try:
+            self.report = self.command.run(self.actor)
+        except (TargetError, ConfigError) as error:
+            expected = ("Someone else changed", "had none of", "keeps no earlier")
+            assert any(words in str(error) for words in expected), error
+            self.is_refused = True
+
+
+class Actor:
+    def __init__(self, world, name):
+        self.world, self.project, self.folder = world, world.project, world.project.folder / name
+        self.folder.mkdir()
+        self.options = self.project.places | {"work": self.folder / "work", "workers": 1}
+
+    def config(self, subset, rows):
+        (self.folder / "rows.json").write_text(json.dumps(as_dicts(rows)))
+        text = f"name: {subset}\nmanifest: rows.json\nkey: id\nshard_size: 1\n"
+        (self.folder / "shardship.yaml").write_text(text)
+        return self.folder / "shardship.yaml"
+
+
+def is_explained(states, attempts):
+    """Whether these commands, in this order, lead through these states."""
+    if not attempts:
+        return len(states) == 1
+    attempt, *rest = attempts
+    if not attempt.report and is_explained(states, rest):
+        return True
+    effects = [] if attempt.is_refused else attempt.command.effects(states[0], attempt)
+    return any(
+        states[at] in effects and is_explained(states[at:], rest) for at in range(len(states[:2]))
+    )
+
+
+subsets = st.sampled_from(["default", "default", "default", "other"])
+rarely = st.sampled_from([False, False, False, True])
+uploads = st.builds(Upload, subsets, st.integers(0, len(VERSIONS) - 1), rarely, rarely)
+commands = st.one_of(uploads, uploads.map(lambda u: Upload(u.subset, u.version)))
+commands |= st.builds(Revert, subsets, st.sampled_from([1, 1, 2]))
+# Mostly around a write, since that is where the races are.
+moments = st.tuples(st.just(True), st.integers(1, 6)) | st.tuples(st.booleans(), st.integers(1, 30))
+
+
+class TwoActors(RuleBasedStateMachine):
+    def __init__(self, project, pushed):
+        super().__init__()
+        self.project, self.pushed, self.files = project, pushed, []
+        self.us, self.rival = Actor(self, "us"), Actor(self, "rival")
+        self.interrupter = Interrupter(project, lambda: self.files.append(project.published()))
+        self.last = Upload("default", 1)
+
+    # ---- watching the target
+
+    def commits(self):
+        repo = self.project.hub.state["repos"].get(self.project.repo)
+        ids = [repo["refs"]["refs/heads/main"]] if repo else []
+        while ids and (parent := repo["commits"][ids[0]]["parent"]):
+            ids.insert(0, parent)
+        return ids
+
+    def earlier_release(self, back):
+        states = [(commit, loaded(self.project.published(commit))) for commit in self.commits()]
+        firsts = [next(group) for _, group in groupby(states, lambda each: each[1])]
+        return firsts[max(len(firsts) - 1 - back, 0)] if firsts else ("main", {})
+
+    def play(self, command, moment=(), action=None, others=()):
+        project, attempt, known = self.project, Attempt(command, self.us), len(self.commits())
+        self.files[:], self.last = [project.published()], command
+        with self.interrupter.watching(*moment, action=action):
+            attempt.run()
+        self.files += [*map(project.published, self.commits()[known:]), project.published()]
+        states = [state for state, _ in groupby(map(loaded, self.files))]
+        attempts = [attempt, *others]
+        assert any(is_explained(states, order) for order in permutations(attempts)), states
+        for each in attempts:
+            if each.report and each.report.pull_request and isinstance(each.command, Upload):
+                proposed = project.published(f"refs/pr/{each.report.pull_request.split('/')[-1]}")
+                asked = [VERSIONS[a.command.version] for a in attempts if hasattr(a.command, "pr")]
+                assert loaded(proposed)[each.command.subset] in asked
+        return attempt
+
+    def check_at_rest(self, subset):
+        files = self.project.published()
+        [entry] = [each for each in metadata_of(files)["configs"] if each["config_name"] == subset]
+        [pattern] = [each["path"] for each in entry["data_files"]]
+        shards = [path for path in files if path.startswith(pattern.partition("*")[0])]
+        assert len(shards) == len(loaded(files)[subset])
+
+    # ---- what may happen
+
+    @initialize(start=st.sampled_from(["ours", "ours", "push_to_hub", "nothing"]))
+    def begin(self, start):
+        if start == "ours":
+            Upload("default", 0).run(self.rival)
+        elif start == "push_to_hub":
+            self.project.tamper(self.pushed)
+
+    @rule(command=commands)
+    def undisturbed(self, command):
+        attempt = self.play(command)
+        assert attempt.report or isinstance(command, Revert)
+        if attempt.report and not attempt.report.pull_request:
+            self.check_at_rest(command.subset)
+
+    @rule(command=commands, moment=moments)
+    def killed(self, command, moment):
+        self.us.options["retry_for"] = 0
+        self.play(command, moment, self.interrupter.kill)
+        del self.us.options["retry_for"]
+
+    @rule(command=commands, theirs=commands, moment=moments, reply_is_lost=st.booleans())
+    def raced(self, command, theirs, moment, reply_is_lost):
+        attempts, errors = [], []
+
+        def act():
+            attempts.append(attempt := Attempt(theirs, self.rival))
+            try:
+                attempt.run()
+            except Exception as error:  # on the Hub this is the server's thread
+                errors.append(error)
+
+        action = (lambda: self.interrupter.lose_reply_then(act)) if reply_is_lost else act
+        self.play(command, moment, action, attempts)
+        if errors:
+            raise errors[0]
+
+    @rule(command=uploads, theirs=commands, death=moments, moment=moments)
+    def killed_and_resumed_in_a_race(self, command, theirs, death, moment):
+        self.killed(command, death)
+        self.raced(command, theirs, moment, reply_is_lost=False)
+
+    @rule()
+    def resumed(self):
+        self.undisturbed(self.last)
+
+    @rule()
+    def pull_requests_merged(self):
+        project = self.project
+        for request in project.hub.state["repos"].get(project.repo, {}).get("prs", ()):
+            before, proposed = project.published(), project.published(f"refs/pr/{request['num']}")
+            try:
+                HfApi().merge_pull_request(project.repo, request["num"], repo_type="dataset")
+            except HfHubHTTPError:  # a conflict
+                request["status"] = "closed"
+            assert loaded(project.published()) in (loaded(before), loaded(proposed))
+
+
+@pytest.mark.parametrize("number", range(5))
+def test_the_target_always_holds_a_release_that_somebody_asked_for(
+    new_project, monkeypatch, request, number
+):
+    is_long = request.config.getoption("--full-sweep")
+    if number > 1 and not is_long:
+        pytest.skip("only in the full sweep")
+    scratch = new_project("lfs")
+    datasets.Dataset.from_list(as_dicts(VERSIONS[0])).push_to_hub(scratch.repo, num_shards=3)
+    pushed, target = scratch.published(), ["folder", "lfs", "folder", "lfs", "xet"][number]
+    monkeypatch.setattr("shardship.targets.hub.HubTarget.files_per_commit", FILES_PER_COMMIT)
+    monkeypatch.setattr(os, "fsync", lambda _: None)
+    run_state_machine_as_test(
+        seed(number)(lambda: TwoActors(new_project(target), pushed)),
+        settings=settings(
+            max_examples=100 if is_long else 6,
+            stateful_step_count=6,
+            deadline=None,
+            database=None,
+            phases=[Phase.generate],
+            suppress_health_check=list(HealthCheck),
+        ),
+    )

@@ -1,0 +1,46 @@
+"""What `load_dataset` gives for a set of published files. Equal sets are loaded only once."""
+
+import tempfile
+from functools import cache
+from pathlib import Path
+
+import datasets
+import yaml
+
+
+def metadata_of(files):
+    card = files.get("README.md", b"").decode()
+    return yaml.load(card.split("\n---")[0], yaml.CSafeLoader) or {}
+
+
+def loaded(files):
+    """The rows of each subset's train split, as tuples. A dataset that fails to load gives {}."""
+    metadata, infos = metadata_of(files), {}
+    for info in each if isinstance(each := metadata.get("dataset_info", []), list) else [each]:
+        infos[info.get("config_name", "default")] = info
+    shards = {path: data for path, data in files.items() if path.endswith(".parquet")}
+    if not metadata.get("configs"):
+        assert not shards, "with no card, `load_dataset` would take whatever files there are"
+    state = {}
+    for entry in metadata.get("configs", ()):
+        name = entry["config_name"]
+        card = {"configs": [entry], "dataset_info": [infos[name]] if name in infos else []}
+        # Only the folders that its patterns name, so that other subsets do not defeat the cache.
+        own = tuple(each for each in shards.items() if each[0].split("/")[0] + "/" in str(entry))
+        if rows := _load(name, yaml.safe_dump(card), own):
+            state[name] = rows
+    return state
+
+
+@cache
+def _load(name, card, shards):
+    with tempfile.TemporaryDirectory() as folder:
+        for path, data in [("README.md", f"---\n{card}---\n".encode()), *shards]:
+            (file := Path(folder, "dataset", path)).parent.mkdir(parents=True, exist_ok=True)
+            file.write_bytes(data)
+        try:
+            rows = datasets.load_dataset(f"{folder}/dataset", name, cache_dir=f"{folder}/cache")
+        except FileNotFoundError:
+            assert "unfinished-release" in card, f"{name} has lost its shards"
+            return None
+        return tuple(tuple(row.values()) for row in rows["train"])
