@@ -50,8 +50,8 @@ release: dataset $(READY) ## For a scheduled job: diff, upload if anything chang
 test: $(DEV) ## Run the tests
 	$(BIN)/pytest -n auto $(ARGS)
 
-test-sweep: $(DEV) ## Fail every Hub request in turn, and kill at every point
-	$(BIN)/pytest -n auto --full-sweep tests/push/test_sweep.py $(ARGS)
+test-sweep: $(DEV) ## Fail and kill at every point, and play 500 histories of two publishers
+	$(BIN)/pytest -n auto --full-sweep tests/push/test_sweep.py tests/push/test_two_actors.py $(ARGS)
 
 lint: $(DEV) ## Run ruff on all code, and strict mypy and import-linter on the source
 	$(BIN)/ruff check .

@@ -7,11 +7,13 @@ import sys
 import uuid
 from contextlib import contextmanager
 
+import cloudpickle
 import pytest
 from distributed import Client, LocalCluster
 
 from shardship import ConfigError, DataError, TargetError, TransientError
 from shardship.build import stage
+from shardship.execution.cluster import _ClusterExecutor
 from shardship.storage.finder import Finder
 from tests.support.archives import pack
 from tests.support.media import picture
@@ -184,7 +186,20 @@ def test_a_missing_extra_gives_the_install_command(project, monkeypatch, module,
         project.upload(**option)
 
 
-def test_tasks_carry_no_token(on_lfs, cluster):
+def test_tasks_carry_no_token(on_lfs, cluster, monkeypatch):
+    def spy(executor, function, *arguments):
+        tasks.append(cloudpickle.dumps((function, arguments)))
+        return submit(executor, function, *arguments)
+
+    tasks, submit = [], _ClusterExecutor.submit
+    monkeypatch.setattr(_ClusterExecutor, "submit", spy)
+    on_lfs.gallery()
+    on_lfs.upload(scheduler=cluster.scheduler.address)
+    assert any(on_lfs.repo.encode() in task for task in tasks)  # so they do carry the target
+    assert not any(os.environ["HF_TOKEN"].encode() in task for task in tasks)
+
+
+def test_a_worker_whose_own_token_cannot_write_is_reported_before_work_starts(on_lfs, cluster):
     on_lfs.gallery()
     token = os.environ["HF_TOKEN"]
     with (

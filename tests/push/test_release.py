@@ -10,7 +10,6 @@ from itertools import pairwise
 import psutil
 import pytest
 
-import shardship
 from shardship import ConfigError, TargetError, TransientError
 from shardship.model import limits
 from shardship.push import uploads
@@ -264,39 +263,6 @@ def test_a_run_paces_itself_below_the_commit_quota(on_lfs, monkeypatch):
     on_lfs.write_rows({"n": n} for n in range(4))
     on_lfs.amend(shard_size=1).upload()
     assert [round(wait, -2) for wait in waits] == [3600]
-
-
-def rival(project, name, rows):
-    (config := project.folder / "rival.yaml").write_text(f"name: {name}\nmanifest: rival.json")
-    (project.folder / "rival.json").write_text(str(rows).replace("'", '"'))
-    return lambda: shardship.upload(config, **project.places | {"work": project.folder / "rival"})
-
-
-def before_our_commit(monkeypatch, action):
-    from shardship.runner import landing
-
-    def apply(*arguments):
-        monkeypatch.setattr(landing, "apply", real)
-        action()
-        return real(*arguments)
-
-    real = landing.apply
-    monkeypatch.setattr(landing, "apply", apply)
-
-
-def test_another_subset_that_lands_first_is_merged(either, monkeypatch):
-    rows = either.gallery()
-    before_our_commit(monkeypatch, rival(either, "theirs", [{"x": 1}]))
-    either.upload()
-    assert (either.rows("default"), either.rows("theirs")) == (either.embedded(rows), [{"x": 1}])
-
-
-def test_a_rival_release_of_our_subset_is_not_overwritten(either, monkeypatch):
-    either.gallery()
-    before_our_commit(monkeypatch, rival(either, "default", [{"x": 1}]))
-    with pytest.raises(TargetError, match="Someone else changed the subset default"):
-        either.upload()
-    assert either.rows() == [{"x": 1}]
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

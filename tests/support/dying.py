@@ -1,6 +1,7 @@
 """Runs the command line, and sends it SIGKILL just before its Nth step that could leave a trace.
 
 `python -m tests.support.dying N ARGUMENTS…`. With N = 0 it lives, and prints how many there were.
+A last argument `--files-per-commit N` makes a small release take several commits.
 """
 
 import atexit
@@ -30,6 +31,11 @@ def on_event(event, arguments):
             step()
 
 
+if sys.argv[-2] == "--files-per-commit":
+    from shardship.targets.hub import HubTarget
+
+    HubTarget.files_per_commit = int(sys.argv.pop())
+    sys.argv.pop()
 if "--repo" in sys.argv:
     from huggingface_hub import get_session
 

@@ -43,4 +43,4 @@ def _load(name, card, shards):
         except FileNotFoundError:
             assert "unfinished-release" in card, f"{name} has lost its shards"
             return None
-        return tuple(tuple(row.values()) for row in rows["train"])
+        return tuple(tuple(row.values()) for row in rows["train"].data.to_pylist())
