@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
-from typing import ClassVar, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property, wraps
+from typing import ClassVar, NamedTuple, TypeVar
 
 from ...config.model import SPLIT_SLOT, Subset
 from ...errors import DataError
+from ...execution.threads import io_map
 from ...model.assets import Asset, File
 from ...model.fields import FieldPath
 from ...model.findings import Fault, Finding, notice
@@ -24,6 +25,9 @@ from ...readers.text import TextFile
 from ...storage.finder import Finder
 from ..discovery import data_files
 from ..patterns import named_manifests
+
+A = TypeVar("A")
+R = TypeVar("R")
 
 _CHUNK_BYTES = 8_000_000
 
@@ -166,6 +170,33 @@ class Layout(ABC):
         for number, line in enumerate(lines.split("\n"), 1):
             if line.strip():
                 yield number, line.strip()
+
+    def read_each(
+        self, read: Callable[[A], R], items: Iterable[A], size: Callable[[A], int] = lambda _: 0
+    ) -> Iterator[tuple[A, R | BadRecord | Fault]]:
+        """Each item with its result or its error, in order. Over a network, many are read at once.
+
+        `size` is that of an item's result, if the results may be too large to hold many.
+        """
+
+        @wraps(read)  # `io_map` remembers by name which functions wait
+        def attempt(item: A) -> R | BadRecord | Fault:
+            try:
+                return read(item)
+            except (BadRecord, Fault) as error:
+                return error.with_traceback(None)
+
+        group: list[A] = []
+        held = 0
+        for item in items:
+            group.append(item)
+            if (held := held + size(item)) >= _CHUNK_BYTES or len(group) >= CHUNK_ROWS:
+                yield from zip(group, io_map(attempt, group), strict=True)
+                group, held = [], 0
+        yield from zip(group, io_map(attempt, group), strict=True)
+
+    def size_of(self, path: str) -> int:
+        return file.size if isinstance(file := self.finder.probe(path), File) else 0
 
     def problem(self, error: BadRecord | Fault, path: str) -> None:
         """Report a row that is left out."""

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 
 from ...errors import DataError
 from ...model import limits
-from ...model.findings import Fault, Finding
 from ...model.media import suffix_of
 from ...model.splits import split_mentioned
 from ...readers.manifest import manifest_suffix
@@ -48,27 +47,31 @@ class Documents(_Texts):
         return super().split_of(posixpath.dirname(path), own)
 
     def records(self) -> Iterator[Record]:
-        for split, path in self.manifests:
-            try:
-                text = self._text(path)
-            except (BadRecord, Fault) as error:
-                self.problem(error, path)
-            except DataError as error:  # its encoding, which spoils no other row
-                complaint = str(error).removeprefix(f"{path}:").partition(" ")[2]
-                self.findings.append(Finding("bad_row", (complaint,), path))
-            else:
+        texts = self.read_each(
+            lambda each: self._text(each[1]), self.manifests, lambda each: self.size_of(each[1])
+        )
+        for (split, path), text in texts:
+            if isinstance(text, str):
                 yield Record(split, {"path": path, "text": text}, path, size=len(text))
+            else:
+                self.problem(text, path)
         self._remark_on_other_files()
 
     def _text(self, path: str) -> str:
         blocks, size = [], 0
-        for block in self.text_blocks(path):
-            blocks.append(block)
-            if (size := size + len(block)) > limits.ROW_BYTES:
-                raise BadRecord(
-                    f"a document is one row, and the limit is {limits.ROW_BYTES:,} bytes. "
-                    "Split the file, or use `format: lines`."
-                )
+        try:
+            for block in self.text_blocks(path):
+                blocks.append(block)
+                if (size := size + len(block)) > limits.ROW_BYTES:
+                    raise BadRecord(
+                        f"a document is one row, and the limit is {limits.ROW_BYTES:,} bytes. "
+                        "Split the file, or use `format: lines`."
+                    )
+        except DataError as error:  # such as its encoding, which spoils no other row
+            line, _, complaint = str(error).removeprefix(f"{path}:").partition(" ")
+            raise BadRecord(
+                complaint, int(line.rstrip(":")) if line[:-1].isdecimal() else 0
+            ) from None
         return "".join(blocks)
 
 

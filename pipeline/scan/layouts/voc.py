@@ -65,15 +65,15 @@ class Voc(Layout):
         lines = (line for path in self._class_list for _, line in self.entries(path))
         names = dict.fromkeys(line.split(":")[0] for line in lines if not line.startswith("#"))
         index, read, spoilt = ImageIndex(self._photos), dict[str, Record](), set[str]()
-        for split, path in self.manifests:
+        annotations = self.read_each(lambda m: self._annotation(m[1], index, names), self.manifests)
+        for (split, path), values in annotations:
             spoilt.update(index.find(path, stem(path)))
-            try:
-                values = self._annotation(path, index, names)
-                record = Record(split, values, path)
-                if (other := read.setdefault(values["image"], record)) is not record:
-                    raise BadRecord(f"{other.file} describes {values['image']} too. Keep one.")
-            except (BadRecord, Fault) as error:
-                self.problem(error, path)
+            if not isinstance(values, dict):
+                self.problem(values, path)
+            elif other := read.get(values["image"]):
+                self.problem(BadRecord(f"{other.file} describes its image too. Keep one."), path)
+            else:
+                read[values["image"]] = Record(split, values, path)
         objects = [each for record in read.values() for each in record.values["objects"]]
         fields = dict.fromkeys(["bbox", "category", *(key for each in objects for key in each)])
         self._state_types(objects, fields, names)

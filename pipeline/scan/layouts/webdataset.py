@@ -10,7 +10,7 @@ from typing import Any
 
 from ...errors import DataError
 from ...model import limits
-from ...model.assets import Asset, File
+from ...model.assets import Asset
 from ...model.fields import EACH
 from ...model.findings import Fault, brief
 from ...model.json_text import JsonDecoder
@@ -33,6 +33,10 @@ _ARRAY_KINDS = (*INTEGER_RANGES, "float16", "float32", "float64", "bool")
 
 Sample = dict[str, list[str]]
 """The members with one key, by ending."""
+
+
+def _holding_values(sample: Sample) -> dict[str, str]:
+    return {end: paths[0] for end, paths in sample.items() if end.rpartition(".")[2] in _VALUES}
 
 
 class WebDataset(Layout):
@@ -75,35 +79,48 @@ class WebDataset(Layout):
         for split, tar in self.manifests:
             samples, others = self._samples(tar)
             strays += others
-            for key, sample in samples.items():
+            read = self.read_each(
+                lambda each: self._read(each[1]),
+                samples.items(),
+                lambda each: sum(map(self.size_of, _holding_values(each[1]).values())),
+            )
+            for (key, sample), contents in read:
                 try:
-                    values, size = self._row(key, sample, decoder)
+                    if not isinstance(contents, dict):
+                        raise contents
+                    values = self._row(key, sample, contents, decoder)
                 except (BadRecord, Fault) as error:
                     self.problem(error, f"{tar}/{key}")
                 else:
-                    yield Record(split, values, f"{tar}/{key}", size=size)
+                    yield Record(
+                        split, values, f"{tar}/{key}", size=sum(map(len, contents.values()))
+                    )
         self.left_out(strays, "not named like KEY.ENDING")
 
-    def _row(self, key: str, sample: Sample, decoder: JsonDecoder) -> tuple[Values, int]:
+    def _read(self, sample: Sample) -> dict[str, bytes]:
+        files = {ending: self.finder.file(path) for ending, path in _holding_values(sample).items()}
+        if sum(file.size for file in files.values()) > limits.ROW_BYTES:
+            raise Fault("row_too_large", limits.ROW_BYTES)
+        return {ending: self.finder.read(file) for ending, file in files.items()}
+
+    def _row(
+        self, key: str, sample: Sample, contents: dict[str, bytes], decoder: JsonDecoder
+    ) -> Values:
         values: Values = {"key": key}
-        size = 0
         for ending, (path, *twins) in sample.items():
             if twins or ending == "key":
                 raise BadRecord(f"the sample would have two columns {ending!r}. Rename {path}.")
-            if kind := _VALUES.get(ending.rpartition(".")[2]):
-                size += (file := self.finder.file(path)).size
-                if size > limits.ROW_BYTES:
-                    raise Fault("row_too_large", limits.ROW_BYTES)
-                values[ending] = self._value(file, ending, kind, decoder)
+            if ending in contents:
+                values[ending] = self._value(contents[ending], ending, decoder)
                 self.findings += [each.placed(path, None) for each in decoder.new_remarks()]
             else:
                 values[ending] = path
                 if all(asset.field != (ending,) for asset in self.assets):
                     self.assets.append(Asset((ending,), asset_type([path])))
-        return values, size
+        return values
 
-    def _value(self, file: File, ending: str, kind: str, decoder: JsonDecoder) -> Any:
-        data = self.finder.read(file)
+    def _value(self, data: bytes, ending: str, decoder: JsonDecoder) -> Any:
+        kind = _VALUES[ending.rpartition(".")[2]]
         try:
             if kind == "array":
                 return self._array(data, ending)

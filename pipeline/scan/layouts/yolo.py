@@ -86,16 +86,19 @@ class Yolo(Layout):
         description = _Description() if source in self._labels else self._describe(source)
         label_of = self._pair_labels()
         splits = self._images_by_split(source, description)
+
+        def labelled(image: str) -> tuple[tuple[int, int], list[Values]]:
+            size, label = image_size(self.finder, image), label_of.get(image)
+            lines = self.entries(label) if label else ()
+            return size, [_object(text, line, size, description) for line, text in lines]
+
         read = []
         for split, images in splits.items():
-            for image in images:
-                try:
-                    size, label = image_size(self.finder, image), label_of.get(image)
-                    lines = self.entries(label) if label else ()
-                    objects = [_object(text, line, size, description) for line, text in lines]
-                    read.append((split, image, size, objects))
-                except (BadRecord, Fault) as error:
-                    self.problem(error, label_of[image] if isinstance(error, BadRecord) else image)
+            for image, found in self.read_each(labelled, images):
+                if isinstance(found, tuple):
+                    read.append((split, image, *found))
+                else:
+                    self.problem(found, label_of[image] if isinstance(found, BadRecord) else image)
         everything = [each for *_, objects in read for each in objects]
         fields = dict.fromkeys(["bbox", "category", *(key for o in everything for key in o)])
         names = [name for _, name in sorted(description.names.items())]

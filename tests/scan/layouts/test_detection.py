@@ -10,6 +10,7 @@ from tests.support import layouts
 from tests.support.archives import pack
 from tests.support.layouts import CLASSES, initialise, photo, problems_of, stored
 from tests.support.project import settle
+from tests.support.s3 import in_bucket
 
 
 def line_of(project, path, text):
@@ -161,3 +162,15 @@ def test_bad_voc_files_are_problems(project):
         "Annotations/gone.xml: there is no image 'gone.jpg'",
     ]
     assert len(stored(project)["train"]) == 1
+
+
+def test_a_layout_in_a_bucket_is_read_on_threads_and_keeps_its_order(project, s3, monkeypatch):
+    layouts.write_yolo(project, "images", "labels", 12)
+    project.write("labels/0010.txt", "0 oops")
+    local = project.configure(format="yolo").upload(on_error="skip")
+    in_bucket(s3, project)
+    monkeypatch.setattr("shardship.execution.threads._SLOW_SECONDS", -1)
+    monkeypatch.setattr("shardship.execution.threads._verdicts", {})
+    remote = project.upload(on_error="skip")
+    assert (remote.changed, remote.rows.total) == (False, 11)
+    assert list(map(str, remote.problems)) == list(map(str, local.problems))
