@@ -1,14 +1,20 @@
 """The benchmarks. Each yields (work, who, sample) for one round, with the contenders in turn."""
 
+import json
 import shutil
 from contextlib import contextmanager
 from pathlib import Path
 
+from shardship.model.limits import DOWNLOADS_PER_HOST
 from shardship.model.phrases import format_size
 from tests.benchmarks import data
 from tests.benchmarks.measure import bench
+from tests.support.media import picture
+from tests.support.web import LoopWeb
 
 US = "shardship"
+ARCHIVE = "layout-2 from a stored zip"
+URLS = "10,000 URLs at 50 ms each"
 FLOOR = "ready-made shards"
 LAYOUT2_CONFIG = Path(__file__).parents[2] / "configs" / "layout-2.yaml"
 TABLES = {
@@ -161,6 +167,24 @@ def s3(home):
             yield f"{work} from S3, 204 samples", US, sample
 
 
+def archive(home):
+    folder = data.layout2(home)
+    for who, root in {US: data.zipped(folder), "shardship, from the folder": folder}.items():
+        with bench(home) as b:
+            yield ARCHIVE, who, b.run(b.shardship(LAYOUT2_CONFIG, root))
+
+
+def urls(home):
+    with LoopWeb(latency=0.05) as web, bench(home) as b:
+        web.pages = {f"/{n}.png": picture(n, side=64) for n in range(10_000)}
+        (root := b.folder / "data").mkdir()
+        lines = (json.dumps({"url": web.url + path}) + "\n" for path in web.pages)
+        (root / "rows.jsonl").write_text("".join(lines))
+        yield URLS, US, b.run(b.shardship(data.URLS, root))
+        peer = b.peer("fetch_urls", root, b.folder / "fetched", DOWNLOADS_PER_HOST)
+        yield URLS, f"{DOWNLOADS_PER_HOST} bare threads", b.run(peer)
+
+
 def _alone(home, sets):
     for work, (config, root) in sets.items():
         with bench(home) as b:
@@ -189,7 +213,7 @@ def large_files(home):
 CASES = {
     each.__name__: each
     for each in (
-        *(jsonl, csv, parquet, chats, vectors, dataset, shuffled, generator),
+        *(jsonl, csv, parquet, chats, vectors, dataset, shuffled, generator, archive, urls),
         *(lfs, xet, slow_resolve, slow_release, calls, s3, many_rows, many_files, large_files),
     )
 }

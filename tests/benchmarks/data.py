@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 
 from tests.benchmarks.peers import TASK
 from tests.support import layout2_tree
+from tests.support.archives import pack
 
 FOUR_FIELDS = f"""
 manifest: [{TASK}/layout_single_manifest.json, {TASK}/layout_multiple_manifest.json]
@@ -23,6 +24,11 @@ assets:
   ground_truth_image: image
   components[].tight_crop_asset: image
   components[].source_render: image
+"""
+URLS = """
+manifest: rows.jsonl
+assets: {url: {type: image, as: image, download: true}}
+allow_hosts: [127.0.0.1]
 """
 FILES = "manifest: rows.jsonl\nassets: {file: binary}\n"
 
@@ -41,6 +47,12 @@ def _once(folder, make):
 def layout2(home, samples=2044):
     command = [sys.executable, layout2_tree.__file__, "--samples", str(samples)]
     return _once(home / f"layout2-{samples}", lambda to: subprocess.run([*command, to], check=True))
+
+
+def zipped(folder):
+    """A stored zip of the folder."""
+    home = _once(folder.with_name(f"{folder.name}-zip"), lambda to: pack(folder, to / "data.zip"))
+    return home / "data.zip"
 
 
 def _sentences(rng, count, fewest=10, most=50):

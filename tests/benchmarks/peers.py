@@ -47,6 +47,26 @@ def load_data(root):
     assert PartialLayoutCompletion().load_data(Path(root, TASK), dataset_root=root)
 
 
+def fetch_urls(root, folder, width):
+    """Only saves the files. Each thread keeps its connection open."""
+    import http.client
+    import threading
+    from concurrent.futures import ThreadPoolExecutor
+    from urllib.parse import urlsplit
+
+    def fetch(line):
+        url = urlsplit(json.loads(line)["url"])
+        if not hasattr(local, "connection"):
+            local.connection = http.client.HTTPConnection(url.netloc)
+        local.connection.request("GET", url.path)
+        Path(folder, url.path[1:]).write_bytes(local.connection.getresponse().read())
+
+    local = threading.local()
+    Path(folder).mkdir()
+    with ThreadPoolExecutor(int(width)) as pool:
+        list(pool.map(fetch, Path(root, "rows.jsonl").read_text().splitlines()))
+
+
 def send_shards(folder, repo):
     """The floor: shards that are already built, in one commit."""
     from huggingface_hub import CommitOperationAdd, HfApi

@@ -73,4 +73,8 @@ TARGETS = [
         lambda medians: medians[cases.GENERATOR][US].memory / 1e6,
         at_most=600,
     ),
+    *(
+        Target(f"{work}: share of the peer's time", share_of_peer(work, "seconds"), at_most=1.25)
+        for work in (cases.ARCHIVE, cases.URLS)
+    ),
 ]
