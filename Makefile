@@ -23,10 +23,10 @@ SAMPLE := sample
 endif
 
 .DEFAULT_GOAL := help
-.PHONY: help upload diff verify release test test-sweep lint bench constraints dataset sample
+.PHONY: help upload diff verify release test test-sweep test-windows lint bench constraints dataset sample
 
 help: ## List these targets
-	@awk -F':.*## ' '/^[a-z-]+:.*## / {printf "  make %-12s %s\n", $$1, $$2}' Makefile
+	@awk -F':.*## ' '/^[a-z-]+:.*## / {printf "  make %-13s %s\n", $$1, $$2}' Makefile
 	@echo "The first four take DATASET=name [ROOT=dir] [REPO=org/name] [ARGS=...] [EXTRAS='s3 dask']."
 
 upload: dataset $(READY) $(SAMPLE) ## Publish configs/DATASET.yaml, to REPO or else to out/DATASET
@@ -52,6 +52,9 @@ test: $(DEV) ## Run the tests
 
 test-sweep: $(DEV) ## Fail and kill at every point, and play 500 histories of two publishers
 	$(BIN)/pytest -n auto --full-sweep tests/push/test_sweep.py tests/push/test_two_actors.py $(ARGS)
+
+test-windows: $(DEV) ## Run the tests on Windows' Python under Wine. Needs wine and micromamba
+	.ci/test-windows $(VENV) $(ARGS)
 
 lint: $(DEV) ## Run ruff on all code, and strict mypy and import-linter on the source
 	$(BIN)/ruff check .

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.loophub import Limits, LoopHub
+from tests.support.systems import HAS, require
 
 REAL_ENVIRONMENT = dict(os.environ)
 _HOME = Path(tempfile.mkdtemp(prefix="shardship-tests-"))
@@ -20,6 +21,7 @@ for _name in [n for n in os.environ if n.startswith(("HF_", "AWS_", "GITHUB_", *
 os.environ |= _HUB.client_env(_HOME / "client") | {
     "XDG_CACHE_HOME": str(_HOME / "cache"),
     "HF_DATASETS_DISABLE_PROGRESS_BARS": "1",
+    "HF_HUB_DISABLE_SYMLINKS": "0" if HAS["links"] else "1",
 }
 
 
@@ -59,6 +61,8 @@ def new_project(tmp_path, hub, monkeypatch):
     from tests.support.project import Project
 
     def make(target="folder"):
+        if target == "xet":
+            require("rust")
         monkeypatch.setenv("HF_HUB_DISABLE_XET", "0" if target == "xet" else "1")
         monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_DISABLE_XET", target != "xet")
         return Project(Path(tempfile.mkdtemp(dir=tmp_path)), hub, on_hub=target != "folder")
@@ -111,6 +115,7 @@ def opened(monkeypatch):
 
 @pytest.fixture(scope="module")
 def s3():
+    require("rust")
     from tests.support.s3 import LoopS3
 
     with LoopS3() as server, pytest.MonkeyPatch.context() as patch:

@@ -13,6 +13,7 @@ import pytest
 from shardship import DataError, TransientError
 from tests.hooks.test_hooks import hook
 from tests.support.project import run
+from tests.support.systems import KILLED, WINDOWS
 
 ROWS = [{"n": n} for n in range(200)]
 
@@ -78,7 +79,7 @@ def test_a_failing_row_shows_its_place_and_the_line_of_the_hook(project):
 def test_a_hook_may_set_a_signal_handler_and_raise_an_error_of_its_own(project):
     code = """
         import signal, pipeline
-        signal.signal(signal.SIGUSR2, signal.getsignal(signal.SIGUSR2))
+        signal.signal(signal.SIGTERM, signal.getsignal(signal.SIGTERM))
         def to_row(row, ctx):
             class Busy(pipeline.TransientError):
                 pass
@@ -99,19 +100,19 @@ def test_a_worker_that_dies_is_a_passing_failure_and_finished_rows_are_kept(proj
     """
     in_processes(project, code)
     (marker := project.folder / "hooks.py.first").touch()
-    with pytest.raises(TransientError, match=r"transform ended \(Killed"):
+    with pytest.raises(TransientError, match=r"transform ended \((Killed|status 9)"):
         project.upload()
     marker.unlink()
     project.upload()
     assert [row["kept"] for row in project.rows()] == [True] * 192 + [False] * 8
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-def test_no_busy_worker_nor_its_program_outlives_the_parent(project, number):
+@pytest.mark.parametrize("name", ["SIGKILL"] if WINDOWS else ["SIGINT", "SIGTERM", "SIGKILL"])
+def test_no_busy_worker_nor_its_program_outlives_the_parent(project, name):
     code = """
-        import os, subprocess
+        import os, subprocess, sys
         def to_row(row, ctx):
-            program = subprocess.Popen(["sleep", "100"])
+            program = subprocess.Popen([sys.executable, "-S", "-c", "import time; time.sleep(100)"])
             for pid in (os.getpid(), program.pid):
                 open(f"{__file__}.{pid}", "w").close()
             program.wait()
@@ -119,9 +120,12 @@ def test_no_busy_worker_nor_its_program_outlives_the_parent(project, number):
     command = in_processes(project, code).command("upload")
     process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True)
     eventually(lambda: len(list(project.folder.glob("hooks.py.*"))) == 4)
-    os.killpg(process.pid, number)  # to the whole group, as a terminal sends Ctrl-C
+    if WINDOWS:
+        process.kill()
+    else:
+        os.killpg(process.pid, getattr(signal, name))  # to the group, as a terminal sends Ctrl-C
     assert "Traceback" not in process.communicate(timeout=20)[1]
-    assert process.returncode == (-9 if number == signal.SIGKILL else 130)
+    assert process.returncode == (KILLED if name == "SIGKILL" else 130)
     workers = [int(path.suffix[1:]) for path in project.folder.glob("hooks.py.*")]
     eventually(lambda: not any(map(is_running, workers)))
 

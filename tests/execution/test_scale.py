@@ -18,6 +18,7 @@ from shardship.storage.finder import Finder
 from tests.support.archives import pack
 from tests.support.media import picture
 from tests.support.s3 import in_bucket
+from tests.support.systems import KILLED
 from tests.support.web import LoopWeb
 
 HOOK = """
@@ -242,7 +243,7 @@ def test_killing_the_coordinator_redoes_only_unfinished_shards(on_lfs, hub, clus
     hub.on_request = kill_when_due
     command = on_lfs.command("upload", "--scheduler", cluster.scheduler.address, "--workers", 1)
     process = subprocess.Popen(command, stderr=subprocess.DEVNULL)
-    assert process.wait(60) == -9
+    assert process.wait(60) == KILLED
     hub.on_request = None
     assert on_lfs.upload(scheduler=cluster.scheduler.address).shards.built == 4
     assert on_lfs.is_as_from_scratch()

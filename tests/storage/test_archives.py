@@ -18,6 +18,7 @@ from shardship.storage.finder import Finder
 from tests.support.archives import KINDS, pack
 from tests.support.media import picture
 from tests.support.project import settle
+from tests.support.systems import needs
 
 each_kind = pytest.mark.parametrize("kind", KINDS)
 
@@ -106,6 +107,7 @@ def test_an_archive_may_be_the_base_or_anywhere_in_a_path(project):
     assert "nearest match is 'train2017.zip/a.png'" in report.problems[0].message
 
 
+@needs("links")
 def test_root_may_be_a_folder_in_an_archive_that_is_a_link(tmp_path):
     zip_of(tmp_path / "ab12", {"v1/a": "in", "secret": "out"})
     (tmp_path / "here").mkdir()

@@ -9,6 +9,7 @@ import pytest
 from shardship import ConfigError, DataError
 from tests.support.media import picture
 from tests.support.project import run
+from tests.support.systems import needs
 from tests.support.tracing import path_calls, traced
 
 
@@ -53,6 +54,7 @@ def test_paths_start_from_the_manifests_folder_or_from_base(project):
     assert project.rows() == [{"image": project.file("media/a.png")}]
 
 
+@needs("posix")
 @pytest.mark.parametrize("siblings", [0, 10], ids=["probed", "listed"])
 def test_links_inside_root_embed_and_all_else_is_a_named_problem(project, opened, siblings):
     root, secret = project.root, project.folder / "data-private" / "secret.png"
@@ -85,6 +87,7 @@ def test_links_inside_root_embed_and_all_else_is_a_named_problem(project, opened
     assert opened == [*others, "file.png", "folder/a.png"]
 
 
+@needs("links")
 def test_allow_roots_admits_a_cache_elsewhere_without_naming_it(project):
     (cache := project.folder / "dvc-cache").mkdir()
     (cache / "ab12").write_bytes(picture())
