@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Iterator
 from typing import Any
 
-from ..dataset.card_body import load_call
+from ..dataset.card_parts import load_call
 from ..model.phrases import count, format_size, printable
 from ..report.model import Report
 from ..report.text import change_lines, most_bytes_sent
+from ..system import command_line
 
 
 def _size(report: Report) -> str:
@@ -29,7 +29,7 @@ def _landing(report: Report, config: str | None, options: dict[str, Any]) -> Ite
         words += ["--repo", report.target, "--to", report.previous]
         words += ["--revision", options["revision"]] if options["revision"] else []
         words += [word for name in options["subset"] for word in ("--subset", name)]
-        yield f"To go back: {shlex.join(words)}"
+        yield f"To go back: {command_line(words)}"
 
 
 def uploaded(report: Report, config: str, options: dict[str, Any]) -> Iterator[str]:
@@ -116,7 +116,7 @@ def initialised(found: dict[str, Any]) -> Iterator[str]:
     yield from (printable(f"Note: {remark}") for remark in found["remarks"])
     if found["problems"]:
         yield f"The data has {count(found['problems'], 'problem')}, which an upload will list."
-    yield f"Next: shardship upload {shlex.quote(found['config'])} [--repo ORG/NAME]"
+    yield f"Next: {command_line(['shardship', 'upload', found['config']])} [--repo ORG/NAME]"
 
 
 def workflow(found: dict[str, Any]) -> Iterator[str]:

@@ -16,4 +16,4 @@ def release(request: Request, progress: Progress) -> Report:
     """An upload already verifies what it sent, and a rerun makes a tag that is still owed."""
     if request.config.repo and not request.pr:
         request = replace(request, tag=request.tag or DEFAULT_TAG)
-    return upload(request, progress)
+    return upload(request, progress, list_changes=True)

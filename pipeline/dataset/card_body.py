@@ -1,22 +1,27 @@
-"""The part of a card's text that shardship writes. Once anyone edits it, it is theirs."""
+"""Where generated text goes in a card: a section of ours, or the places that its owner marks."""
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Callable
 from typing import Any
 
-from ..model.phrases import printable
-from ..model.schema import card_label
+from ..model.phrases import nearest
 from ..model.values import digest
 from .card import Card
+from .card_parts import PARTS, Described, whole_section
 from .index import Index
+from .readers_version import needed_by
 
 _OPENING = "<!-- shardship rewrites this section with each release, unless it is edited ({}) -->\n"
 _CLOSING = "<!-- end of shardship's section -->\n"
 _SECTION = re.compile(
     re.escape(_OPENING).replace(r"\{\}", r"(\w+)") + "(.*?)" + re.escape(_CLOSING), re.DOTALL
+)
+_MARK = re.compile(
+    r"""^<!--\ shardship:\ (?P<part>\w+)\ -->(?=[ \r]*$)
+        (?P<text>(?:(?!<!--\ shardship:).)*?^<!--\ end\ of\ (?P=part)\ -->)?""",
+    re.DOTALL | re.MULTILINE | re.VERBOSE,
 )
 
 
@@ -31,52 +36,45 @@ def release_body(
 
     `own_body` is the config's text, if it has one. `index_of` gives a subset's index as it will be.
     """
-    if own_body is not None or data == card.data:
-        return card.body if own_body is None else own_body, []
-    infos = {each.get("config_name", "default"): each for each in data.get("dataset_info", ())}
-    return refreshed_body(card.body, {n: i for n, i in infos.items() if index_of(n)}, repo), []
+    body = card.body if own_body is None else own_body
+    if data == card.data and _is_filled_in(card.body, body):
+        return card.body, []  # so that new wording of ours is never the only reason for a commit
+    dataset = Described(data, index_of, repo)
+    if own_body is None and not body.strip() and dataset.infos:
+        body = "\n" + _OPENING.format(digest("")[:8]) + _CLOSING
+    notices = [
+        f"the card's text asks for the part {mark['part']!r}. {nearest(mark['part'], PARTS)}"
+        for mark in _MARK.finditer(body)
+        if mark["part"] not in PARTS
+    ]
+    before, now = needed_by(card.entries("dataset_info")), needed_by(dataset.infos)
+    if card.data.get("dataset_info") and now.version > before.version:
+        notices.append(
+            f"readers of any subset will need `datasets` {now} or later, where {before} was "
+            f"enough, because of a column of the type {now.feature}."
+        )
+    return _with_section(_MARK.sub(lambda mark: _filled(mark, dataset), body), dataset), notices
 
 
-def refreshed_body(body: str, infos: dict[str, dict[str, Any]], repo: str | None) -> str:
-    """`infos` holds the `dataset_info` entry of each subset that shardship publishes."""
+def _is_filled_in(published: str, body: str) -> bool:
+    """Whether the published text is `body` with each of its marks filled."""
+    texts = [_SECTION.sub("", _MARK.sub(r"\g<part>", each)) for each in (published, body)]
+    marks = [mark for mark in _MARK.finditer(published) if mark["part"] in PARTS]
+    return texts[0] == texts[1] and all(mark["text"] for mark in marks)
+
+
+def _filled(mark: re.Match[str], dataset: Described) -> str:
+    if (part := mark["part"]) not in PARTS:
+        return mark[0]
+    lines = [f"<!-- shardship: {part} -->", "", *PARTS[part](dataset), f"<!-- end of {part} -->"]
+    return "\n".join(lines)
+
+
+def _with_section(body: str, dataset: Described) -> str:
+    """Once anyone edits our section, its digest no longer fits, and it is theirs."""
     match = _SECTION.search(body)
-    if not infos or (body.strip() and not (match and match[1] == digest(match[2])[:8])):
+    if not match or match[1] != digest(match[2])[:8] or not dataset.infos:
         return body
-    text = _describe(infos, repo)
-    section = _OPENING.format(digest(text)[:8]) + text + _CLOSING
-    return body[: match.start()] + section + body[match.end() :] if match else "\n" + section
-
-
-def load_call(source: str, subset: str, revision: str | None = None) -> str:
-    """The line to paste. JSON's string syntax is Python's too."""
-    names = [source] if subset == "default" else [source, subset]
-    arguments = [json.dumps(name, ensure_ascii=False) for name in names]
-    arguments += [f"revision={json.dumps(revision)}"] if revision else []
-    return f"load_dataset({', '.join(arguments)})"
-
-
-def _text(value: object) -> str:
-    """Markdown that shows `value` as it is, even in a table's cell."""
-    text = printable(str(value))
-    if text.isprintable() and text == text.strip() and not re.search(r"[`|\\<]", text):
-        return f"`{text}`"
-    return re.sub(r"[\W_]", lambda match: f"&#{ord(match[0])};", text)
-
-
-def _describe(infos: dict[str, dict[str, Any]], repo: str | None) -> str:
-    call = load_call(repo or "path/to/this/folder", next(iter(infos)))
-    lines = ["", "## Loading", "", "```python", "from datasets import load_dataset", ""]
-    lines += [f"dataset = {call}", "```", "", "## Subsets", ""]
-    lines += ["| Subset | Split | Rows |", "|---|---|---:|"]
-    users: dict[tuple[tuple[str, str], ...], list[str]] = {}
-    for name, info in infos.items():
-        for split in info.get("splits", ()):
-            lines.append(f"| {_text(name)} | {_text(split['name'])} | {split['num_examples']:,} |")
-        columns = tuple((each["name"], card_label(each)) for each in info.get("features", ()))
-        users.setdefault(columns, []).append(name)
-    lines += ["", "## Columns"]
-    for columns, names in users.items():
-        lines += ["", f"In {', '.join(map(_text, names))}:"] if len(users) > 1 else []
-        lines += ["", "| Column | Type |", "|---|---|"]
-        lines += [f"| {_text(name)} | {_text(label)} |" for name, label in columns]
-    return "\n".join([*lines, "", ""])
+    before, after = body[: match.start()], body[match.end() :]
+    text = "\n".join(["", *whole_section(dataset, has_title=not before.strip()), ""])
+    return before + _OPENING.format(digest(text)[:8]) + text + _CLOSING + after

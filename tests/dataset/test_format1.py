@@ -31,7 +31,7 @@ def test_the_same_rows_are_not_published_again(frozen):
     manifest = frozen.root / "rows.jsonl"
     manifest.write_text(manifest.read_text().replace("edited", "n1"))
     shards, report = frozen.shards(), frozen.upload(fresh=True)
-    assert (report.card, report.shards.built, frozen.shards()) == (["configs"], 0, shards)
+    assert (report.card, report.shards.built, frozen.shards()) == (["configs", "body"], 0, shards)
     assert not frozen.upload(fresh=True).changed
 
 

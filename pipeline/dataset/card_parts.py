@@ -1,0 +1,136 @@
+"""The generated text of a card. Its figures come from the metadata and the indexes, not shards."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from ..model.markdown import code_span, plain_text, table
+from ..model.phrases import count, format_size, printable
+from ..model.schema import card_label
+from .index import Index
+from .readers_version import needed_by
+
+# The Hub refuses a large card, and nobody reads one.
+_TABLE_ROWS = 100
+_TABLES = 10
+_CHARACTERS = 200
+
+
+class Described:
+    """A dataset as it will be after a release."""
+
+    def __init__(
+        self, data: dict[str, Any], index_of: Callable[[str], Index | None], repo: str | None
+    ) -> None:
+        self.index_of, self.repo, self.pretty_name = index_of, repo, data.get("pretty_name")
+        self.configs, self.infos = (
+            {str(entry.get("config_name", "default")): entry for entry in data.get(key) or ()}
+            for key in ("configs", "dataset_info")
+        )
+
+    @property
+    def first_subset(self) -> str:
+        defaults = [name for name, entry in self.configs.items() if entry.get("default")]
+        return next(iter(defaults or self.configs), "default")
+
+
+def load_call(source: str, subset: str, revision: str | None = None) -> str:
+    """The line to paste."""
+    arguments = [_quoted(source), *[_quoted(subset)] * (subset != "default")]
+    arguments += [f"revision={_quoted(revision)}"] if revision else []
+    return f"load_dataset({', '.join(arguments)})"
+
+
+def _quoted(text: str) -> str:
+    return printable(json.dumps(text, ensure_ascii=False))  # JSON's string syntax is Python's too
+
+
+def _name(value: object) -> str:
+    text = str(value)
+    return code_span(text[:_CHARACTERS] + "…" * (len(text) > _CHARACTERS))
+
+
+def _table(header: list[str], rows: list[list[str]], figures: int = 0) -> list[str]:
+    more = [f"… and {len(rows) - _TABLE_ROWS:,} more.", ""] * (len(rows) > _TABLE_ROWS)
+    return table(header, rows[:_TABLE_ROWS], figures) + more
+
+
+def _loading(dataset: Described) -> Iterator[str]:
+    place, subset = dataset.repo or "path/to/this/folder", dataset.first_subset
+    yield from ("```python", "from datasets import load_dataset", "")
+    yield from (f"dataset = {load_call(place, subset)}", "```", "")
+    yield from (f"This needs `datasets` {needed_by(dataset.infos)} or later.", "")
+    if not (found := _first_pattern(dataset.configs.get(subset, {}))):
+        return
+    split, pattern = found
+    path = _quoted(f"hf://datasets/{place}/{pattern}" if dataset.repo else f"{place}/{pattern}")
+    yield from (f"The {_name(split)} split in pandas:", "", "```python")
+    yield from ("import fsspec", "import pandas as pd", "", f"files = fsspec.open_files({path})")
+    yield "frame = pd.concat((pd.read_parquet(file.open()) for file in files), ignore_index=True)"
+    yield from ("```", "", "And in DuckDB:", "", "```python", "import duckdb")
+    if dataset.repo:  # DuckDB's own client for the Hub would not know of the reader's login
+        yield from ("import pyarrow.dataset as ds", "from huggingface_hub import HfFileSystem", "")
+        yield from ("hub = HfFileSystem()", f"files = sorted(hub.glob({path}))")
+        yield from ("rows = duckdb.from_arrow(ds.dataset(files, filesystem=hub))", "```", "")
+    else:
+        yield from ("", f"rows = duckdb.read_parquet({path})", "```", "")
+
+
+def _first_pattern(config: dict[str, Any]) -> tuple[str, str] | None:
+    """A split whose files are Parquet, and which one pattern names."""
+    listed = config.get("data_files")
+    for each in listed if isinstance(listed, list) and not config.get("data_dir") else ():
+        path = each.get("path") if isinstance(each, dict) else None
+        path = path[0] if isinstance(path, list) and len(path) == 1 else path
+        if isinstance(path, str) and path.endswith(".parquet"):
+            return each.get("split"), path
+    return None
+
+
+def _splits(dataset: Described) -> Iterator[str]:
+    rows: list[list[str]] = []
+    for name, info in dataset.infos.items():
+        index = dataset.index_of(name) if len(rows) < _TABLE_ROWS else None
+        for split in info.get("splits") or ():
+            indexed = index and index.splits.get(split.get("name"))
+            stored = sum(shard.size for shard in indexed.shards) if indexed else None
+            figures = [_figure(split.get("num_examples"), "{:,}".format)]
+            figures += [_figure(size, format_size) for size in (stored, split.get("num_bytes"))]
+            rows.append([_name(name), _name(split.get("name")), *figures])
+    yield from _table(["Subset", "Split", "Rows", "Download", "Loaded"], rows, figures=3)
+
+
+def _figure(value: Any, spell: Callable[[Any], str]) -> str:
+    return spell(value) if isinstance(value, int | float) else ""
+
+
+def _columns(dataset: Described) -> Iterator[str]:
+    users: dict[tuple[tuple[str, str], ...], list[str]] = {}
+    for name, info in dataset.infos.items():
+        columns = tuple((each.get("name"), card_label(each)) for each in info.get("features") or ())
+        users.setdefault(columns, []).append(name)
+    for columns, names in list(users.items())[:_TABLES]:
+        more = f" and {len(names) - _TABLES:,} more" * (len(names) > _TABLES)
+        yield from [f"In {', '.join(map(_name, names[:_TABLES]))}{more}:", ""] * (len(users) > 1)
+        yield from _table(["Column", "Type"], [[*map(_name, column)] for column in columns])
+    if len(users) > _TABLES:
+        yield from ("The columns of the other subsets are in this card's metadata.", "")
+
+
+PARTS = {"loading": _loading, "splits": _splits, "columns": _columns}
+
+
+def whole_section(dataset: Described, has_title: bool) -> Iterator[str]:
+    if has_title:
+        title = dataset.pretty_name or (dataset.repo or "Dataset").rpartition("/")[2]
+        yield from (f"# {plain_text(title)}", "")
+    splits = [split for info in dataset.infos.values() for split in info.get("splits") or ()]
+    if all(info.get("splits") for info in dataset.infos.values()):
+        rows = sum(n for split in splits if isinstance(n := split.get("num_examples"), int))
+        subsets = f" of {len(dataset.infos):,} subsets" * (len(dataset.infos) > 1)
+        yield from (f"{count(rows, 'row')} in {count(len(splits), 'split')}{subsets}.", "")
+    for name, part in PARTS.items():
+        if lines := list(part(dataset)):
+            yield from (f"## {name.title()}", "", *lines)
