@@ -2,44 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-import xxhash
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from xxhash import xxh3_64_intdigest
 
-from ..dataset.fingerprints import Embedded
 from ..execution.threads import io_map
-from ..model.assets import File
-from ..model.fields import FieldPath, slots
+from ..model.arrays import (
+    Column,
+    Columns,
+    file_parts,
+    numbers,
+    running_total,
+    struct_array,
+    text_parts,
+    values_at,
+)
+from ..model.assets import File, FileCell
+from ..model.fields import FieldPath, field_label
 from ..model.findings import Fault
 from ..model.lazy import Lazy
-from ..model.schema import Type
-from ..model.values import Values
-from ..storage.finder import Finder
+from ..model.schema import DIGEST, DIGESTED_FILE, STRING, Type
 from ..storage.store import is_settled
 from .checks import check
-
-Digests = dict[tuple[File, str], bytes]
-"""Of files that passed the check for a kind of asset."""
-
-
-class Attachment(Embedded):
-    """An asset that is on its way into a shard: `size` bytes of `buffer`, from `start`."""
-
-    __slots__ = ("buffer", "size", "start")
-    buffer: Any
-    start: int
-    size: int
-
-    @property
-    def data(self) -> memoryview:
-        return memoryview(self.buffer).cast("B")[self.start : self.start + self.size]
-
-    def as_read(self) -> str | Values:
-        if self.inlined:
-            return str(self.data, "utf-8")
-        return {"bytes": bytes(self.data), "path": self.path}
+from .job import Digests, ShardJob
 
 
 class BadAsset(NamedTuple):
@@ -48,78 +37,125 @@ class BadAsset(NamedTuple):
     fault: Fault
 
 
+class Attached(NamedTuple):
+    """Two forms of the columns that hold assets. A bad asset is null in both."""
+
+    whole: Columns  # with the bytes, if they were wanted
+    digested: Columns  # with a digest in place of the bytes
+    bad: list[BadAsset]
+
+
+class _Source(NamedTuple):
+    """Where a distinct file's bytes are once its digest has been asked for, if they are kept."""
+
+    digest: Lazy[int]
+    data: memoryview | None
+
+
 class AssetReader:
-    def __init__(self, finder: Finder, schema: Type, full_check: bool, known: Digests) -> None:
-        self._store, self._fields = finder.store, schema.assets()
-        self._full_check, self._known = full_check, known
+    def __init__(self, job: ShardJob, keeps_bytes: bool) -> None:
+        """Where only digests are wanted, those that the job knows already cost no read."""
+        self._job, self._keeps_bytes = job, keeps_bytes
         self.trusted: Digests = {}
-        self.all_settled = True
+        self.is_repeatable = True  # the same files, by their times, would give the same result
 
-    def attach(
-        self, rows: list[Values], files: list[list[File]], allocate: Callable[[int], Any] | None
-    ) -> tuple[list[Attachment], list[BadAsset]]:
-        """Replace each path in `rows` by an Attachment, or by None if its file is bad.
+    def attach(self, columns: Columns, files: list[FileCell]) -> Attached:
+        attached = Attached({}, {}, [])
+        sources: dict[tuple[File, str], _Source] = {}
+        for path, _ in self._job.schema.assets():
+            name, label, (cells, rows) = str(path[0]), field_label(path), values_at(columns, path)
+            own = [file for field, file in files if field == label]
+            whole, digested, faults = self._field(cells, own, sources)
+            for forms, leaf in ((attached.whole, whole), (attached.digested, digested)):
+                forms[name] = forms.get(name, columns[name]).replace(path[1:], leaf)
+            attached.bad.extend(BadAsset(int(rows[at]), path, each) for at, each in faults.items())
+        return attached
 
-        With `allocate`, each field's files are read side by side into one buffer, which Arrow
-        then uses as it is. Without, only digests are wanted, and known ones cost no read.
-        """
-        by_path = {file.path: file for each in files for file in each}
-        cells: list[tuple[int, FieldPath, Any, Any, Attachment, Attachment]] = []
-        originals: dict[tuple[str, str, bool], Attachment] = {}
-        for field, type_ in self._fields:
-            found = [(n, h, k) for n, row in enumerate(rows) for h, k in slots(row, field) if h[k]]
-            buffer = allocate(sum(by_path[h[k]].size for _, h, k in found)) if allocate else None
-            start = 0
-            for number, holder, key in found:
-                file = by_path[holder[key]]
-                holder[key] = cell = self._attachment(file, type_, buffer, start)
-                original = originals.setdefault((file.path, type_.kind, type_.decode), cell)
-                cell.digest = original.digest
-                cells.append((number, field, holder, key, cell, original))
-                start += file.size
-        unread = [each for each in originals.values() if not each.digest.is_computed]
-        faults = dict(zip(unread, io_map(_fault_of, unread), strict=True))
-        good, bad = [], []
-        for number, field, holder, key, cell, original in cells:
-            if fault := faults.get(original):
-                holder[key] = None
-                bad.append(BadAsset(number, field, fault))
-                continue
-            if allocate and cell is not original:
-                cell.data[:] = original.data
-            good.append(cell)
-        return good, bad
+    def _field(
+        self, column: Column, files: list[File], sources: dict[tuple[File, str], _Source]
+    ) -> tuple[Column, Column, dict[int, Fault]]:
+        (contents, names), type_ = file_parts(column.array), column.type
+        is_present = numbers(column.array.is_valid()).copy()
+        is_file = is_present & numbers(contents.is_null())
+        positions = np.flatnonzero(is_file).tolist()
+        sizes = np.zeros(len(is_file), np.int64)
+        sizes[is_file] = [file.size for file in files]
+        offsets = running_total(sizes)
+        # The files are read side by side into one buffer, which Arrow then uses as it is.
+        buffer = pa.allocate_buffer(offsets[-1] if self._keeps_bytes else 0)
+        room, ends = memoryview(buffer).cast("B"), offsets.tolist()
+        cells, repeats = self._embedded(contents, names, type_), []
+        for at, file in zip(positions, files, strict=True):
+            key = (file, f"{type_.kind} {type_.decode}")
+            place = room[ends[at] : ends[at + 1]] if self._keeps_bytes else None
+            if key in sources:
+                repeats.append((place, sources[key].data))
+            else:
+                sources[key] = _Source(self._digest(key, type_, place), place)
+            cells[at] = sources[key].digest
+        unread = [digest for digest in dict.fromkeys(cells.values()) if not digest.is_computed]
+        faults = dict(zip(unread, io_map(self._fault_of, unread), strict=True))
+        for place, data in repeats:
+            if place and data:
+                place[:] = data
+        bad = {at: fault for at, digest in cells.items() if (fault := faults.get(digest))}
+        is_present[list(bad)] = False
+        digests = np.zeros(len(is_file), np.uint64)
+        digests[is_present] = [cells[at].get() for at in np.flatnonzero(is_present).tolist()]
+        if self._keeps_bytes and files:
+            parts = [None, pa.py_buffer(offsets.astype(np.int32)), buffer]
+            read = pa.Array.from_buffers(pa.binary(), len(is_file), parts)
+            contents = read if contents.null_count == len(contents) else pc.coalesce(contents, read)
+        return (*_both_forms(type_, contents, names, digests, is_present), bad)
 
-    def _attachment(self, file: File, type_: Type, buffer: Any, start: int) -> Attachment:
-        key = (file, f"{type_.kind} {type_.decode}")
-        if buffer is None and key in self._known:
-            self.trusted[key] = self._known[key]
-            digest = Lazy.precomputed(self._known[key])
-        else:
-            digest = Lazy(partial(self._read, key, type_, buffer, start))
-        attachment = Attachment(file.path, digest, type_.kind == "text")
-        attachment.buffer, attachment.start, attachment.size = buffer, start, file.size
-        return attachment
+    def _embedded(self, contents: Any, names: Any, type_: Type) -> dict[int, Lazy[int]]:
+        """The digests of the cells that came with their bytes. They are checked like any file."""
+        positions = np.flatnonzero(numbers(contents.is_valid()))
+        (ends, data), cells = text_parts(contents), {}
+        for at, name in zip(positions.tolist(), names.take(positions).to_pylist(), strict=True):
+            content = data[ends[at] : ends[at + 1]]
+            cells[at] = Lazy(partial(self._checked, name or "the embedded file", content, type_))
+        return cells
 
-    def _read(self, key: tuple[File, str], type_: Type, buffer: Any, start: int) -> bytes:
+    def _digest(self, key: tuple[File, str], type_: Type, place: memoryview | None) -> Lazy[int]:
+        if place is None and key in self._job.known:
+            self.trusted[key] = self._job.known[key]
+            return Lazy.precomputed(self.trusted[key])
+        return Lazy(partial(self._read, key, type_, place))
+
+    def _read(self, key: tuple[File, str], type_: Type, place: memoryview | None) -> int:
         file = key[0]
-        if buffer is None:
-            data = memoryview(bytearray(file.size))
-        else:
-            data = memoryview(buffer).cast("B")[start : start + file.size]
+        data = memoryview(bytearray(file.size)) if place is None else place
         if not (settled := is_settled(file)):
-            self.all_settled = False
-        self._store.read_into(file, data)
-        check(file.path, data, type_, self._full_check)
-        digest = xxhash.xxh3_128_digest(data)
+            self.is_repeatable = False
+        self._job.finder.store.read_into(file, data)
+        digest = self._checked(file.path, data, type_)
         if settled:
             self.trusted[key] = digest
         return digest
 
+    def _checked(self, name: str, data: memoryview, type_: Type) -> int:
+        check(name, data, type_, self._job.full_check)
+        return xxh3_64_intdigest(data)
 
-def _fault_of(attachment: Attachment) -> Fault | None:
-    try:
-        attachment.digest.get()
-    except Fault as fault:
-        return Fault(fault.kind, *fault.facts)  # without the traceback, which holds the bytes
-    return None
+    def _fault_of(self, digest: Lazy[int]) -> Fault | None:
+        try:
+            digest.get()
+        except Fault as fault:
+            # Permissions can be mended without a change to the file's times.
+            self.is_repeatable &= fault.kind != "unreadable_file"
+            return Fault(fault.kind, *fault.facts)  # without the traceback, which holds the bytes
+        return None
+
+
+def _both_forms(
+    type_: Type, contents: Any, names: Any, digests: Any, present: Any
+) -> tuple[Column, Column]:
+    count, mask = len(present), None if present.all() else pa.array(~present)
+    if type_.kind == "text":
+        # Wrapping the bytes in a struct blanks the bad ones without copying the others.
+        texts = struct_array({"": contents}, mask, count).flatten()[0].view(pa.string())
+        return Column(texts, STRING), Column(pa.array(digests, mask=~present), DIGEST)
+    whole = struct_array({"bytes": contents, "path": names}, mask, count)
+    digested = struct_array({"bytes": pa.array(digests), "path": names}, mask, count)
+    return Column(whole, type_), Column(digested, DIGESTED_FILE)

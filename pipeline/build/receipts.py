@@ -15,16 +15,16 @@ from ..model.shards import Blob, Content, ShardPlan
 from ..model.values import digest, pack
 from ..work import checkpoints
 from ..work.durable import sha256_of
-from .assets import Digests
-from .shard import Outcome
+from .job import Digests, Outcome
 
 
 class Receipt(msgspec.Struct):
     content: Content
-    stamps: str | None  # None if a file was too new for its times to be trusted
+    stamps: str | None  # None if the files' times cannot vouch for the outcome
     circumstances: str  # what its findings depend on, if it has any
+    file_digests_frame: int
+    keys_frame: int
     digests_frame: int
-    fingerprints_frame: int
     blob: Blob | None
     writer: str
 
@@ -36,9 +36,10 @@ def writer_version() -> str:
 
 
 class Receipts:
-    def __init__(self, folder: Path, subset: Subset) -> None:
+    def __init__(self, folder: Path, subset: Subset, resolved: str) -> None:
+        """`resolved` is the digest of the rows, which covers their places too."""
         self._receipts, self.shards = folder / "receipts", folder / "shards"
-        self._subset = subset
+        self._subset, self._resolved = subset, resolved
 
     def path(self, plan: ShardPlan) -> Path:
         return self._receipts / plan.id
@@ -50,7 +51,7 @@ class Receipts:
         return digest(plan.id, self._subset.check)
 
     def _circumstances(self, plan: ShardPlan, content: Content) -> str:
-        return digest(plan.places, self._subset.on_error) if content.findings else ""
+        return digest(self._resolved, plan.spans, self._subset.on_error) if content.findings else ""
 
     def load(self, plan: ShardPlan) -> Receipt | None:
         receipt = checkpoints.load(self.path(plan), self._inputs(plan), Receipt)
@@ -65,8 +66,8 @@ class Receipts:
     def known_digests(self, plan: ShardPlan, receipt: Receipt | None) -> Digests:
         if not receipt:
             return {}
-        frame = checkpoints.read_frame(self.path(plan), receipt.digests_frame)
-        return dict(msgspec.msgpack.decode(frame, type=list[tuple[tuple[File, str], bytes]]))
+        frame = checkpoints.read_frame(self.path(plan), receipt.file_digests_frame)
+        return dict(msgspec.msgpack.decode(frame, type=list[tuple[tuple[File, str], int]]))
 
     def save(self, plan: ShardPlan, outcome: Outcome, earlier: Receipt | None) -> Receipt:
         is_same = earlier and earlier.content.id == outcome.content.id
@@ -74,10 +75,11 @@ class Receipts:
         with checkpoints.writing(self.path(plan), self._inputs(plan)) as writer:
             receipt = Receipt(
                 content=outcome.content,
-                stamps=plan.stamps if outcome.settled else None,
+                stamps=plan.stamps if outcome.is_repeatable else None,
                 circumstances=self._circumstances(plan, outcome.content),
-                digests_frame=writer.append(pack(list(outcome.digests.items()))),
-                fingerprints_frame=writer.append(outcome.fingerprints),
+                file_digests_frame=writer.append(pack(list(outcome.file_digests.items()))),
+                keys_frame=writer.append(outcome.keys),
+                digests_frame=writer.append(outcome.digests),
                 blob=blob,
                 writer=writer_version() if blob else "",
             )

@@ -1,173 +1,158 @@
-"""One shard from its plan. The same function runs on a local thread and on a cluster's worker."""
+"""Making one shard from its plan, a row group at a time."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
-import msgspec
+import numpy as np
 import xxhash
 
-from ..config.model import OnError
-from ..dataset.fingerprints import Fingerprints, filled_rows, fingerprint, join_fingerprints
-from ..model.fields import field_label, slots
+from ..dataset.fingerprints import Fingerprints, fingerprint
+from ..execution.progress import Advance
+from ..model.arrays import Columns, Numbers, concatenate
+from ..model.batches import ResolvedBatch
+from ..model.counting import class_counts, filled_rows
+from ..model.fields import field_label
 from ..model.findings import Finding
 from ..model.naming import content_id
-from ..model.schema import Type
-from ..model.shards import Blob, Content, Identity, ShardPlan
-from ..model.values import Values, column_of, pack
-from ..storage.finder import Finder
-from ..work.durable import writing_under
-from ..work.records import ResolvedRows
-from .assets import AssetReader, BadAsset, Digests
-from .stored import convert_to_stored
-
-if TYPE_CHECKING:
-    from .parquet import ShardWriter
+from ..model.shards import Content, Leniency
+from ..model.tabulating import to_values
+from ..model.values import Values, pack
+from .assets import AssetReader, BadAsset
+from .job import Outcome, ShardJob
 
 
-@dataclass
-class ShardJob:
-    plan: ShardPlan
-    rows: Iterable[ResolvedRows]
-    schema: Type
-    identity: Identity
-    finder: Finder
-    on_error: OnError
-    full_check: bool
-    known: Digests = field(default_factory=dict)
-    base_names: bool = False
+class _Group(NamedTuple):
+    """A row group with its assets attached, less the rows that were skipped."""
 
-    def stops_the_release(self, content: Content) -> bool:
-        return bool(content.findings) and self.on_error == "fail"
+    whole: Columns
+    digested: Columns
+    keys: Numbers
+    digests: dict[str, Numbers]  # of the columns that hold no assets
+    rows: int
 
 
-class Outcome(NamedTuple):
-    content: Content
-    fingerprints: bytes
-    digests: Digests
-    settled: bool
-    blob: Blob | None = None
-
-
-def row_groups(plan: ShardPlan, runs: Iterable[ResolvedRows]) -> Iterator[list[ResolvedRows]]:
-    """The runs, cut again where the plan ends a row group."""
-    sizes, group = iter(plan.groups), list[ResolvedRows]()
+def _row_groups(job: ShardJob) -> Iterator[list[ResolvedBatch]]:
+    """The shard's batches, cut again where the plan ends a row group."""
+    sizes, group = iter(job.plan.groups), list[ResolvedBatch]()
     wanted = next(sizes)
-    for run in runs:
-        at = 0
-        while at < len(run.ends):
-            group.append(run.slice(at, at := min(len(run.ends), at + wanted)))
-            wanted -= len(group[-1].ends)
-            if not wanted:
+    for batch in job.rows:
+        at, count = 0, len(batch)
+        while at < count:
+            taken = min(count - at, wanted)
+            group.append(batch.slice(at, at := at + taken))
+            if not (wanted := wanted - taken):
                 yield group
                 group, wanted = [], next(sizes, 0)
 
 
-def survey_shard(job: ShardJob) -> Outcome:
-    """Hash and check the shard's assets, to learn what it would hold without building it."""
-    return _Maker(job, None).make()
-
-
-def build_shard(job: ShardJob, path: Path) -> Outcome:
-    """The same, and write the shard to `path`, unless it is empty or may not be published."""
-    from .parquet import ShardWriter
-
-    with writing_under(path.parent):
-        try:
-            with path.open("wb") as file:
-                writer = ShardWriter(file, job.schema)
-                try:
-                    outcome = _Maker(job, writer).make()
-                finally:
-                    blob = writer.close()
-        except BaseException:
-            path.unlink(missing_ok=True)
-            raise
-    if not outcome.content.rows or job.stops_the_release(outcome.content):
-        path.unlink()
-        return outcome
-    return outcome._replace(blob=blob)
-
-
-def shard_row(job: ShardJob, content: Content, position: int) -> Values:
-    """One row, as a reader of the shard would get it."""
-    for dropped in content.dropped:
-        position += dropped <= position
-    for run in job.rows:
-        if position < len(run.ends):
-            break
-        position -= len(run.ends)
-    run = run.slice(position, position + 1)
-    [row] = rows = run.values()
-    convert_to_stored(rows, job.schema)
-    AssetReader(job.finder, job.schema, job.full_check, {}).attach(rows, run.files, bytearray)
-    for holder, key in (slot for path, _ in job.schema.assets() for slot in slots(row, path)):
-        holder[key] = holder[key] and holder[key].as_read()
-    return row
-
-
-class _Maker:
-    def __init__(self, job: ShardJob, writer: ShardWriter | None) -> None:
-        self._job, self._writer = job, writer
-        self._assets = AssetReader(job.finder, job.schema, job.full_check, job.known)
-        self._digest = xxhash.xxh3_128(job.plan.id.encode())
-        self._fingerprints: list[msgspec.Raw] = []
+class ShardMaker:
+    def __init__(self, job: ShardJob, write: Callable[[Columns], None] | None) -> None:
+        self._job, self._write = job, write
+        self._assets = AssetReader(job, keeps_bytes=write is not None)
+        self._content = xxhash.xxh3_128(job.plan.id.encode())
+        self._fingerprints: list[Fingerprints] = []
         self._filled: Counter[str] = Counter()
+        self._labels: dict[str, Numbers] = {}
         self._findings: list[Finding] = []
         self._dropped: list[int] = []
         self._position = 0
 
-    def make(self) -> Outcome:
-        for runs in row_groups(self._job.plan, self._job.rows):
-            # Assets are read a whole group at a time. Plain rows go faster in cache-sized runs.
-            portions = [runs] if self._job.schema.assets() else [[run] for run in runs]
-            if parts := list(filter(None, map(self._add, portions))):
-                self._fingerprints.append(msgspec.Raw(pack(join_fingerprints(parts))))
-            if self._writer:
-                self._writer.end_group()
-        fingerprints = pack(self._fingerprints)
+    def make(self, advance: Advance, leniency: Leniency = Leniency.NONE) -> Outcome:
+        plan = self._job.plan
+        for batches in _row_groups(self._job):
+            group = self._attach(batches)
+            # Reading and writing each count for half, so that the bar moves within a large file.
+            half = plan.size * group.rows // sum(plan.groups) // 2
+            advance(half)
+            if group.rows:
+                self._add(group, leniency)
+            advance(half)
+            del group  # before the next one is read
+        keys, digests = Fingerprints.join(self._fingerprints).pack()
         content = Content(
-            id=content_id(self._digest.hexdigest()),
+            id=content_id(self._content.hexdigest()),
             rows=self._position - len(self._dropped),
             filled=dict(self._filled),
-            fingerprints_size=len(fingerprints),
+            labels={label: counts.tolist() for label, counts in self._labels.items()},
+            keys_size=len(keys),
+            digests_size=len(digests),
             dropped=self._dropped,
             findings=self._findings,
         )
-        return Outcome(content, fingerprints, self._assets.trusted, self._assets.all_settled)
+        return Outcome(content, keys, digests, self._assets.trusted, self._assets.is_repeatable)
 
-    def _add(self, runs: list[ResolvedRows]) -> Fingerprints | None:
-        job, rows = self._job, [row for run in runs for row in run.values()]
-        convert_to_stored(rows, job.schema)
-        files = [each for run in runs for each in run.files]
-        good, bad = self._assets.attach(
-            rows, files, self._writer.allocate if self._writer else None
-        )
-        self._digest.update(b"".join(each.digest.get() for each in good))
-        lost = self._report(bad, runs) if bad else set()
-        self._position += len(rows)
-        if lost and not (rows := [row for at, row in enumerate(rows) if at not in lost]):
-            return None
-        self._filled.update(filled_rows(rows, [path for path, _ in job.schema.assets()]))
-        columns = {name: column_of(rows, name) for name in job.schema.fields}
-        if self._writer:
-            self._writer.add(columns)
-        return fingerprint(columns, job.identity, job.base_names)
+    def _attach(self, batches: list[ResolvedBatch]) -> _Group:
+        columns = concatenate([batch.columns for batch in batches])
+        count = sum(map(len, batches))
+        files = [cell for batch in batches for cell in batch.files]
+        whole, digested, bad = self._assets.attach(columns, files)
+        keys = np.concatenate([batch.keys for batch in batches])
+        digests = {
+            name: np.concatenate([_digests(batch, name) for batch in batches])
+            for name in columns
+            if name not in digested
+        }
+        group = _Group(columns | whole, columns | digested, keys, digests, count)
+        lost = self._report(bad, batches) if bad else []
+        self._position += count
+        return _without(group, lost) if lost else group
 
-    def _report(self, bad: list[BadAsset], runs: list[ResolvedRows]) -> set[int]:
+    def _add(self, group: _Group, leniency: Leniency) -> None:
+        job = self._job
+        prints = fingerprint(group.digested, job.identity, leniency, group.keys, group.digests)
+        self._fingerprints.append(prints.narrowed())
+        for name, digests in prints.cells.items():
+            if name not in group.digests:
+                self._content.update(digests.astype("<u8").data)
+        filled = filled_rows(job.schema, group.digested, group.rows)
+        self._filled.update({label: int(rows.sum()) for label, rows in filled.items()})
+        for label, counts in class_counts(job.schema, group.whole).items():
+            self._labels[label] = self._labels.get(label, 0) + counts
+        if self._write:
+            self._write(group.whole)
+
+    def _report(self, bad: list[BadAsset], batches: list[ResolvedBatch]) -> list[int]:
         """Returns the rows to leave out."""
         on_error = self._job.on_error
-        places = [place for run in runs for place in run.manifests_and_lines()]
+        places = [each.places.at(row) for each in batches for row in range(len(each))]
         for row, path, fault in sorted(bad, key=lambda each: each.row):
             label = field_label(path)
             self._findings.append(fault.at(*places[row], label))
-            self._digest.update(pack((on_error, self._position + row, label, fault.facts[0])))
+            self._content.update(pack((on_error, self._position + row, label)))
         if on_error == "fail":
-            self._writer = None
-        lost = {each.row for each in bad if on_error == "skip"}
-        self._dropped += sorted(self._position + row for row in lost)
+            self._write = None
+        lost = sorted({each.row for each in bad if on_error == "skip"})
+        self._dropped += [self._position + row for row in lost]
         return lost
+
+
+def _digests(batch: ResolvedBatch, name: str) -> Numbers:
+    found = batch.digests.get(name)
+    return np.zeros(len(batch), np.uint64) if found is None else found
+
+
+def _without(group: _Group, lost: list[int]) -> _Group:
+    kept = np.delete(np.arange(group.rows), lost)
+    return _Group(
+        {name: column.take(kept) for name, column in group.whole.items()},
+        {name: column.take(kept) for name, column in group.digested.items()},
+        group.keys[kept] if len(group.keys) == group.rows else group.keys[:0],
+        {name: digests[kept] for name, digests in group.digests.items()},
+        len(kept),
+    )
+
+
+def shard_row(job: ShardJob, content: Content, position: int) -> Values:
+    """One row of the shard as plain values, with its assets' bytes."""
+    for dropped in content.dropped:
+        position += dropped <= position
+    for batch in job.rows:
+        if position < len(batch):
+            break
+        position -= len(batch)
+    row = batch.slice(position, position + 1)
+    columns = row.columns | AssetReader(job, keeps_bytes=True).attach(row.columns, row.files).whole
+    return {name: to_values(column)[0] for name, column in columns.items()}

@@ -9,7 +9,7 @@ Each shard moves along one of these routes, and a rerun picks it up where it sto
 from __future__ import annotations
 
 import tempfile
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field, replace
@@ -21,12 +21,11 @@ import msgspec
 
 from ..execution.progress import Advance
 from ..execution.threads import Pool
-from ..model.naming import shard_path
-from ..model.shards import Blob, Shard
-from ..work.checkpoints import read_frame
+from ..model.shards import Blob
 from ..work.durable import partial_path
+from .job import Outcome, ShardJob, build_shard, survey_shard
 from .receipts import Receipt, Receipts
-from .shard import Outcome, ShardJob, build_shard, survey_shard
+from .task import ShardTask
 
 # Parquet holds about four copies of a row group, so very large rows are built one at a time.
 _BYTES_IN_MEMORY = 500_000_000
@@ -35,7 +34,7 @@ Send = Callable[[Path, Blob, str], None]
 """Stores a local file at the target, given the name it is likely to be published under."""
 
 
-class Courier(Protocol):
+class Uploads(Protocol):
     """Takes finished shards to the target. The push stage provides one."""
 
     @property
@@ -46,32 +45,8 @@ class Courier(Protocol):
     def record(self, blob: Blob) -> None: ...
 
 
-@dataclass(eq=False)
-class Item:
-    """One planned shard on its way through the stage."""
-
-    subset: str
-    job: ShardJob
-    receipts: Receipts
-    published: dict[str, Blob]  # intact shards at the target, by content id
-    plan_is_published: bool
-    receipt: Receipt | None = None
-    is_current: bool = False
-    blob: Blob | None = None
-    disk: int = 0
-
-    def shard(self) -> Shard:
-        assert self.receipt
-        plan, receipt = self.job.plan, self.receipt
-        fingerprints = partial(read_frame, self.receipts.path(plan), receipt.fingerprints_frame)
-        return Shard(plan, receipt.content, self.blob, fingerprints)
-
-    def likely_name(self) -> str:
-        return shard_path(self.subset, self.job.plan.split, 0, self.job.plan.id[:24])
-
-
-def _group_bytes(item: Item) -> int:
-    return item.job.plan.size // len(item.job.plan.groups)
+def _group_bytes(task: ShardTask) -> int:
+    return task.job.plan.size // len(task.job.plan.groups)
 
 
 def _build_and_send(job: ShardJob, send: Send, name: str) -> Outcome:
@@ -89,50 +64,62 @@ class Builder:
     pool: Pool
     max_disk: int
     may_build: bool  # until the first problem; from then on, shards are only surveyed
-    courier: Courier | None = None  # without one, shards stay on disk
-    built: set[Item] = field(default_factory=set)
-    sent: set[Item] = field(default_factory=set)
+    uploads: Uploads | None = None  # without one, shards stay on disk
+    built: set[ShardTask] = field(default_factory=set)
+    sent: set[ShardTask] = field(default_factory=set)
 
-    def run(self, items: list[Item], advance_built: Advance, advance_sent: Advance) -> None:
+    def run(self, tasks: list[ShardTask], advance_built: Advance, advance_sent: Advance) -> None:
+        _Schedule(self, advance_built, advance_sent).run(tasks)
+
+
+class _Schedule:
+    """One pass over the tasks: what waits for a worker, what is running, and the disk in use."""
+
+    def __init__(self, builder: Builder, advance_built: Advance, advance_sent: Advance) -> None:
+        self._builder, self._pool, self._uploads = builder, builder.pool, builder.uploads
         self._advance_built, self._advance_sent = advance_built, advance_sent
         self._running: dict[Future[Any], Callable[[Any], None]] = {}
-        self._to_survey: deque[Item] = deque()
-        self._to_build: deque[Item] = deque()
-        self._to_send: deque[Item] = deque()
-        self._building: set[Item] = set()
+        self._to_survey: deque[ShardTask] = deque()
+        self._to_build: deque[ShardTask] = deque()
+        self._to_send: deque[ShardTask] = deque()
+        self._building: set[ShardTask] = set()
+        self._held: Counter[ShardTask] = Counter()  # bytes of disk
+        self._shown: Counter[ShardTask] = Counter()  # bytes that the bar has moved for it already
         self._disk = self._sending = 0
-        self._most_sending = max(3, self.pool.width // 2)  # a send spends much time waiting
+        self._most_sending = max(3, self._pool.width // 2)  # a send spends much time waiting
         self._senders = ThreadPoolExecutor(self._most_sending)
+
+    def run(self, tasks: list[ShardTask]) -> None:
         # Identical rows can make identical plans, which share a receipt.
-        firsts: dict[tuple[str, str], Item] = {}
-        for item in items:
-            firsts.setdefault((item.subset, item.job.plan.id), item)
+        firsts: dict[tuple[str, str], ShardTask] = {}
+        for task in tasks:
+            firsts.setdefault((task.subset, task.job.plan.id), task)
         # Largest first, so that the run does not end on one long build and send.
-        self._load(sorted(firsts.values(), key=lambda item: -item.job.plan.size))
+        self._load(sorted(firsts.values(), key=lambda task: -task.job.plan.size))
         try:
             self._work()
         finally:
             self._senders.shutdown(wait=False, cancel_futures=True)
-        for item in items:
-            if (first := firsts[item.subset, item.job.plan.id]) is not item:
-                self._copy(first, item)
+        for task in tasks:
+            if (first := firsts[task.subset, task.job.plan.id]) is not task:
+                self._copy(first, task)
 
-    def _load(self, items: list[Item]) -> None:
+    def _load(self, tasks: list[ShardTask]) -> None:
         by_subset: dict[Receipts, list[Receipt]] = {}
-        for item in items:
-            item.receipt = receipt = item.receipts.load(item.job.plan)
-            item.is_current = bool(receipt and item.receipts.is_current(item.job.plan, receipt))
-            by_subset.setdefault(item.receipts, []).extend(
+        for task in tasks:
+            task.receipt = receipt = task.receipts.load(task.job.plan)
+            task.is_current = bool(receipt and task.receipts.is_current(task.job.plan, receipt))
+            by_subset.setdefault(task.receipts, []).extend(
                 [receipt] if receipt and receipt.blob else []
             )
         for receipts, known in by_subset.items():
             receipts.delete_other_shard_files(known)
-        for item in items:
-            if item.receipt and (path := item.receipts.shard_file(item.receipt.content)).exists():
-                self._hold(item, path.stat().st_size)
-            self._route(item)
+        for task in tasks:
+            if task.receipt and (path := task.receipts.shard_file(task.receipt.content)).exists():
+                self._hold(task, path.stat().st_size)
+            self._route(task)
 
-    def _copy(self, first: Item, twin: Item) -> None:
+    def _copy(self, first: ShardTask, twin: ShardTask) -> None:
         assert first.receipt
         twin.receipt, twin.blob = first.receipt, first.blob
         if first.receipt.content.findings:  # the same faults, but on other lines
@@ -141,35 +128,39 @@ class Builder:
         self._advance_built(twin.job.plan.size)
         self._advance_sent(twin.job.plan.size)
 
-    def _route(self, item: Item, just_built: bool = False) -> None:
-        receipt, size = item.receipt, item.job.plan.size
-        if not receipt or not item.is_current:
+    def _route(self, task: ShardTask, just_built: bool = False) -> None:
+        receipt, size = task.receipt, task.job.plan.size
+        if not receipt or not task.is_current:
             # Hash first only where that may save a build. Otherwise one read serves both.
-            may_be_spared = item.plan_is_published or bool(receipt and receipt.blob)
-            (self._to_survey if may_be_spared else self._to_build).append(item)
+            may_be_spared = task.plan_is_published or bool(receipt and receipt.blob)
+            (self._to_survey if may_be_spared else self._to_build).append(task)
             return
-        if item.job.stops_the_release(receipt.content):
-            self.may_build = False
-        item.blob = item.published.get(receipt.content.id)
-        if not item.blob and receipt.blob and self.courier and self.courier.has(receipt.blob):
-            item.blob = receipt.blob
-        if item.blob or not receipt.content.rows:
-            item.receipts.shard_file(receipt.content).unlink(missing_ok=True)
-            self._hold(item, 0)
-        elif self.may_build:
-            if not (just_built or item.receipts.has_shard_file(receipt)):
-                self._hold(item, 0)
-                self._to_build.append(item)
+        if task.job.stops_the_release(receipt.content):
+            self._builder.may_build = False
+        task.blob = task.published.get(receipt.content.id)
+        if not task.blob and receipt.blob and self._uploads and self._uploads.has(receipt.blob):
+            task.blob = receipt.blob
+        if task.blob or not receipt.content.rows:
+            task.receipts.shard_file(receipt.content).unlink(missing_ok=True)
+            self._hold(task, 0)
+        elif self._builder.may_build:
+            if not (just_built or task.receipts.has_shard_file(receipt)):
+                self._hold(task, 0)
+                self._to_build.append(task)
                 return
-            if self.courier:
-                self._to_send.append(item)
+            if self._uploads:
+                self._to_send.append(task)
                 size = 0
-        self._advance_built(item.job.plan.size)
+        self._advance_built(task.job.plan.size - self._shown[task])
         self._advance_sent(size)
 
-    def _hold(self, item: Item, disk: int) -> None:
-        self._disk += disk - item.disk
-        item.disk = disk
+    def _hold(self, task: ShardTask, disk: int) -> None:
+        self._disk += disk - self._held[task]
+        self._held[task] = disk
+
+    def _show(self, task: ShardTask, done: int, left: int | None = None) -> None:
+        self._shown[task] += done
+        self._advance_built(done)
 
     def _work(self) -> None:
         """After an error nothing new starts, but what is under way is finished and recorded."""
@@ -189,96 +180,97 @@ class Builder:
             raise failure
 
     def _start_what_fits(self) -> None:
-        while self.courier and self.may_build and self._to_send:
+        while self._uploads and self._builder.may_build and self._to_send:
             if self._sending == self._most_sending:
                 break
-            self._start_send(self._to_send.popleft(), self.courier)
-        while len(self._running) - self._sending < self.pool.width:
+            self._start_send(self._to_send.popleft(), self._uploads)
+        while len(self._running) - self._sending < self._pool.width:
             if self._to_survey:
                 self._start_survey(self._to_survey.popleft())
             elif not self._to_build:
                 break
-            elif self.may_build and self._to_send:
+            elif self._builder.may_build and self._to_send:
                 break  # sending is the slower part, and more shards would only fill the disk
-            elif self.may_build and self._has_room_for(self._to_build[0]):
+            elif self._builder.may_build and self._has_room_for(self._to_build[0]):
                 self._start_build(self._to_build.popleft())
-            elif self.may_build and self._running:
+            elif self._builder.may_build and self._running:
                 break
-            elif (item := self._to_build.popleft()).is_current:
-                self._advance_built(item.job.plan.size)
+            elif (task := self._to_build.popleft()).is_current:
+                self._advance_built(task.job.plan.size)
             else:  # it will not be built in this run, but its problems must still be reported
-                self._start_survey(item, then_route=False)
+                self._start_survey(task, then_route=False)
 
-    def _has_room_for(self, item: Item) -> bool:
-        if self.courier and (self.pool.is_remote or not self._running):
+    def _has_room_for(self, task: ShardTask) -> bool:
+        if self._uploads and (self._pool.is_remote or not self._running):
             return True
-        if self._building and sum(map(_group_bytes, [item, *self._building])) > _BYTES_IN_MEMORY:
+        if self._building and sum(map(_group_bytes, [task, *self._building])) > _BYTES_IN_MEMORY:
             return False
-        return not self._disk or self._disk + item.job.plan.most_bytes <= self.max_disk
+        return not self._disk or self._disk + task.job.plan.most_bytes <= self._builder.max_disk
 
-    def _start_survey(self, item: Item, then_route: bool = True) -> None:
+    def _start_survey(self, task: ShardTask, then_route: bool = True) -> None:
         def finish(outcome: Outcome) -> None:
-            earlier = item.receipt
-            self._save(item, outcome)
+            earlier = task.receipt
+            self._save(task, outcome)
             if earlier and earlier.content.id != outcome.content.id:
-                item.receipts.shard_file(earlier.content).unlink(missing_ok=True)
-                self._hold(item, 0)
+                task.receipts.shard_file(earlier.content).unlink(missing_ok=True)
+                self._hold(task, 0)
             if then_route:
-                self._route(item)
+                self._route(task)
             else:
-                self._advance_built(item.job.plan.size)
+                self._advance_built(task.job.plan.size)
 
-        job = replace(item.job, known=item.receipts.known_digests(item.job.plan, item.receipt))
-        self._running[self.pool.executor.submit(survey_shard, job)] = finish
+        job = replace(task.job, known=task.receipts.known_digests(task.job.plan, task.receipt))
+        self._running[self._pool.executor.submit(survey_shard, job)] = finish
 
-    def _start_build(self, item: Item) -> None:
-        if self.pool.is_remote and self.courier:
-            return self._start_remote_build(item, self.courier)
-        unfinished = partial_path(item.receipts.shards)
+    def _start_build(self, task: ShardTask) -> None:
+        if self._pool.is_remote and self._uploads:
+            return self._start_remote_build(task, self._uploads)
+        unfinished = partial_path(task.receipts.shards)
 
         def finish(outcome: Outcome) -> None:
-            self._building.remove(item)
+            self._building.remove(task)
             if outcome.blob:
-                unfinished.replace(item.receipts.shard_file(outcome.content))
-                self.built.add(item)
-            self._hold(item, outcome.blob.size if outcome.blob else 0)
-            self._save(item, outcome)
-            self._route(item, just_built=True)
+                unfinished.replace(task.receipts.shard_file(outcome.content))
+                self._builder.built.add(task)
+            self._hold(task, outcome.blob.size if outcome.blob else 0)
+            self._save(task, outcome)
+            self._route(task, just_built=True)
 
-        self._building.add(item)
-        self._hold(item, item.job.plan.most_bytes)
-        self._running[self.pool.executor.submit(build_shard, item.job, unfinished)] = finish
+        self._building.add(task)
+        self._hold(task, task.job.plan.most_bytes)
+        arguments = (task.job, unfinished, partial(self._show, task))
+        self._running[self._pool.executor.submit(build_shard, *arguments)] = finish
         return None
 
-    def _start_remote_build(self, item: Item, courier: Courier) -> None:
+    def _start_remote_build(self, task: ShardTask, uploads: Uploads) -> None:
         def finish(outcome: Outcome) -> None:
-            self._save(item, outcome)
+            self._save(task, outcome)
             if outcome.blob:
-                courier.record(outcome.blob)
-                self.built.add(item)
-                self.sent.add(item)
-            self._route(item)
+                uploads.record(outcome.blob)
+                self._builder.built.add(task)
+                self._builder.sent.add(task)
+            self._route(task)
 
-        arguments = (item.job, courier.send, item.likely_name())
-        self._running[self.pool.executor.submit(_build_and_send, *arguments)] = finish
+        arguments = (task.job, uploads.send, task.likely_name())
+        self._running[self._pool.executor.submit(_build_and_send, *arguments)] = finish
 
-    def _start_send(self, item: Item, courier: Courier) -> None:
-        assert item.receipt and item.receipt.blob
-        path, blob = item.receipts.shard_file(item.receipt.content), item.receipt.blob
+    def _start_send(self, task: ShardTask, uploads: Uploads) -> None:
+        assert task.receipt and task.receipt.blob
+        path, blob = task.receipts.shard_file(task.receipt.content), task.receipt.blob
 
         def finish(_: None) -> None:
             self._sending -= 1
-            courier.record(blob)
+            uploads.record(blob)
             path.unlink(missing_ok=True)
-            self._hold(item, 0)
-            item.blob = blob
-            self.sent.add(item)
-            self._advance_sent(item.job.plan.size)
+            self._hold(task, 0)
+            task.blob = blob
+            self._builder.sent.add(task)
+            self._advance_sent(task.job.plan.size)
 
         self._sending += 1
-        future = self._senders.submit(courier.send, path, blob, item.likely_name())
+        future = self._senders.submit(uploads.send, path, blob, task.likely_name())
         self._running[future] = finish
 
-    def _save(self, item: Item, outcome: Outcome) -> None:
-        item.receipt = item.receipts.save(item.job.plan, outcome, item.receipt)
-        item.is_current = True
+    def _save(self, task: ShardTask, outcome: Outcome) -> None:
+        task.receipt = task.receipts.save(task.job.plan, outcome, task.receipt)
+        task.is_current = True

@@ -14,8 +14,8 @@ from ..config.options import make_request
 from ..errors import ConfigError
 from ..execution.progress import SILENT
 from ..execution.threads import local_pool
+from ..model.features import card_label, to_card
 from ..model.findings import Problem
-from ..model.schema import card_label, to_card
 from ..report.text import printable
 from ..runner.stages import Stages
 from ..runner.subsets import with_subsets
@@ -84,12 +84,12 @@ def _try_out(text: str, root: Path) -> _Trial:
         request = make_request(config, root=root, work=scratch, out=Path(scratch, "out"))
         stages = Stages(with_subsets(request), SILENT)
         findings = [finding for _, scanned in stages.scan() for finding in scanned.findings]
-        subsets = dict(stages.resolve(local_pool(1)))
+        subsets = dict(stages.resolve(local_pool(1), None))
     findings += [finding for each in subsets.values() for finding in each.findings]
     notices = [finding for finding in findings if not finding.is_problem]
     columns = [column for each in subsets.values() for column in to_card(each.schema)["struct"]]
     return _Trial(
-        splits={name: list(each.frames) for name, each in subsets.items()},
+        splits={name: list(each.splits) for name, each in subsets.items()},
         rows=sum(each.rows for each in subsets.values()),
         columns={column["name"]: card_label(column) for column in columns},
         problems=len(findings) - len(notices),

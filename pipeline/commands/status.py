@@ -11,11 +11,11 @@ from ..config.options import Request
 from ..execution.progress import SILENT
 from ..model.shards import ShardPlan
 from ..push.uploads import Uploads
-from ..resolve import stage as resolving
 from ..runner.opening import open_target
 from ..scan import stage as scanning
 from ..work import checkpoints
-from ..work.records import Resolved, Scanned
+from ..work.resolved import CHECKPOINT, Resolved
+from ..work.scanned import Scanned
 
 
 def status(request: Request) -> dict[str, Any]:
@@ -34,9 +34,9 @@ def status(request: Request) -> dict[str, Any]:
 def _subset_status(request: Request, subset: Subset, uploads: Uploads) -> dict[str, Any]:
     folder = request.work.subset(subset.name)
     scanned = checkpoints.load(folder / scanning.CHECKPOINT, None, Scanned)
-    resolved = checkpoints.load(folder / resolving.CHECKPOINT, None, Resolved)
+    resolved = checkpoints.load(folder / CHECKPOINT, None, Resolved)
     plans = resolved and plan.load_plans(resolved, subset.shard_size, folder)
-    receipts = Receipts(folder, subset)
+    receipts = Receipts(folder, subset, resolved.digest if resolved else "")
     states = [_shard_state(each, receipts, uploads) for each in plans or ()]
     findings = [finding for stage in (scanned, resolved) if stage for finding in stage.findings]
     return {

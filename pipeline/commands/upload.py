@@ -10,7 +10,7 @@ from ..build.stage import Builder
 from ..config.options import Request, Stage
 from ..dataset.card import Card
 from ..dataset.published import Published
-from ..errors import RemovalError, ShardshipError, TransientError
+from ..errors import ShardshipError, TransientError
 from ..execution.progress import Progress
 from ..model.shards import Blob
 from ..push.refusals import refuse_bad_card
@@ -31,12 +31,12 @@ def upload(
             _upload(run)
         elif until == "build":
             published = run.read(run.open_target())
-            run.resolve(run.pool())
+            run.resolve(run.pool(), published)
             run.plan(published)
             # Not on a cluster: shards that are not sent must wait on this machine's disk.
             run.build(Builder(run.local_pool(), request.max_disk, may_build=True))
         elif until == "resolve":
-            run.resolve(run.pool())
+            run.resolve(run.pool(), None)
         if until:
             run.refuse_problems()
     return run.report
@@ -50,19 +50,20 @@ def _upload(run: Run) -> None:
         target.check_card(Card().edited(request.config.card, ""))  # before the slow stages
     if request.scheduler:
         target.prepare_for_workers()
-    run.resolve(pool := run.pool(sending_to=target))
+    run.resolve(pool := run.pool(sending_to=target), published)
     run.plan(published)
     if not run.fatal_problems():
+        run.refuse_foreseen_removals(published)
         refuse_bad_card(published, run.stages.outlines(), run.card_settings)
         if not published.snapshot.revision:
             target.create()
             published = run.read(target)
     uploads = Uploads(target, request.work.target(target.key), published.unlisted_shards())
-    builder = Builder(pool, request.max_disk, may_build=True, courier=uploads)
+    builder = Builder(pool, request.max_disk, may_build=True, uploads=uploads)
     try:
-        for items in filter(None, run.stages.items.values()):
-            waiting = items[0].receipts.shards.glob("*.parquet")
-            uploads.retry_if_storage_was_full(waiting, items[0].likely_name())
+        for task in (task for each in run.stages.planned.values() for task in each.tasks[:1]):
+            waiting = task.receipts.shards.glob("*.parquet")
+            uploads.retry_if_storage_was_full(waiting, task.likely_name())
         run.build(builder)
         _release(run, published, builder, uploads)
     except StorageFull:
@@ -79,9 +80,9 @@ def _upload(run: Run) -> None:
 def _shard_files(builder: Builder) -> dict[Blob, Path]:
     """Where the shards that were sent belong in the work folder, as far as they fit there."""
     files, room = {}, builder.max_disk
-    for blob, item in {item.blob: item for item in builder.sent}.items():
+    for blob, task in {task.blob: task for task in builder.sent}.items():
         if blob and (room := room - blob.size) >= 0:
-            files[blob] = item.receipts.shard_file(item.shard().content)
+            files[blob] = task.receipts.shard_file(task.shard().content)
     return files
 
 
@@ -90,11 +91,7 @@ def _release(run: Run, published: Published, builder: Builder, uploads: Uploads)
     release, comparison = run.compare(published, list_changes=report.changes is not None)
     if report.changes is not None:
         report.changes = comparison.changes
-    if report.removals and not request.allow_removals:
-        raise RemovalError(
-            f"This release would {' and '.join(report.removals)}. Check that the data is all "
-            "there. If that is meant, run again with --allow-removals."
-        )
+    run.refuse_removals()
 
     def resend() -> bool:
         if lost := uploads.forget_lost():
@@ -104,4 +101,4 @@ def _release(run: Run, published: Published, builder: Builder, uploads: Uploads)
 
     plan = partial(run.plan_release, shown=release)
     land(request, report, run.findings, release, commit_message(report), plan, resend)
-    uploads.finish([item.shard().content.id for each in run.stages.items.values() for item in each])
+    uploads.finish([task.shard().content.id for task in run.stages.tasks])

@@ -1,69 +1,85 @@
-"""Matching two streams of rows by key. Memory follows how far rows moved, not their number."""
+"""Matching the rows of two versions of a split by their keys."""
 
 from __future__ import annotations
 
-import struct
-from collections import deque
-from collections.abc import Iterable, Iterator
-from itertools import repeat, zip_longest
-from typing import Any
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from xxhash import xxh3_64_intdigest
 
 from ..dataset.fingerprints import Fingerprints
+from ..model.arrays import Numbers, running_total
+from ..model.digests import mix
 
-Entry = tuple[str | bytes, tuple[str, ...], tuple[int, ...], Any, int]
-"""A row's key, its columns, their digests, the shard that holds it and its position there."""
-
-
-def entries(groups: Iterable[Fingerprints], shard: Any) -> Iterator[Entry]:
-    start = 0
-    for group in groups:
-        size = len(group.keys)
-        columns = [struct.unpack(f"<{size}I", digests) for digests in group.cells.values()]
-        cells = zip(*columns, strict=True) if columns else repeat(())
-        positions = range(start, start := start + size)
-        yield from zip(group.keys, repeat(tuple(group.cells)), cells, repeat(shard), positions)
+Run = Fingerprints | str
+"""A shard's rows, or the id of a shard that both sides have, so that a move past it shows."""
 
 
-def whole_shard(content_id: str) -> Entry:
-    """Stands for all the rows of a shard that both sides have, so that a move past it shows."""
-    return content_id.encode(), (), (), None, 0
+class Row(NamedTuple):
+    shard: int  # its position among the runs
+    position: int
+    prints: Fingerprints
+
+    @property
+    def key(self) -> str:
+        return self.prints.key(self.position)
+
+    def cells(self) -> dict[str, int]:
+        return {name: int(digests[self.position]) for name, digests in self.prints.cells.items()}
 
 
-def changed_columns(old: Entry, new: Entry) -> set[str]:
-    before, after = (dict(zip(e[1], e[2], strict=True)) for e in (old, new))
+def changed_columns(old: Row, new: Row) -> set[str]:
+    before, after = old.cells(), new.cells()
     return {name for name in before | after if before.get(name, 0) != after.get(name, 0)}
 
 
-class Matcher:
-    """Rows that share a key are matched in order."""
+class _Side:
+    def __init__(self, runs: list[Run]) -> None:
+        self._runs = [_stand_in(run) if isinstance(run, str) else run for run in runs]
+        self._starts = running_total([len(run.hashes) for run in self._runs])
+        none = np.zeros(0, np.uint64)
+        self.keys = _told_apart(np.concatenate([none, *(run.hashes for run in self._runs)]))
+        sums = (sum(run.cells.values(), np.zeros_like(run.hashes)) for run in self._runs)
+        self.digests = np.concatenate([none, *sums])
 
-    def __init__(self) -> None:
-        self.reordered = False
+    def rows(self, numbers: Numbers) -> Iterator[Row]:
+        shards = np.searchsorted(self._starts, numbers, "right") - 1
+        positions = numbers - self._starts[shards]
+        for shard, position in zip(shards.tolist(), positions.tolist(), strict=True):
+            yield Row(shard, position, self._runs[shard])
 
-    def differences(
-        self, olds: Iterable[Entry], news: Iterable[Entry]
-    ) -> Iterator[tuple[Entry | None, Entry | None]]:
+
+def _stand_in(shard_id: str) -> Fingerprints:
+    return Fingerprints(np.array([xxh3_64_intdigest(shard_id.encode())], np.uint64), None, {})
+
+
+def _told_apart(hashes: Numbers) -> Numbers:
+    """Rows that share a key are numbered, so that they match in order."""
+    order = np.argsort(hashes, kind="stable")
+    ordered = hashes[order]
+    turns = np.arange(len(hashes)) - np.searchsorted(ordered, ordered)
+    hashes[order] = ordered + mix(turns.astype(np.uint64))
+    return hashes
+
+
+class Matching:
+    """The numbers of the rows that were changed, added and removed."""
+
+    def __init__(self, olds: list[Run], news: list[Run]) -> None:
+        self._old, self._new = old, new = _Side(olds), _Side(news)
+        _, then, now = np.intersect1d(old.keys, new.keys, assume_unique=True, return_indices=True)
+        order = np.argsort(now)
+        then, now = then[order], now[order]
+        differs = old.digests[then] != new.digests[now]
+        self.is_reordered = bool((np.diff(then) < 0).any())
+        self._changed_from, self.changed = then[differs], now[differs]
+        self.added = np.delete(np.arange(len(new.keys)), now)
+        self.removed = np.delete(np.arange(len(old.keys)), then)
+
+    def differences(self) -> Iterator[tuple[Row | None, Row | None]]:
         """(old, new) for a changed row, (None, new) for an added one, (old, None) for a removed."""
-        waiting: tuple[dict[str | bytes, deque[tuple[int, Entry]]], ...] = ({}, {})
-        last = (-1, -1)
-        for at, both in enumerate(zip_longest(olds, news)):
-            for side, entry in enumerate(both):
-                if entry is None:
-                    continue
-                if not (others := waiting[1 - side].get(entry[0])):
-                    waiting[side].setdefault(entry[0], deque()).append((at, entry))
-                    continue
-                then, other = others.popleft()
-                if not others:
-                    del waiting[1 - side][entry[0]]
-                old, new, places = (
-                    (other, entry, (then, at)) if side else (entry, other, (at, then))
-                )
-                self.reordered |= places[0] < last[0] or places[1] < last[1]
-                last = places
-                if old[1:3] != new[1:3] and changed_columns(old, new):
-                    yield old, new
-        for _, entry in sorted(each for queue in waiting[1].values() for each in queue):
-            yield None, entry
-        for _, entry in sorted(each for queue in waiting[0].values() for each in queue):
-            yield entry, None
+        olds, news = self._old.rows(self._changed_from), self._new.rows(self.changed)
+        yield from zip(olds, news, strict=True)
+        yield from ((None, row) for row in self._new.rows(self.added))
+        yield from ((row, None) for row in self._old.rows(self.removed))

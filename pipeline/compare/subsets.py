@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..dataset.fingerprints import Fingerprints, unpack_fingerprints
-from ..dataset.index import IndexedShard
+from ..dataset.index import FORMAT
 from ..dataset.published import Published
-from ..dataset.published_rows import ShardReader, has_only_base_names
-from ..model.schema import card_label
+from ..model.features import card_label
+from ..model.schema import Type
 from ..model.shards import BuiltSubset, Shard
+from ..model.values import Values
 from ..push.desired import Desired
 from ..report.model import (
     Change,
@@ -21,195 +23,209 @@ from ..report.model import (
     SplitChanges,
     SubsetChanges,
 )
-from .rows import Entry, Matcher, changed_columns, entries, whole_shard
+from .guard import column_removals, split_removals
+from .sides import (
+    BuiltShard,
+    ComparedShard,
+    PublishedShard,
+    RowSource,
+    Tally,
+    Terms,
+    leniency_for,
+    published_shards,
+)
+
+if TYPE_CHECKING:
+    from .rows import Matching, Run
 
 EXAMPLES = 24
 
 
 @dataclass
 class Example:
-    """Where to find both sides of a change, to show them."""
+    """A change, and how to read the row on each side that has one."""
 
     change: Change
-    old: tuple[str, int] | None
-    new: tuple[Shard, int] | None
+    old: Callable[[], Values] | None
+    new: Callable[[], Values] | None
+    schema: Type
+
+
+class RowChanges(NamedTuple):
+    counts: RowCounts
+    is_reordered: bool
+    before: Tally
+    has_keys: bool  # every old row has one
 
 
 @dataclass
 class Comparison:
-    published: Published
-    # A shard's fingerprints with its files under their base names. Only a takeover needs them.
-    with_base_names: Callable[[str, Shard], bytes]
     list_changes: bool
     changes: list[Change] = field(default_factory=list)
     examples: dict[str, list[Example]] = field(default_factory=lambda: defaultdict(list))
     removals: list[str] = field(default_factory=list)  # what needs --allow-removals
     notices: list[str] = field(default_factory=list)
 
-    def subset(self, name: str, built: BuiltSubset | None, wanted: Desired) -> SubsetChanges:
-        before = self.published.splits(name)
-        splits = [
-            _SplitComparison(self, name, split, built).run(paths)
-            for split, paths in wanted.splits.items()
-            if paths or before.get(split)
-        ]
+    def subset(
+        self,
+        published: Published,
+        name: str,
+        built: BuiltSubset | None,
+        desired: Desired,
+        source: RowSource,
+    ) -> SubsetChanges:
+        before, splits = published.splits(name), []
+        if built:
+            self.removals += column_removals(published, name, built.schema)
+        for split, paths in desired.splits.items():
+            if paths or before.get(split):
+                olds = published_shards(published, name, split)
+                shards = built.splits.get(split, []) if built else []
+                rows = self._split(name, split, olds, built, source)
+                changes = _shard_changes(published, name, olds, shards, paths)
+                splits.append(SplitChanges(split, rows.counts, rows.is_reordered, changes))
         self.notices += [
             f"{name}/{split} is kept as it is, since this config does not name it."
             for split in before
-            if split not in wanted.splits
+            if split not in desired.splits
         ]
-        old, new = (
-            {each.get("name"): each for each in (info or {}).get("features") or ()}
-            for info in (self.published.infos.get(name), wanted.info)
-        )
-        columns = ColumnChanges(
-            added={k: card_label(v) for k, v in new.items() if k not in old},
-            removed={k: card_label(v) for k, v in old.items() if k not in new},
-            changed={
-                k: [card_label(old[k]), card_label(v)] for k, v in new.items() if old.get(k, v) != v
-            },
-        )
+        if built and (index := published.index(name)) and index.format < FORMAT:
+            self.notices.append(
+                f"{name} was published in an older format, so this release writes all its shards "
+                "anew. That happens once, and changes no row by itself."
+            )
+        columns = column_changes(published.infos.get(name), desired.info)
+        if built and columns.removed:
+            self.notices.append(f"{name} loses the column {', '.join(map(repr, columns.removed))}.")
         return SubsetChanges(name, not before, columns, splits)
 
+    def _split(
+        self,
+        subset: str,
+        split: str,
+        olds: list[PublishedShard],
+        built: BuiltSubset | None,
+        source: RowSource,
+    ) -> RowChanges:
+        if not built:  # --prune removes it, and needs no second consent
+            return self.rows(subset, split, olds, [], olds[0].own_terms())
+        news = [BuiltShard(subset, shard, source) for shard in built.splits.get(split, [])]
+        terms = Terms(built.identity, built.schema, leniency_for(olds, built.schema))
+        rows = self.rows(subset, split, olds, news, terms)
+        if split in built.splits:
+            removed = rows.counts.removed if rows.has_keys else None
+            after = Tally.of([shard.tally() for shard in news])
+            self.removals += split_removals(f"{subset}/{split}", rows.before, after, removed)
+        return rows
 
-class _SplitComparison:
-    def __init__(
-        self, whole: Comparison, subset: str, split: str, built: BuiltSubset | None
-    ) -> None:
-        self._whole, self._published = whole, whole.published
-        self._subset, self._split, self._built = subset, split, built
-        self._shards = built.splits.get(split, []) if built else []
-        self._old_paths = self._published.shard_paths(subset).get(split, [])
-        self._intact = self._published.intact_shards(subset)
-        index = self._published.index(subset)
-        self._indexed = index.splits.get(split) if index else None
-        self._old_rows, self._filled = 0, Counter[str]()
-        self._has_keys = True
-        self._unread: list[str] = []
-        old = [self._intact[path].content for path in self._old_paths if path in self._intact]
-        self._common = Counter(old) & Counter(shard.content.id for shard in self._shards)
+    def rows(
+        self,
+        subset: str,
+        split: str,
+        olds: Sequence[ComparedShard],
+        news: Sequence[ComparedShard],
+        terms: Terms,
+    ) -> RowChanges:
+        """Only shards that one side lacks are looked into."""
+        ids = [[shard.id for shard in side] for side in (olds, news)]
+        if ids[0] == ids[1] or not (self.list_changes or all(ids)):
+            before, after = (Tally.of([each.tally() for each in side]) for side in (olds, news))
+            added, removed = (0, 0) if ids[0] == ids[1] else (after.rows, before.rows)
+            return RowChanges(RowCounts(after.rows, added, 0, removed), False, before, False)
+        from .rows import Matching
 
-    def run(self, paths: list[str]) -> SplitChanges:
-        counts = Counter[str]()
-        total, matcher = sum(shard.content.rows for shard in self._shards), Matcher()
-        if self._old_paths or self._whole.list_changes:
-            base_names = self._uses_base_names()
-            for old, new in matcher.differences(self._olds(base_names), self._news(base_names)):
-                kind = "changed" if old and new else "added" if new else "removed"
-                counts[kind] += 1
-                if self._whole.list_changes:
-                    self._list(kind, old, new)
-        else:
-            counts["added"] = total
-        rows = RowCounts(total, counts["added"], counts["changed"], counts["removed"])
-        if self._built and self._split in self._built.splits:  # --prune needs no second consent
-            self._guard(rows)
-        if self._unread:
-            self._whole.notices.append(
-                f"{self._unread[0]} is missing or damaged, so its rows count as added."
-            )
-        return SplitChanges(self._split, rows, matcher.reordered, self._shard_changes(paths))
-
-    def _shard_changes(self, paths: list[str]) -> list[ShardChange]:
-        changes, contents = [], {shard.content for shard in self._intact.values()}
-        for shard, path in zip(self._shards, paths, strict=True):
-            is_there = shard.content.id in contents
-            state = "kept" if path in self._intact else "renamed" if is_there else "added"
-            size = shard.blob.size if shard.blob else shard.plan.most_bytes
-            changes.append(ShardChange(path, state, shard.content.rows, size))
-        staying, files = {shard.content.id for shard in self._shards}, self._published.files
-        for path in sorted({*self._old_paths} & files.keys() - {*paths}):
-            old = self._intact.get(path)
-            if not old or old.content not in staying:
-                changes.append(
-                    ShardChange(path, "removed", old.rows if old else None, files[path].size)
-                )
-        return changes
-
-    def _can_use_index(self, shard: IndexedShard | None) -> bool:
-        if not shard or not self._indexed:
-            return False
-        pack = shard.fingerprints[0]
-        has_pack = pack in self._indexed.packs and self._published.holds(
-            pack, self._indexed.packs[pack]
+        common = Counter(ids[0]) & Counter(ids[1])
+        old_runs, before = self._runs(olds, common.copy(), terms)
+        new_runs, after = self._runs(news, common.copy(), terms)
+        matching = Matching(old_runs, new_runs)
+        if self.list_changes:
+            self._list(subset, split, matching, olds, news, terms)
+        changes = map(len, (matching.added, matching.changed, matching.removed))
+        has_keys = terms.identity.by != "content" and all(
+            isinstance(run, str) or run.has_every_key() for run in old_runs
         )
-        return has_pack and (not self._built or self._indexed.identity == self._built.identity)
+        return RowChanges(RowCounts(after.rows, *changes), matching.is_reordered, before, has_keys)
 
-    def _uses_base_names(self) -> bool:
-        paths = [path for path in self._old_paths if path in self._published.files]
-        if not paths or any(path in self._intact for path in paths):
-            return False
-        try:
-            return has_only_base_names(self._published, paths[0])
-        except (ValueError, OSError):  # what pyarrow raises for a damaged file
-            return False
+    def _runs(
+        self, shards: Sequence[ComparedShard], common: Counter[str], terms: Terms
+    ) -> tuple[list[Run], Tally]:
+        from ..dataset.fingerprints import Fingerprints
 
-    def _olds(self, base_names: bool) -> Iterator[Entry]:
-        common = self._common.copy()
-        for path in self._old_paths:
-            shard = self._intact.get(path)
-            if shard and common[shard.content] > 0:
-                common[shard.content] -= 1
-                yield whole_shard(shard.content)
-            elif shard and self._can_use_index(shard):
-                packed = self._published.read(*shard.fingerprints)
-                yield from entries(unpack_fingerprints(packed), path)
-            else:
-                yield from entries(self._read(path, base_names), path)
-                continue
-            self._old_rows += shard.rows
-            self._filled.update(shard.filled)
+        runs: list[Run] = []
+        tallies, unread = [], []
+        for shard in shards:
+            common[shard.id] -= 1
+            try:
+                is_shared = common[shard.id] >= 0
+                run, tally = (shard.id, shard.tally()) if is_shared else shard.fingerprints(terms)
+            except (ValueError, OSError):
+                if not isinstance(shard, PublishedShard):
+                    raise
+                unread.append(shard.path)
+                run, tally = Fingerprints.join([]), Tally.of([])
+            runs.append(run)
+            tallies.append(tally)
+        if unread:
+            self.notices.append(f"{unread[0]} is missing or damaged, so its rows count as added.")
+        return runs, Tally.of(tallies)
 
-    def _read(self, path: str, base_names: bool) -> Iterator[Fingerprints]:
-        if path not in self._published.files or not self._built:
-            self._unread.append(path)
-            return
-        reader = ShardReader(self._published, self._built, base_names)
-        try:
-            for group in reader.fingerprints(path):
-                self._old_rows += len(group.keys)
-                self._has_keys &= all(group.keys)
-                yield group
-        except (ValueError, OSError):
-            self._unread.append(path)
-        self._filled.update(reader.filled)
+    def _list(
+        self,
+        subset: str,
+        split: str,
+        matching: Matching,
+        olds: Sequence[ComparedShard],
+        news: Sequence[ComparedShard],
+        terms: Terms,
+    ) -> None:
+        from .rows import changed_columns
 
-    def _news(self, base_names: bool) -> Iterator[Entry]:
-        common = self._common.copy()
-        for shard in self._shards:
-            if common[shard.content.id] > 0:
-                common[shard.content.id] -= 1
-                yield whole_shard(shard.content.id)
-            else:
-                packed = self._whole.with_base_names(self._subset, shard) if base_names else None
-                yield from entries(unpack_fingerprints(packed or shard.fingerprints()), shard)
+        order = {name: number for number, name in enumerate(terms.schema.fields)}
+        for old, new in matching.differences():
+            kind = "changed" if old and new else "added" if new else "removed"
+            changed = changed_columns(old, new) if old and new else ()
+            columns = sorted(changed, key=lambda name: (order.get(name, len(order)), name))
+            key = next(row.key for row in (new, old) if row)
+            self.changes.append(change := Change(subset, split, key, kind, columns))
+            if len(examples := self.examples[kind]) < EXAMPLES:
+                then = partial(olds[old.shard].row, old.position) if old else None
+                now = partial(news[new.shard].row, new.position) if new else None
+                examples.append(Example(change, then, now, terms.schema))
 
-    def _list(self, kind: str, old: Entry | None, new: Entry | None) -> None:
-        columns: list[str] = []
-        if old and new and self._built:
-            changed = changed_columns(old, new)
-            columns = [name for name in self._built.schema.fields if name in changed]
-            columns += sorted(changed.difference(columns))
-        key = next(str(entry[0]) for entry in (new, old) if entry)
-        change = Change(self._subset, self._split, key, kind, columns)
-        self._whole.changes.append(change)
-        if len(examples := self._whole.examples[kind]) < EXAMPLES:
-            examples.append(Example(change, old and old[3:], new and new[3:]))
 
-    def _guard(self, rows: RowCounts) -> None:
-        assert self._built
-        name, before = f"{self._subset}/{self._split}", self._old_rows
-        # Without a key, an edited row looks removed and added, so only the net loss counts.
-        has_keys = self._has_keys and self._built.identity.by != "content"
-        removed = rows.removed if has_keys else before - rows.total
-        if removed * 2 > before:
-            self._whole.removals.append(f"remove {removed:,} of the {before:,} rows of {name}")
-            return
-        now = Counter[str]()
-        for shard in self._shards:
-            now.update(shard.content.filled)
-        for label in now:
-            if (emptied := self._filled[label] - now[label]) * 2 > before:
-                self._whole.removals.append(
-                    f"empty {label} in {emptied:,} of the {before:,} rows of {name}"
-                )
+def column_changes(
+    old_info: dict[str, Any] | None, new_info: dict[str, Any] | None
+) -> ColumnChanges:
+    """Between two of a card's `dataset_info` entries."""
+    old, new = (
+        {each.get("name"): each for each in (info or {}).get("features") or ()}
+        for info in (old_info, new_info)
+    )
+    return ColumnChanges(
+        added={k: card_label(v) for k, v in new.items() if k not in old},
+        removed={k: card_label(v) for k, v in old.items() if k not in new},
+        changed={
+            k: [card_label(old[k]), card_label(v)] for k, v in new.items() if old.get(k, v) != v
+        },
+    )
+
+
+def _shard_changes(
+    published: Published,
+    subset: str,
+    olds: list[PublishedShard],
+    shards: list[Shard],
+    paths: list[str],
+) -> list[ShardChange]:
+    changes, intact = [], published.intact_shards(subset)
+    contents = {old.entry.content for old in olds if old.entry}
+    for shard, path in zip(shards, paths, strict=True):
+        state = "kept" if path in intact else "renamed" if shard.content.id in contents else "added"
+        size = shard.blob.size if shard.blob else shard.plan.most_bytes
+        changes.append(ShardChange(path, state, shard.content.rows, size))
+    staying = {*paths, *(shard.content.id for shard in shards)}
+    for old in sorted(olds, key=lambda each: each.path):
+        if (file := published.files.get(old.path)) and staying.isdisjoint((old.path, old.id)):
+            rows = old.entry.rows if old.entry else None
+            changes.append(ShardChange(old.path, "removed", rows, file.size))
+    return changes

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..model.markdown import code_span, plain_text, table
 from ..model.phrases import count, format_size, printable
-from ..model.schema import card_label
+from ..model.features import card_label
 from .index import Index
 from .readers_version import needed_by
 

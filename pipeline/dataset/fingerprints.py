@@ -1,119 +1,165 @@
 """A key for each row and a digest for each cell: what a diff compares.
 
-They are made from values as Arrow stores them, so rows about to be built and rows read from a
-published shard give the same ones. Absent and null are alike, as are 1 and 1.0.
+docs/formats.md specifies them. Rows about to be built and rows read from a published shard give
+the same ones.
 """
 
 from __future__ import annotations
 
-import datetime
-import posixpath
-from collections.abc import Iterator
-from itertools import chain, repeat
-from typing import Any
+import json
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import msgspec
-import xxhash
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from ..model.fields import FieldPath, field_label, parse_field, slots
-from ..model.lazy import Lazy
-from ..model.shards import Identity
-from ..model.values import Columns, Values, key_texts, pack_each
+from ..model.arrays import (
+    Column,
+    Columns,
+    Numbers,
+    file_parts,
+    null_mask,
+    running_total,
+    struct_array,
+    text_parts,
+)
+from ..model.digests import cell_digests, hash_texts
+from ..model.keys import row_keys
+from ..model.schema import DIGESTED_FILE, FILE, JSON, Type
+from ..model.shards import Identity, Leniency
 
-_AS_THEY_ARE = {type(None), bool, int, str, bytes}
-_NULL = b"\xc0"
-
-
-class Embedded:
-    """An asset in a cell. An inlined text keeps no path in the shard."""
-
-    __slots__ = ("digest", "inlined", "path")
-
-    def __init__(self, path: str, digest: Lazy[bytes], inlined: bool = False) -> None:
-        self.path, self.digest, self.inlined = path, digest, inlined
-
-
-class Fingerprints(msgspec.Struct, array_like=True):
-    """Of one row group."""
-
-    keys: list[str]
-    cells: dict[str, bytes]  # by column: a little-endian 32-bit digest a row, 0 for null
+KEY_BYTES = 5
+_decode = msgspec.msgpack.Decoder(tuple[bytes | None, bytes, dict[str, bytes]]).decode
 
 
-def unpack_fingerprints(data: bytes) -> Iterator[Fingerprints]:
-    for group in msgspec.msgpack.decode(data, type=list[msgspec.Raw]):
-        yield msgspec.msgpack.decode(group, type=Fingerprints)
+class Fingerprints(NamedTuple):
+    """Of a run of rows."""
 
+    hashes: Numbers  # of the keys, or the digests of rows that have no key
+    texts: Any  # the keys, if there are any
+    cells: dict[str, Numbers]  # by column, with 0 for null
 
-def filled_rows(rows: list[Values], fields: list[FieldPath]) -> dict[str, int]:
-    """For each asset field, how many rows have a file there."""
-    return {
-        field_label(path): sum(any(holder[key] for holder, key in slots(row, path)) for row in rows)
-        for path in fields
-    }
+    def key(self, row: int) -> str:
+        return f"{self.hashes[row]:016x}" if self.texts is None else str(self.texts[row].as_py())
 
+    def has_every_key(self) -> bool:
+        return self.texts is None or bool(np.diff(text_parts(self.texts)[0]).all())
 
-def fingerprint(columns: Columns, identity: Identity, base_names: bool = False) -> Fingerprints:
-    """`base_names` compares files as `push_to_hub` names them, without their folders."""
-    import numpy as np
+    def narrowed(self) -> Fingerprints:
+        """With the 32 bits of each cell that the index keeps."""
+        return self._replace(cells={k: v.astype("<u4") for k, v in self.cells.items()})
 
-    def name(file: Embedded) -> str:
-        return posixpath.basename(file.path) if base_names else file.path
-
-    def canonical(value: Any, with_bytes: bool) -> Any:
-        if type(value) in _AS_THEY_ARE:
-            return value
-        if type(value) is float:
-            return int(value) if value.is_integer() else value
-        if isinstance(value, Embedded):
-            digest = value.digest.get() if with_bytes or value.inlined else None
-            return [None if value.inlined else name(value), digest]
-        if isinstance(value, dict):
-            return {k: canonical(v, with_bytes) for k, v in value.items() if v is not None}
-        if isinstance(value, list | tuple):
-            return [canonical(item, with_bytes) for item in value]
-        if isinstance(value, datetime.datetime) and value.tzinfo:
-            value = value.astimezone(datetime.UTC)
-        return str(value)
-
-    def digests(column: str, with_bytes: bool) -> Any:
-        values, kinds = columns[column], types[column]
-        if not (
-            kinds <= _AS_THEY_ARE or (kinds == {float} and not any(map(float.is_integer, values)))
-        ):
-            values = [canonical(value, with_bytes) for value in values]
-        seed = xxhash.xxh3_64_intdigest(column.encode())
-        hashes = map(xxhash.xxh3_64_intdigest, pack_each(values), repeat(seed))
-        # Taking away the digest of null leaves 0 there.
-        null = np.uint64(xxhash.xxh3_64_intdigest(_NULL, seed))
-        return np.fromiter(hashes, np.uint64, len(values)) ^ null
-
-    types = {column: set(map(type, values)) for column, values in columns.items()}
-    cells = {column: digests(column, True) for column in sorted(columns)}
-    if identity.by == "content":  # with each file's path, but not its bytes
-        total: Any = sum(
-            cells[column] if types[column] <= {*_AS_THEY_ARE, float} else digests(column, False)
-            for column in columns
+    @classmethod
+    def join(cls, runs: Sequence[Fingerprints]) -> Fingerprints:
+        """Of narrowed runs. A column that is null throughout is left out."""
+        blanks = [np.zeros(len(run.hashes), "<u4") for run in runs]
+        cells = {
+            name: np.concatenate(
+                [run.cells.get(name, b) for run, b in zip(runs, blanks, strict=True)]
+            )
+            for name in sorted({name for run in runs for name in run.cells})
+        }
+        texts = [run.texts for run in runs if run.texts is not None]
+        return cls(
+            np.concatenate([np.zeros(0, np.uint64), *(run.hashes for run in runs)]),
+            pa.concat_arrays(texts) if texts else None,
+            {name: digests for name, digests in cells.items() if digests.any()},
         )
-        keys = total.astype(">u8").tobytes().hex(" ", 8).split()
-    else:
-        paths = [parse_field(f) if identity.by == "asset" else (f,) for f in identity.fields]
-        parts = [_first_values(columns, path) for path in paths]
-        keys = key_texts([[name(v) if isinstance(v, Embedded) else v for v in p] for p in parts])
-    return Fingerprints(
-        keys, {column: each.astype("<u4").tobytes() for column, each in cells.items()}
-    )
+
+    def pack(self) -> tuple[bytes, bytes]:
+        """The key hashes, which a patch can fetch by themselves, and all the rest."""
+        words = self.hashes.astype("<u8")
+        cells = {name: digests.view(np.uint8).data for name, digests in self.cells.items()}
+        if self.texts is None:
+            return b"", _compressed((None, words.tobytes(), cells))
+        ends, data = text_parts(self.texts)
+        lengths = np.diff(ends).astype("<u4").tobytes()
+        keys = words.view(np.uint8).reshape(-1, 8)[:, :KEY_BYTES].tobytes()
+        return keys, _compressed((lengths, data[ends[0] : ends[-1]], cells))
+
+    @classmethod
+    def unpack(cls, digests_part: bytes) -> Fingerprints:
+        lengths, keys, packed = _decode(pa.input_stream(pa.py_buffer(digests_part), "zstd").read())
+        cells = {name: np.frombuffer(digests, "<u4") for name, digests in packed.items()}
+        if lengths is None:
+            return cls(np.frombuffer(keys, "<u8"), None, cells)
+        ends = running_total(np.frombuffer(lengths, "<u4")).astype(np.int32)
+        texts = pa.StringArray.from_buffers(len(ends) - 1, pa.py_buffer(ends), pa.py_buffer(keys))
+        return cls(hash_texts(texts), texts, cells)
 
 
-def _first_values(columns: Columns, path: FieldPath) -> list[Any]:
-    column = columns.get(top := str(path[0])) or [None] * len(next(iter(columns.values())))
-    if len(path) == 1:
-        return column
-    return [next((h[k] for h, k in slots({top: v}, path) if h[k]), None) for v in column]
+def _compressed(value: Any) -> bytes:
+    return bytes(pa.compress(msgspec.msgpack.encode(value), "zstd", asbytes=True))
 
 
-def join_fingerprints(runs: list[Fingerprints]) -> Fingerprints:
-    """Of runs with the same columns. A column that is null throughout is left out."""
-    cells = {name: b"".join(run.cells[name] for run in runs) for name in runs[0].cells}
-    keys = list(chain.from_iterable(run.keys for run in runs))
-    return Fingerprints(keys, {name: data for name, data in cells.items() if any(data)})
+def short_hashes(hashes: Numbers) -> Numbers:
+    """As much of each key's hash as the index keeps."""
+    return hashes & np.uint64(256**KEY_BYTES - 1)
+
+
+def unpack_short_hashes(keys_part: bytes) -> Numbers:
+    words = np.ndarray(len(keys_part) // KEY_BYTES, "<u8", keys_part + bytes(8), 0, (KEY_BYTES,))
+    return short_hashes(words)
+
+
+def fingerprint(
+    columns: Columns,
+    identity: Identity,
+    leniency: Leniency = Leniency.NONE,
+    key_hashes: Numbers | None = None,
+    known: dict[str, Numbers] | None = None,
+) -> Fingerprints:
+    """An asset may have its bytes, or their digest. What is `known` is not worked out again."""
+    if leniency:
+        columns = {name: _lenient(column, leniency) for name, column in columns.items()}
+        key_hashes, known = None, None
+    cells = {
+        name: known[name] if known and name in known else cell_digests(name, column)
+        for name, column in columns.items()
+    }
+    count = len(next(iter(cells.values())))
+    if identity.by != "content":
+        texts = row_keys(columns, identity, count)
+        return Fingerprints(hash_texts(texts) if key_hashes is None else key_hashes, texts, cells)
+    # A file with a path goes by that, so that a row whose file is edited is still the same row.
+    hashes = np.zeros(count, np.uint64)
+    for name, column in columns.items():
+        named = column.map(_is_file, _by_name)
+        hashes += cells[name] if named is column else cell_digests(name, named)
+    return Fingerprints(hashes, None, cells)
+
+
+def _is_file(type_: Type) -> bool:
+    return type_.is_file
+
+
+def _with_parts(files: Column, contents: Any, names: Any) -> Column:
+    array = struct_array({"bytes": contents, "path": names}, null_mask(files.array), len(names))
+    return Column(array, DIGESTED_FILE if files.type == DIGESTED_FILE else FILE)
+
+
+def _by_name(files: Column) -> Column:
+    contents, names = file_parts(files.array)
+    return _with_parts(files, pc.if_else(names.is_null(), contents, None), names)
+
+
+def _lenient(column: Column, leniency: Leniency) -> Column:
+    if Leniency.FOLDERS in leniency:
+        column = column.map(_is_file, _without_folders)
+    if Leniency.JSON_SPELLING in leniency:
+        column = column.map(JSON.__eq__, _respelt)
+    return column
+
+
+def _without_folders(files: Column) -> Column:
+    contents, names = file_parts(files.array)
+    return _with_parts(files, contents, pc.replace_substring_regex(names, "(?s).*/", ""))
+
+
+def _respelt(column: Column) -> Column:
+    texts = [
+        each and json.dumps(json.loads(each), sort_keys=True) for each in column.array.to_pylist()
+    ]
+    return Column(pa.array(texts, pa.string()), JSON)

@@ -16,21 +16,29 @@ from ..model.shards import Blob, BuiltSubset, Identity, Shard
 from ..model.values import digest
 from ..targets.target import Addition
 
-FORMAT = 1
+FORMAT = 2
 _SHARDS_PER_PACK = 64  # on average
 _PACK_BYTES = 4_000_000
 
 
-class IndexedShard(Struct):
+Span = tuple[str, int, int]
+"""A pack's path, and the start and stop of a range in it."""
+
+
+class IndexedShard(Struct, omit_defaults=True):
+    """A shard that another tool wrote has no ids. Nor has it fingerprints, as in format 1."""
+
     path: str
-    plan: str
-    content: str
     size: int
     sha256: str
     rows: int
     num_bytes: int
-    filled: dict[str, int]
-    fingerprints: tuple[str, int, int]  # a pack's path, and the start and stop of a range in it
+    plan: str = ""
+    content: str = ""
+    filled: dict[str, int] = {}
+    labels: dict[str, list[int]] = {}
+    keys: Span | None = None
+    digests: Span | None = None
 
     @property
     def blob(self) -> Blob:
@@ -62,7 +70,8 @@ def blob_of(content: bytes) -> Blob:
 
 
 def encode_index(index: Index) -> bytes:
-    return msgspec.json.format(msgspec.json.encode(index), indent=1) + b"\n"
+    """With a line for each shard. No text can hold the bare quote that is matched here."""
+    return msgspec.json.encode(index).replace(b'{"path":', b'\n{"path":') + b"\n"
 
 
 def decode_index(subset: str, path: str, content: bytes) -> Index | None:
@@ -86,7 +95,7 @@ def _runs(shards: list[Shard]) -> Iterator[list[Shard]]:
     size = 0
     for shard in shards:
         run.append(shard)
-        size += shard.content.fingerprints_size
+        size += shard.content.keys_size + shard.content.digests_size
         if size >= _PACK_BYTES or int(shard.content.id[:4], 16) % _SHARDS_PER_PACK == 0:
             yield run
             run, size = [], 0
@@ -95,7 +104,8 @@ def _runs(shards: list[Shard]) -> Iterator[list[Shard]]:
 
 
 def _pack_content(shards: list[Shard]) -> bytes:
-    return b"".join(shard.fingerprints() for shard in shards)
+    """All the keys come first, so that one request fetches them."""
+    return b"".join([*(shard.keys() for shard in shards), *(shard.digests() for shard in shards)])
 
 
 def index_split(
@@ -107,13 +117,17 @@ def index_split(
         pack = naming.pack_path(built.name, digest([shard.content.id for shard in run]))
         split.packs[pack] = known.get(pack) or blob_of(_pack_content(run))
         files[pack] = Addition(split.packs[pack], partial(_pack_content, run))
-        start = 0
+        keys, digests = 0, sum(shard.content.keys_size for shard in run)
         for shard in run:
             plan, content = shard.plan, shard.content
-            path = paths[len(split.shards)]
-            blob = shard.blob or Blob(plan.most_bytes, "")
+            path, blob = paths[len(split.shards)], shard.blob or Blob(plan.most_bytes, "")
             files[path] = Addition(blob)
-            span = (pack, start, start := start + content.fingerprints_size)
-            facts = (blob.size, blob.sha256, content.rows, plan.size, content.filled, span)
-            split.shards.append(IndexedShard(path, plan.id, content.id, *facts))
+            entry = IndexedShard(
+                *(path, blob.size, blob.sha256, content.rows, plan.size, plan.id, content.id),
+                filled=content.filled,
+                labels=content.labels,
+                keys=(pack, keys, keys := keys + content.keys_size),
+                digests=(pack, digests, digests := digests + content.digests_size),
+            )
+            split.shards.append(entry)
     return split, files

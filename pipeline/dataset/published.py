@@ -11,7 +11,9 @@ from itertools import count
 from typing import Any, BinaryIO
 
 from ..errors import TargetError
+from ..model.features import from_card
 from ..model.naming import parse_shard_path
+from ..model.schema import Type
 from ..model.shards import Blob
 from ..targets.target import CARD, Moved, RemoteReader, Snapshot, Target
 from .card import Card, unreadable_card
@@ -61,6 +63,7 @@ class Published:
             )
         self.index_paths: dict[str, str] = pointers
         self._indexes: dict[str, Index | None] = {}
+        self._intact: dict[str, dict[str, IndexedShard]] = {}
         self._splits: dict[str, dict[str, list[str]]] = {}
 
     def read(self, path: str, start: int = 0, stop: int | None = None) -> bytes:
@@ -114,9 +117,16 @@ class Published:
         return self.splits(subset) | {k: [s.path for s in split.shards] for k, split in indexed}
 
     def intact_shards(self, subset: str) -> dict[str, IndexedShard]:
-        index = self.index(subset)
-        shards = [s for split in (index.splits.values() if index else ()) for s in split.shards]
-        return {shard.path: shard for shard in shards if self.holds(shard.path, shard.blob)}
+        if subset not in self._intact:
+            splits = index.splits.values() if (index := self.index(subset)) else ()
+            shards = (shard for split in splits for shard in split.shards)
+            self._intact[subset] = {s.path: s for s in shards if self.holds(s.path, s.blob)}
+        return self._intact[subset]
+
+    def schema(self, subset: str) -> Type | None:
+        """The types that a reader gets, if the card gives them."""
+        features = self.infos.get(subset, {}).get("features")
+        return from_card(features) if features else None
 
     def unlisted_shards(self) -> list[Blob]:
         """Shards that an interrupted release has already added."""
@@ -130,6 +140,8 @@ class Published:
         """Opens a published shard, fetching only its footer."""
         import pyarrow.parquet as pq
 
+        if path not in self.files:
+            raise FileNotFoundError(path)
         return pq.ParquetFile(RemoteReader(self.target, self.snapshot, path), pre_buffer=True)
 
     @contextmanager

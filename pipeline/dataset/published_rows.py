@@ -2,38 +2,72 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-import xxhash
+import numpy as np
+import pyarrow.compute as pc
 
-from ..model.fields import slots
-from ..model.lazy import Lazy
-from ..model.schema import is_embedded_file
-from ..model.shards import BuiltSubset
-from ..model.values import Values, column_of
-from .fingerprints import Embedded, Fingerprints, filled_rows, fingerprint
+from ..model.arrays import Columns, Numbers
+from ..model.arrow_types import adopt_columns, stated_type
+from ..model.digests import hash_texts
+from ..model.keys import row_keys
+from ..model.schema import Type
+from ..model.shards import Identity
+from ..model.tabulating import to_values
+from ..model.values import Values
 from .published import Published
 
 _BATCH_BYTES = 24_000_000
+_BATCH_ROWS = 65_536
 
 
-def batches(parquet: Any, columns: list[str] | None = None) -> Iterator[list[Values]]:
+def record_batches(parquet: Any, names: list[str] | None = None) -> Iterator[Any]:
     """A shard's rows, a few megabytes at a time."""
     for number in range(parquet.num_row_groups):
         group = parquet.metadata.row_group(number)
-        size = min(_BATCH_BYTES * group.num_rows // (group.total_byte_size + 1) + 1, 65_536)
-        for batch in parquet.iter_batches(size, [number], columns):
-            yield batch.to_pylist()
+        size = min(_BATCH_BYTES * group.num_rows // (group.total_byte_size + 1) + 1, _BATCH_ROWS)
+        yield from parquet.iter_batches(size, [number], names)
 
 
-def row_at(published: Published, path: str, position: int) -> Values:
+def shard_type(published: Published, subset: str, parquet: Any) -> Type:
+    """The card's features come before the shard's own, since a patch may have added a class."""
+    stated, listed = stated_type(parquet.schema_arrow), published.schema(subset)
+    for path, leaf in listed.leaves() if listed else ():
+        own = stated.at(path)
+        if leaf.names and own and own.kind in ("class_label", "int64"):
+            stated = stated.with_leaf(path, leaf)
+    return stated
+
+
+def shard_columns(
+    published: Published, subset: str, path: str, names: list[str] | None = None
+) -> Iterator[Columns]:
+    parquet = published.parquet(path)
+    type_ = shard_type(published, subset, parquet)
+    names = names and [name for name in names if name in type_.fields]
+    for batch in record_batches(parquet, names):
+        yield adopt_columns(batch, type_)
+
+
+def key_hashes(published: Published, subset: str, path: str, identity: Identity) -> Numbers:
+    """Reads only the key columns. A row that has no key is left out."""
+    runs = [np.zeros(0, np.uint64)]
+    for columns in shard_columns(published, subset, path, list(identity.fields)):
+        if columns:
+            texts = row_keys(columns, identity, len(next(iter(columns.values())).array))
+            runs.append(hash_texts(texts.filter(pc.not_equal(texts, ""))))
+    return np.concatenate(runs)
+
+
+def row_at(published: Published, subset: str, path: str, position: int) -> Values:
+    """As plain values, with its assets' bytes."""
     parquet = published.parquet(path)
     for number in range(parquet.num_row_groups):
         if position < (size := parquet.metadata.row_group(number).num_rows):
-            row: Values = parquet.read_row_group(number).slice(position, 1).to_pylist()[0]
-            return row
+            [row] = parquet.read_row_group(number).slice(position, 1).to_batches()
+            columns = adopt_columns(row, shard_type(published, subset, parquet))
+            return {name: to_values(column)[0] for name, column in columns.items()}
         position -= size
     return {}
 
@@ -44,35 +78,3 @@ def has_only_base_names(published: Published, path: str) -> bool:
     leaves = [parquet.schema.column(at).path for at in range(len(parquet.schema))]
     names = [leaf for leaf in leaves if leaf.endswith(".path") and f"{leaf[:-5]}.bytes" in leaves]
     return bool(names) and "/" not in str(parquet.read(names).to_pylist())
-
-
-class ShardReader:
-    """Gives published rows the fingerprints that they would have if we had built them."""
-
-    def __init__(self, published: Published, built: BuiltSubset, base_names: bool) -> None:
-        self._published, self._built, self._base_names = published, built, base_names
-        self._assets = built.schema.assets()
-        self.filled: Counter[str] = Counter()
-
-    def fingerprints(self, path: str) -> Iterator[Fingerprints]:
-        for rows in batches(self._published.parquet(path)):
-            rows = _with_files_embedded(rows)
-            for field, type_ in self._assets:
-                for holder, key in (slot for row in rows for slot in slots(row, field)):
-                    if type_.kind == "text" and isinstance(holder[key], str):
-                        holder[key] = _embedded("", holder[key].encode(), inlined=True)
-                self.filled.update(filled_rows(rows, [field]))
-            columns = {name: column_of(rows, name) for name in rows[0]}
-            yield fingerprint(columns, self._built.identity, self._base_names)
-
-
-def _embedded(path: str, content: bytes, inlined: bool = False) -> Embedded:
-    return Embedded(path, Lazy.precomputed(xxhash.xxh3_128_digest(content)), inlined)
-
-
-def _with_files_embedded(value: Any) -> Any:
-    if is_embedded_file(value):
-        return _embedded(str(value["path"] or ""), value["bytes"])
-    if type(value) is dict:
-        return {key: _with_files_embedded(item) for key, item in value.items()}
-    return list(map(_with_files_embedded, value)) if type(value) is list else value

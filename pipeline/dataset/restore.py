@@ -19,7 +19,6 @@ from ..model.values import pack
 from ..work import checkpoints
 from ..work.durable import PARTIAL, partial_path
 from .published import Published
-from .published_rows import batches
 
 
 class _Restored(msgspec.Struct, array_like=True):
@@ -82,6 +81,8 @@ class Puller:
     def _restore_all(self, shard: str) -> Iterator[_Restored]:
         import pyarrow.parquet as pq
 
+        from .published_rows import record_batches
+
         with self._published.download(shard) as (file, blob):
             if not self._published.holds(shard, blob):
                 return self._problem(shard, None, "the download is not what the target lists.")
@@ -90,7 +91,9 @@ class Puller:
                 nested = [
                     field.name for field in parquet.schema_arrow if "bytes" in str(field.type)
                 ]
-                rows = (row for batch in batches(parquet, nested) for row in batch)
+                rows = (
+                    row for batch in record_batches(parquet, nested) for row in batch.to_pylist()
+                )
                 for number, row in enumerate(rows, 1):
                     for each in _files_in(list(row.values())):
                         if restored := self._restore(each["path"], each["bytes"], shard, number):

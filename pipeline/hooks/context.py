@@ -11,6 +11,7 @@ import msgspec
 import xxhash
 
 from ..config.model import Subset
+from ..execution.threads import io_map
 from ..model.assets import File
 from ..model.findings import Fault, Finding
 from ..model.values import digest
@@ -54,6 +55,12 @@ class Reads(msgspec.Struct, array_like=True):
             )
         except Fault:
             return False
+
+
+def holding(reads: list[Reads], finder: Finder) -> list[bool]:
+    """For each, whether it still holds. All their paths are probed together."""
+    finder.prefetch(path for each in reads for path in each.paths())
+    return io_map(lambda each: each.still_hold(finder), reads)
 
 
 def _exists(finder: Finder, path: str) -> bool:

@@ -40,3 +40,7 @@ class File(Struct, frozen=True, array_like=True, gc=False):
     ctime: int = 0
     etag: str = ""
     location: str = ""  # where it really is, if a link or another spelling leads there
+
+
+FileCell = tuple[str, File]
+"""A file, after the published name of the field that holds it. Two files may share a path."""

@@ -10,6 +10,7 @@ from typing import Any
 
 import msgspec
 
+from . import limits
 from .findings import Fault, Finding, brief
 from .values import Values, pack
 
@@ -21,6 +22,14 @@ class JsonDecoder(json.JSONDecoder):
         super().__init__(parse_constant=self._constant, object_pairs_hook=self._object)
         self._remarks: dict[Finding, None] = {}
         self._taken: set[Finding] = set()
+
+    def raw_decode(self, s: str, idx: int = 0) -> tuple[Any, int]:
+        earlier = self._remarks.copy()
+        try:
+            return super().raw_decode(s, idx)
+        except (ValueError, RecursionError):
+            self._remarks = earlier  # those on this text would be taken for the next one's
+            raise
 
     def _constant(self, name: str) -> float | None:
         if name != "NaN":
@@ -53,15 +62,26 @@ class JsonDecoder(json.JSONDecoder):
         return value
 
 
+def has_too_many_values(text: str) -> bool:
+    """Whether decoding this one row would take gigabytes. It may be cut short."""
+
+    def is_over(json_text: str) -> bool:
+        containers = json_text.count("[") + json_text.count("{")
+        return containers > limits.ROW_CONTAINERS or json_text.count(",") > limits.ROW_VALUES
+
+    # What is inside strings does not count, but taking them out is slow.
+    return len(text) > limits.ROW_CONTAINERS and is_over(text) and is_over(_STRING.sub("", text))
+
+
+_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?')
 _decode_object = msgspec.json.Decoder(dict).decode
 
 
-def decode_plain_lines(text: str) -> list[Values] | None:
+def decode_plain_lines(data: bytes) -> list[Values] | None:
     """Quickly, if each line holds one object that needs no remark. Otherwise None."""
-    if "\r" in text and text.count("\r") != text.count("\r\n"):
+    if b"\r" in data and data.count(b"\r") != data.count(b"\r\n"):
         return None
     try:
-        data = text.encode()  # bytes split and search several times faster than text
         rows: list[Values] = list(map(_decode_object, io.BytesIO(data)))
         # A repeated key takes its colon with it. An escaped colon could hide that.
         if (colons := _colons(data)) == sum(map(len, rows)):

@@ -1,11 +1,11 @@
-"""A subset's schema, and its spellings for Arrow, `datasets` and the card.
+"""The one description of a column's type, which every stage shares.
 
-Only `to_arrow` needs pyarrow, so a run that builds nothing never imports it.
+It is plain data, so that a run with nothing to build never imports pyarrow or `datasets`.
+`features.py` spells a type for `datasets` and the card, and `arrays.py` for Arrow.
 """
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,28 +15,77 @@ from .fields import EACH, FieldPath
 
 MEDIA_KINDS = ("image", "audio", "video", "pdf")
 ASSET_KINDS = (*MEDIA_KINDS, "binary", "text")
+TEXT_KINDS = ("string", "large_string")
+FLOAT_KINDS = ("float16", "float32", "float64")
 INTEGER_RANGES = {f"int{n}": range(-(2 ** (n - 1)), 2 ** (n - 1)) for n in (8, 16, 32, 64)} | {
     f"uint{n}": range(2**n) for n in (8, 16, 32, 64)
 }
-# An inlined file, an integer too large for 64 bits, and bytes that were never a file.
-_DTYPES = {"text": "string", "digits": "string", "bytes": "binary"}
+_FAMILIES = {
+    **dict.fromkeys(INTEGER_RANGES, "integer"),
+    **dict.fromkeys(FLOAT_KINDS, "float"),
+    **dict.fromkeys(TEXT_KINDS, "text"),
+    "text": "text file",
+    "large_binary": "bytes",
+    "fixed_size_binary": "bytes",
+    "time32": "time",
+    "time64": "time",
+    "decimal128": "decimal",
+    "decimal256": "decimal",
+}
 
 
 class Type(msgspec.Struct, frozen=True, omit_defaults=True):
-    """`kind` is list, struct, json, class_label, an asset kind, a dtype or a key of _DTYPES."""
+    """`kind` is list, struct, json, class_label, a kind of asset, or a dtype of `datasets`.
+
+    The dtype `binary` is called `bytes` here, since `binary` is a kind of asset. Some more kinds
+    exist only on the way to a shard: see the constants below.
+    """
 
     kind: str
     item: Type | None = None
     fields: dict[str, Type] = {}
-    names: tuple[str, ...] = ()
+    names: tuple[str, ...] = ()  # of the classes; until they are known, a label is held by name
     decode: bool = True
+    feature: str = ""  # the `datasets` feature, such as Array2D, where the kind does not imply it
+    options: dict[str, Any] = {}  # that feature's other settings, such as `length`
+
+    @property
+    def family(self) -> str:
+        """Types of one family differ only in width or precision."""
+        name = self.kind.partition("[")[0].partition("(")[0]
+        return "zoned timestamp" if ", tz=" in self.kind else _FAMILIES.get(name, name)
+
+    @property
+    def is_file(self) -> bool:
+        """Whether a value is stored as `{bytes, path}`, with a feature or without."""
+        return self.kind in ASSET_KINDS or self in (FILE, DIGESTED_FILE)
+
+    @property
+    def children(self) -> dict[str | None, Type]:
+        return {EACH: self.item} if self.item else dict(self.fields.items())
+
+    def with_children(self, children: dict[str | None, Type]) -> Type:
+        if self.kind == "list":
+            return msgspec.structs.replace(self, item=children[EACH])
+        return msgspec.structs.replace(self, fields={str(k): v for k, v in children.items()})
+
+    def at(self, path: FieldPath) -> Type | None:
+        child = self.children.get(path[0]) if path else None
+        return child and child.at(path[1:]) if path else self
+
+    def with_leaf(self, path: FieldPath, leaf: Type) -> Type:
+        """With another type at a path. The lists and structs on the way are made if need be."""
+        if not path:
+            return leaf
+        kind = "list" if path[0] is EACH else "struct"
+        parent = self if self.kind == kind else Type(kind)
+        child = parent.children.get(path[0], NULL).with_leaf(path[1:], leaf)
+        return parent.with_children(parent.children | {path[0]: child})
 
     def leaves(self, path: FieldPath = ()) -> Iterator[tuple[FieldPath, Type]]:
-        if self.item:
-            yield from self.item.leaves((*path, EACH))
-        elif self.kind == "struct":
-            for name, field in self.fields.items():
-                yield from field.leaves((*path, name))
+        if self.kind in ("list", "struct"):
+            for step, child in self.children.items():
+                yield from child.leaves((*path, step))
         else:
             yield path, self
 
@@ -44,84 +93,19 @@ class Type(msgspec.Struct, frozen=True, omit_defaults=True):
         return [(path, leaf) for path, leaf in self.leaves() if leaf.kind in ASSET_KINDS]
 
 
-_FILE = Type("struct", fields={"bytes": Type("bytes"), "path": Type("string")})
+NULL, STRING, JSON = Type("null"), Type("string"), Type("json")
+FILE = Type("struct", fields={"bytes": Type("bytes"), "path": STRING})
+"""How an asset is stored."""
+CELL = Type("cell")
+"""The text of a CSV or spreadsheet cell, whose type is not settled yet."""
+MIXED = Type("mixed")
+"""Values that no Arrow type holds exactly as they are. Each is packed as MessagePack."""
+DIGEST = Type("digest")
+"""Stands in for a file's bytes where only their digest is known."""
+DIGESTED_FILE = Type("struct", fields={"bytes": DIGEST, "path": STRING})
 
 
 def is_embedded_file(value: Any) -> bool:
     """Whether a value read from a shard is an asset, with its bytes."""
-    is_file = type(value) is dict and value.keys() == _FILE.fields.keys()
+    is_file = type(value) is dict and value.keys() == FILE.fields.keys()
     return is_file and isinstance(value["bytes"], bytes)
-
-
-def to_feature(type_: Type) -> dict[str, Any]:
-    """As `datasets.Features.to_dict` writes it."""
-    kind = type_.kind
-    if type_.item:
-        return {"feature": to_feature(type_.item), "_type": "List"}
-    if kind == "struct":
-        return {name: to_feature(field) for name, field in type_.fields.items()}
-    if kind == "binary":
-        return to_feature(_FILE)
-    if kind == "class_label":
-        return {"names": list(type_.names), "_type": "ClassLabel"}
-    if kind in MEDIA_KINDS or kind == "json":
-        return ({} if type_.decode else {"decode": False}) | {"_type": kind.title()}
-    return {"dtype": _DTYPES.get(kind, kind), "_type": "Value"}
-
-
-def to_card(type_: Type) -> dict[str, Any]:
-    """As a dataset card's `dataset_info` writes it."""
-    kind = type_.kind
-    if type_.item:
-        item = to_card(type_.item)
-        return {"list": item.get("dtype") or item.get("struct") or item}
-    if kind == "struct":
-        return {"struct": [{"name": name} | to_card(field) for name, field in type_.fields.items()]}
-    if kind == "binary":
-        return to_card(_FILE)
-    if kind == "class_label":
-        return {"dtype": {kind: {"names": {str(n): name for n, name in enumerate(type_.names)}}}}
-    return {"dtype": _DTYPES.get(kind, kind) if type_.decode else {kind: {"decode": False}}}
-
-
-def card_label(entry: Any) -> str:
-    """A short spelling, for people, of one feature from any dataset card."""
-    if isinstance(entry, list):
-        return "{" + ", ".join(f"{each.get('name')}: {card_label(each)}" for each in entry) + "}"
-    if not isinstance(entry, dict):
-        return str(entry)
-    inner: Any
-    key, inner = next(((k, v) for k, v in entry.items() if k != "name"), ("", {}))
-    if key in ("list", "large_list", "sequence"):
-        return f"list[{card_label(inner)}]"
-    if key == "class_label":
-        return f"class_label({len(inner.get('names', ()))})"
-    if key in ("dtype", "struct"):
-        return card_label(inner)
-    return f"{key} (not decoded)" if inner == {"decode": False} else key
-
-
-def to_arrow(type_: Type) -> Any:
-    import pyarrow as pa
-
-    kind = type_.kind
-    if type_.item:
-        return pa.list_(to_arrow(type_.item))
-    if kind == "struct":
-        return pa.struct({name: to_arrow(field) for name, field in type_.fields.items()})
-    if kind == "binary" or kind in MEDIA_KINDS:
-        return to_arrow(_FILE)
-    if kind == "json":
-        return pa.json_()
-    if kind.startswith("decimal128("):
-        return pa.decimal128(*map(int, kind[11:-1].split(",")))
-    if ", tz=" in kind:
-        return pa.timestamp(*kind[10:-1].split(", tz="))
-    return pa.type_for_alias("int64" if kind == "class_label" else _DTYPES.get(kind, kind))
-
-
-def to_arrow_schema(schema: Type) -> Any:
-    import pyarrow as pa
-
-    features = json.dumps({"info": {"features": to_feature(schema)}})
-    return pa.schema(to_arrow(schema), metadata={"huggingface": features})

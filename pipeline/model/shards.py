@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Callable
 from typing import Literal
 
@@ -18,6 +19,14 @@ class Identity(Struct, frozen=True):
     fields: tuple[str, ...] = ()
 
 
+class Leniency(enum.Flag):
+    """Differences for a diff to overlook, because the published shards were written otherwise."""
+
+    NONE = 0
+    FOLDERS = enum.auto()  # `push_to_hub` keeps only a file's base name
+    JSON_SPELLING = enum.auto()  # format 1 sorted the keys of a `json` value
+
+
 class ShardPlan(Struct, frozen=True):
     """Which rows make a shard. Known without reading any asset."""
 
@@ -26,9 +35,8 @@ class ShardPlan(Struct, frozen=True):
     size: int  # of its values and assets
     most_bytes: int  # of its Parquet file, as near as can be told
     groups: list[int]  # rows in each row group
-    spans: list[tuple[int, int, int]]  # (frame of the resolve checkpoint, start, stop)
+    spans: list[tuple[int, int, int]]  # (one of the split's stored batches, start, stop)
     stamps: str  # covers the times and ETags of its files
-    places: str  # covers the manifests and lines of its rows
 
 
 class Content(Struct, frozen=True):
@@ -37,7 +45,9 @@ class Content(Struct, frozen=True):
     id: str  # the plan's id and the assets' digests
     rows: int
     filled: dict[str, int]  # for each asset field, the rows that have a file there
-    fingerprints_size: int
+    labels: dict[str, list[int]]  # for each label field, how often each class occurs
+    keys_size: int  # of the two parts of its fingerprints
+    digests_size: int
     dropped: list[int]  # positions in the plan of the rows that failed a check
     findings: list[Finding]
 
@@ -55,7 +65,8 @@ class Shard(Struct):
     plan: ShardPlan
     content: Content
     blob: Blob | None
-    fingerprints: Callable[[], bytes]
+    keys: Callable[[], bytes]
+    digests: Callable[[], bytes]
 
 
 class BuiltSubset(Struct):

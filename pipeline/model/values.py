@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import datetime
 import decimal
+import io
 import json
 import os
+import sys
 from collections.abc import Mapping
 from itertools import chain
 from operator import itemgetter
@@ -17,12 +19,11 @@ import xxhash
 from .findings import Fault
 
 Values = dict[str, Any]
-Columns = dict[str, list[Any]]
 
 _BIG_INTEGER = 1
 _SCALARS = {type(None), bool, int, float, str, bytes}
-_in_order = msgspec.msgpack.Encoder().encode
-_sorted = msgspec.msgpack.Encoder(order="deterministic").encode
+_encode = msgspec.msgpack.Encoder().encode
+_NIL = _encode(None)
 
 
 def _from_extension(_code: int, data: memoryview) -> int:
@@ -44,22 +45,22 @@ def _wrap_big_integers(value: Any) -> Any:
 
 def pack(value: Any) -> bytes:
     try:
-        return _in_order(value)
+        return _encode(value)
     except OverflowError:
-        return _in_order(_wrap_big_integers(value))
+        return _encode(_wrap_big_integers(value))
 
 
 def pack_each(values: list[Any]) -> list[bytes]:
-    """Encode each value so that the order of an object's keys makes no difference."""
     try:
-        return list(map(_sorted, values))
+        return list(map(_encode, values))
     except OverflowError:
-        return list(map(_sorted, _wrap_big_integers(values)))
+        return list(map(pack, values))
 
 
-def unpack_joined(data: bytes, count: int) -> list[Any]:
-    """Decode `count` values that were packed one by one and joined."""
-    values: list[Any] = unpack(b"\xdd" + count.to_bytes(4, "big") + data)
+def unpack_each(packed: list[bytes | None]) -> list[Any]:
+    """Decodes all of them in one call, as the items of one list."""
+    items = b"".join([each or _NIL for each in packed])
+    values: list[Any] = unpack(b"\xdd" + len(packed).to_bytes(4, "big") + items)
     return values
 
 
@@ -75,6 +76,15 @@ def column_of(rows: list[Values], name: str) -> list[Any]:
         return list(map(itemgetter(name), rows))
     except KeyError:
         return [row.get(name) for row in rows]
+
+
+def key_text(value: object) -> str:
+    """One value of a key. It is empty if there is none."""
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    if isinstance(value, dict | list | bool):
+        return json.dumps(value, ensure_ascii=False, sort_keys=True, default=str)
+    return "" if value is None else str(value)
 
 
 def digest(*parts: Any) -> str:
@@ -100,22 +110,39 @@ def plain(value: Any) -> Any:
     for scalar in (str, int, float):  # enums, and YAML's own subclasses
         if isinstance(value, scalar):
             return "".join([value, ""]) if isinstance(value, str) else scalar(value)
+    if isinstance(value, bytes | bytearray | memoryview):
+        return bytes(value)
+    if is_picture(value):
+        return _picture_file(value)
     if hasattr(value, "tolist"):  # NumPy's arrays and scalars
         return plain(value.tolist())
     raise Fault("hook_result", f"a value of type {type(value).__name__}")
 
 
-def key_texts(columns: list[list[Any]]) -> list[str]:
-    """Each row's key as text, from its key columns. A row with no key gets an empty text."""
-    if len(columns) == 1:
-        return [value if type(value) is str else _key_part(value) for value in columns[0]]
-    rows = zip(*(key_texts([column]) for column in columns), strict=True)
-    return [json.dumps(parts, ensure_ascii=False) if any(parts) else "" for parts in rows]
+def is_picture(value: Any) -> bool:
+    """Whether it is a PIL image. If Pillow has not been imported, it cannot be one."""
+    return isinstance(value, getattr(sys.modules.get("PIL.Image"), "Image", ()))
 
 
-def _key_part(value: Any) -> str:
-    if type(value) is int or (type(value) is float and value.is_integer()):
-        return str(int(value))
-    if isinstance(value, dict | list | bool):
-        return json.dumps(value, ensure_ascii=False, sort_keys=True, default=str)
-    return "" if value is None else str(value)
+def pictures_in(value: Any, path: tuple[str | None, ...] = ()) -> set[tuple[str | None, ...]]:
+    """The fields at which it holds a PIL image."""
+    if type(value) in _SCALARS or "PIL.Image" not in sys.modules:
+        return set()
+    if isinstance(value, Mapping):
+        return set().union(*(pictures_in(item, (*path, key)) for key, item in value.items()))
+    if isinstance(value, list | tuple):
+        return set().union(*(pictures_in(item, (*path, None)) for item in value))
+    return {path} if is_picture(value) else set()
+
+
+def _picture_file(picture: Any) -> Values:
+    """The image's own file while its pixels have not been touched, and else a lossless copy."""
+    if getattr(picture, "tile", None) and picture.fp and not picture.tell():
+        position = picture.fp.tell()
+        picture.fp.seek(0)
+        content = picture.fp.read()
+        picture.fp.seek(position)
+        return {"bytes": content, "path": os.path.basename(picture.filename) or None}
+    kind = "PNG" if picture.mode in ("1", "L", "LA", "P", "RGB", "RGBA", "I;16") else "TIFF"
+    picture.save(file := io.BytesIO(), kind)
+    return {"bytes": file.getvalue(), "path": None}

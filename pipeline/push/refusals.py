@@ -11,7 +11,8 @@ from ..dataset.patterns import Listing
 from ..dataset.published import Published
 from ..errors import TargetError
 from ..model import limits, naming
-from ..model.schema import Type, to_arrow_schema, to_card
+from ..model.features import to_card
+from ..model.schema import Type
 from .cards import Cards, CardSettings
 from .desired import Desired
 from .shard_names import split_folder
@@ -113,6 +114,8 @@ def _refuse_to_break(published: Published, name: str, split: str, shard: str, sc
     if to_card(schema)["struct"] == published.infos.get(name, {}).get("features"):
         return
     from datasets import Features
+
+    from ..model.arrow_types import to_arrow_schema
 
     try:
         old = Features.from_arrow_schema(published.parquet(shard).schema_arrow)

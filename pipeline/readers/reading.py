@@ -2,21 +2,48 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from itertools import chain
+from typing import NamedTuple, TypeVar
 
 from ..config.model import CsvSettings, JsonSettings
 from ..errors import DataError
 from ..model import limits
-from ..model.fields import FieldPath
 from ..model.findings import Finding, notice, place
-from ..model.schema import Type
 from ..model.values import Values
 
-# Every stage takes rows a chunk at a time, and is quicker while one fits in the processor's cache.
+# Python values are quicker to work on while a chunk of them fits in the processor's cache.
 CHUNK_ROWS = 2048
 CHUNK_CHARACTERS = 250_000
+BLOCK_BYTES = 2_000_000  # of text, for Arrow to parse
+BATCH_BYTES = 6_000_000
+BATCH_ROWS = 65_536
+_PARSING_THREADS = 2
+
+T = TypeVar("T")
+
+
+def rows_per_batch(columns: int) -> int:
+    return max(min(BATCH_ROWS, limits.ROW_GROUP_CELLS // (columns or 1)), 1)
+
+
+def parsed_ahead(
+    parser: Callable[[], Callable[[bytes], T | None] | None], blocks: Iterable[bytes]
+) -> Iterator[tuple[bytes, T | None]]:
+    """Each block with what a thread made of it. `parser` gives the function for the next block."""
+    pending: deque[tuple[bytes, Future[T | None] | None]] = deque()
+    with ThreadPoolExecutor(_PARSING_THREADS, "shardship-parser") as threads:
+        for block in chain(blocks, [b""]):
+            if block:
+                pending.append(
+                    (block, threads.submit(parse, block) if (parse := parser()) else None)
+                )
+            while len(pending) > (_PARSING_THREADS if block else 0):
+                oldest, future = pending.popleft()
+                yield oldest, future.result() if future else None
 
 
 def loose_name(name: str) -> str:
@@ -39,7 +66,8 @@ class Reading:
     csv: CsvSettings = field(default_factory=CsvSettings)
     json: JsonSettings = field(default_factory=JsonSettings)
     columns: list[str] = field(default_factory=list)  # known already; a header may add to them
-    types: dict[FieldPath, Type] = field(default_factory=dict)  # those that the file states
+    fast: bool = False  # whether Arrow may parse text
+    exact: bool = True  # if not, it may also parse JSON, and give batches that are not exact
     position: int = 0  # how many of its bytes have been read
 
     def known_among(self, cells: Iterable[object]) -> int:

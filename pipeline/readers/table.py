@@ -1,129 +1,126 @@
-"""From records of text cells to rows: finding the header, and naming the columns."""
+"""A source that states its types and can give any run of its rows, so that it needs no copy."""
 
 from __future__ import annotations
 
-import re
+from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+from urllib.parse import unquote
 
+import numpy as np
+import pyarrow as pa
+
+from ..errors import DataError
 from ..model import limits
-from .reading import CHUNK_CHARACTERS, CHUNK_ROWS, Chunk, Reading, loose_name
+from ..model.arrays import Column, Columns, concatenate
+from ..model.arrow_types import adopt_columns, approximations, stated_type
+from ..model.batches import Batch, Places
+from ..model.fields import field_label
+from ..model.findings import Finding
+from ..model.schema import CELL, Type
+from ..work.scanned import Group
+from .reading import BATCH_BYTES, rows_per_batch
 
-Record = tuple[int, list[str]]
-"""A line number and the cells that start there."""
-
-_HEAD = 50
-_PROSE = re.compile(r"\S+ \S+ \S+ \S|\w[.!?。]\W*$")
-
-
-def read_table(records: Iterable[Record], reading: Reading) -> Iterator[Chunk]:
-    records = (record for record in records if any(map(str.strip, record[1])))
-    head = list(islice(records, _HEAD))
-    if not head:
-        return
-    settings = reading.csv
-    if settings.header is False or (settings.names and settings.header is None):
-        cells, start = list(settings.names), 0
-    else:
-        at = _find_header(head, reading)
-        cells, start = list(settings.names) or head[at][1], at + 1
-        _ask_if_prose(head[at], reading)
-        for line, title in head[:at]:
-            text = " ".join(filter(None, title))[:60]
-            reading.notice(line, f"{text!r} is above the header, and is not published.")
-    line = head[max(start - 1, 0)][0]
-    yield from _rows(chain(head[start:], records), _names(cells, line, reading), reading)
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
-def _ask_if_prose(first: Record, reading: Reading) -> None:
-    """A .txt file is more often a line for each row than a table with a header."""
-    line, cells = first
-    is_stated = reading.csv.header is not None or reading.csv.delimiter
-    if is_stated or ".txt" not in reading.manifest.lower()[-9:] or reading.known_among(cells):
-        return
-    if len(cells) == 1 and cells[0].strip().isidentifier():
-        reading.notice(line, f"{cells[0]!r} is the header. If it is a row, set `format: lines`.")
-    elif len(cells) == 1 or any(_PROSE.search(cell.strip()) for cell in cells):
-        raise reading.error(
-            line,
-            "is this line a header? If each line is a row of text, set `format: lines`. "
-            "If it names the columns, set `csv: {header: true}`.",
-        )
+class Table(ABC):
+    """Safe to read from several threads. A row's line is its number."""
+
+    def __init__(self, name: str, schema: Any, groups: list[Group]) -> None:
+        self.name, self.schema, self.groups = name, schema, groups
+        self.rows = sum(group.rows for group in groups)
+        self._type = checked_type(schema, name)
+
+    @abstractmethod
+    def record_batches(self, start: int, stop: int) -> list[Any]:
+        """Those that together hold exactly these rows."""
+
+    def notices(self) -> list[Finding]:
+        return type_notices(self.schema, self.name)
+
+    def step(self, group: Group) -> int:
+        """How many of the group's rows make a batch."""
+        most = rows_per_batch(len(self.schema))
+        parts = max(-(-group.size // BATCH_BYTES), -(-group.rows // most), 1)
+        return max(-(-group.rows // parts), 1)
+
+    def spans(self) -> Iterator[tuple[int, int]]:
+        """Where each batch starts and stops. Small groups are joined, and large ones are cut."""
+        start = stop = size = 0
+        most = rows_per_batch(len(self.schema))
+        for group in self.groups:
+            if stop > start and (
+                size + group.size > BATCH_BYTES or stop - start + group.rows > most
+            ):
+                yield start, stop
+                start, size = stop, 0
+            stop, size, step = stop + group.rows, size + group.size, self.step(group)
+            if step < group.rows:
+                yield from ((at, min(at + step, stop)) for at in range(start, stop, step))
+                start, size = stop, 0
+        if stop > start:
+            yield start, stop
+
+    def batch(self, start: int, stop: int) -> Batch:
+        parts = [adopt_columns(each, self._type) for each in self.record_batches(start, stop)]
+        return self._batch(self._pandas_index(start, stop) | concatenate(parts), start, stop)
+
+    def partition_batch(self) -> Batch:
+        """One row, with only the columns that the table's folders give."""
+        return self._batch({}, 0, 1)
+
+    def _batch(self, columns: Columns, start: int, stop: int) -> Batch:
+        for name, cell in self._partition.items():
+            columns[name] = Column(pa.repeat(pa.scalar(cell, pa.string()), stop - start), CELL)
+        return Batch(columns, Places.in_one(self.name, np.arange(start, stop) + 1), is_typed=True)
+
+    def batches(self) -> Iterator[Batch]:
+        return (self.batch(*span) for span in self.spans())
+
+    @cached_property
+    def _partition(self) -> dict[str, str]:
+        """The cells that folders such as `lang=en` give, where the table lacks that column."""
+        pairs = (folder.partition("=") for folder in self.name.split("/")[:-1])
+        return {
+            unquote(name): "" if cell == _HIVE_NULL else unquote(cell)
+            for name, equals, cell in pairs
+            if name and equals and unquote(name) not in self._type.fields
+        }
+
+    @cached_property
+    def _named_ranges(self) -> dict[str, range]:
+        """pandas stores an evenly spaced index as three numbers in the metadata."""
+        found = {}
+        with suppress(KeyError, TypeError, ValueError):
+            for index in (self.schema.pandas_metadata or {}).get("index_columns", ()):
+                if isinstance(index, dict) and index["name"] not in (None, *self._type.fields):
+                    found[str(index["name"])] = range(index["start"], index["stop"], index["step"])
+        return {name: values for name, values in found.items() if len(values) == self.rows}
+
+    def _pandas_index(self, start: int, stop: int) -> Columns:
+        return {
+            name: Column(pa.array(np.arange(start, stop) * each.step + each.start), Type("int64"))
+            for name, each in self._named_ranges.items()
+        }
 
 
-def _filled(cells: list[str]) -> int:
-    return sum(1 for cell in cells if cell.strip())
-
-
-def _find_header(head: list[Record], reading: Reading) -> int:
-    stated = reading.csv.header
-    if stated is not None:
-        return next((at for at, (line, _) in enumerate(head) if line >= stated), 0)
-    width = Counter(len(cells) for _, cells in reversed(head)).most_common(1)[0][0]
-    fullest = max(_filled(cells) for _, cells in head)
-    for at, (_, cells) in enumerate(head):
-        if reading.known_among(cells) and len(cells) * 2 > width:
-            return at
-    for at, (_, cells) in enumerate(head):
-        is_alone = _filled(cells) == 1 and bool(cells[0].strip()) and fullest > 1
-        if not is_alone and _filled(cells) * 2 >= fullest and len(cells) >= min(width, fullest):
-            return at
-    return 0
-
-
-def _names(cells: list[str], line: int, reading: Reading) -> list[str]:
-    """Trimmed, and spelt as the config or an earlier manifest spells them."""
-    if len(cells) > limits.FIELDS:
-        raise reading.error(
-            line, f"{len(cells):,} columns are over the limit of {limits.FIELDS:,}."
-        )
-    names = [cell.strip() for cell in cells]
-    exact = set(reading.columns)
-    spelling = {loose_name(name): name for name in exact.difference(names)}
-    for at, name in enumerate(names):
-        if name not in exact and loose_name(name) in spelling:
-            names[at] = spelling.pop(loose_name(name))
-            reading.notice(line, f"the column {name!r} is read as {names[at]!r}.")
-    for name, times in Counter(filter(None, names)).items():
+def checked_type(schema: Any, name: str) -> Type:
+    """The type that a schema states, if its columns can all be told apart."""
+    if len(schema) > limits.FIELDS:
+        raise DataError(f"{name}: {len(schema):,} columns are over the limit of {limits.FIELDS:,}.")
+    for column, times in Counter(schema.names).items():
         if times > 1:
-            raise reading.error(
-                line,
-                f"the header has {name!r} {times} times. Rename one, or give all the names with "
-                "`csv: {header: true, names: […]}`.",
-            )
-    reading.columns += [name for name in names if name and name not in exact]
-    return names
+            raise DataError(f"{name}: there are {times} columns named {column!r}. Rename one.")
+    return stated_type(schema)
 
 
-def _rows(records: Iterable[Record], names: list[str], reading: Reading) -> Iterator[Chunk]:
-    while names and not names[-1]:
-        names.pop()
-    unnamed = [at for at, name in enumerate(names) if not name]
-    for at in unnamed:
-        names[at] = f"column_{at + 1}"
-    announced: set[int] = set()
-    chunk, size = Chunk([], [], True), 0
-    for line, cells in records:
-        if len(cells) != len(names) and (len(cells) < len(names) or _filled(cells[len(names) :])):
-            reading.bad_row(
-                line,
-                f"the row has {len(cells)} cells and the header names {len(names)}. "
-                "Quote cells that hold the delimiter, or set `csv: {delimiter: …}`.",
-            )
-            continue
-        row = dict(zip(names, cells, strict=False))
-        for at in unnamed:
-            if not cells[at]:
-                del row[names[at]]
-            elif at not in announced:
-                announced.add(at)
-                reading.notice(line, f"a column with no name is published as {names[at]!r}.")
-        chunk.values.append(row)
-        chunk.lines.append(line)
-        size += sum(map(len, cells))
-        if len(chunk.lines) >= CHUNK_ROWS or size >= CHUNK_CHARACTERS:
-            yield chunk
-            chunk, size = Chunk([], [], True), 0
-    if chunk.lines:
-        yield chunk
+def type_notices(schema: Any, name: str) -> list[Finding]:
+    return [
+        Finding("notice", (sentence,), name, None, field_label(path))
+        for field in schema
+        for path, sentence in approximations(field.type, (field.name,))
+    ]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import codecs
-import io
+import json
 from collections.abc import Iterator
 from itertools import count, islice
 from typing import BinaryIO
@@ -11,30 +11,16 @@ from typing import BinaryIO
 from ..model import limits
 from .reading import CHUNK_CHARACTERS, Reading
 
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8-sig",
-}
-
-
-def _encoding(start: bytes, stated: str | None) -> str:
-    for mark, encoding in _MARKS.items():
-        if start.startswith(mark):
-            return encoding
-    if stated or len(start) < 4 or start.count(0) != 2:
-        return stated or "utf-8"
-    return "utf-16-be" if start[0] == 0 else "utf-16-le"
-
 
 class TextFile:
     """Each method reads from the start, so a reader may make several passes."""
 
     def __init__(self, stream: BinaryIO, reading: Reading) -> None:
         self._stream, self._reading = stream, reading
-        self._encoding = _encoding(stream.read(4), reading.csv.encoding)
+        start, stated = stream.read(4), reading.csv.encoding
+        detected = json.detect_encoding(start)
+        is_marked = detected in ("utf-8-sig", "utf-16", "utf-32")
+        self._encoding = codecs.lookup(stated).name if stated and not is_marked else detected
 
     def blocks(self) -> Iterator[str]:
         self._stream.seek(0)
@@ -44,8 +30,10 @@ class TextFile:
             try:
                 text = decoder.decode(data, final=not data)
             except UnicodeDecodeError as error:
+                # Only an error needs the line, and counting lines as we go is slow.
+                before = sum(block.count("\n") for block in islice(self.blocks(), number))
                 raise self._reading.error(
-                    self._line_after(number) + error.object[: error.start].count(b"\n"),
+                    1 + before + error.object[: error.start].count(b"\n"),
                     f"byte 0x{error.object[error.start]:02x} is not valid in the {error.encoding} "
                     "encoding. Save the file as UTF-8, or name its encoding, as in "
                     "`csv: {encoding: cp1252}`.",
@@ -54,24 +42,45 @@ class TextFile:
                 return
             yield text
 
-    def _line_after(self, blocks: int) -> int:
-        """Reads them again: only an error needs this, and counting as we go is slow."""
-        return 1 + sum(block.count("\n") for block in islice(self.blocks(), blocks))
+    def _utf8(self, size: int) -> Iterator[bytes]:
+        if not self._encoding.startswith("utf-8"):
+            yield from map(str.encode, self.blocks())
+            return
+        self._stream.seek(0)
+        self._stream.read(len(codecs.BOM_UTF8) if self._encoding == "utf-8-sig" else 0)
+        data = self._stream.read(CHUNK_CHARACTERS)
+        while data:
+            yield data
+            data = self._stream.read(size)
+
+    def byte_blocks(self, size: int = 0) -> Iterator[bytes]:
+        """Blocks of whole lines, in UTF-8 that is not checked yet. The first block is small."""
+        rest: list[bytes | memoryview] = []
+        for number, data in enumerate(self._utf8(size or CHUNK_CHARACTERS)):
+            # A final CR is held back, since its LF may open the next block.
+            last = data.rfind(b"\n")
+            if end := max(last, data.rfind(b"\r", last + 1, -1)) + 1:
+                yield b"".join([*rest, memoryview(data)[:end]])
+                rest = []
+            rest.append(data[end:])
+            if sum(map(len, rest)) > limits.ROW_BYTES:
+                before = islice(self._utf8(size or CHUNK_CHARACTERS), number)
+                raise self._reading.too_large(1 + sum(each.count(b"\n") for each in before))
+        if any(rest):
+            yield b"".join(rest)
+
+    def decode(self, block: bytes) -> str:
+        """One of the `byte_blocks`."""
+        try:
+            return block.decode()
+        except UnicodeDecodeError:
+            for _ in self.blocks():  # fails at the same byte, and knows its line
+                pass
+            raise
 
     def whole_lines(self) -> Iterator[str]:
         """Blocks that each end where a line does."""
-        rest: list[str] = []
-        for number, block in enumerate(self.blocks()):
-            # A final CR is held back, since its LF may open the next block.
-            last = block.rfind("\n")
-            if end := max(last, block.rfind("\r", last + 1, -1)) + 1:
-                yield "".join([*rest, block[:end]])
-                rest = []
-            rest.append(block[end:])
-            if sum(map(len, rest)) > limits.ROW_BYTES:
-                raise self._reading.too_large(self._line_after(number))
-        if any(rest):
-            yield "".join(rest)
+        return map(self.decode, self.byte_blocks())
 
     def lines(self) -> Iterator[str]:
         for block in self.whole_lines():
@@ -80,4 +89,4 @@ class TextFile:
 
 def split_lines(text: str) -> list[str]:
     """At CR, LF or both, and at none of the other breaks that `str.splitlines` knows."""
-    return io.StringIO(text, newline="").readlines()
+    return list(map(bytes.decode, text.encode().splitlines(keepends=True)))

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable
-from contextlib import suppress
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -45,7 +43,7 @@ class Example(NamedTuple):
 
 
 def readable(value: Any, type_: Type | None, conceal: Callable[[str], str] = str) -> Any:
-    """A stored value as people know it: a class by its name, and JSON as its structure."""
+    """A plain value, made ready to show."""
     kind = type_.kind if type_ else None
     if is_embedded_file(value):
         content = value["bytes"]
@@ -55,11 +53,6 @@ def readable(value: Any, type_: Type | None, conceal: Callable[[str], str] = str
         return {conceal(k): readable(v, fields.get(k), conceal) for k, v in value.items()}
     if isinstance(value, list):
         return [readable(item, type_ and type_.item, conceal) for item in value]
-    if type_ and kind == "class_label" and value in range(len(type_.names)):
-        return conceal(type_.names[value])
-    if kind == "json" and isinstance(value, str):
-        with suppress(ValueError, RecursionError):
-            return readable(json.loads(value), None, conceal)
     if kind == "float32" and value is not None:
         import numpy as np
 

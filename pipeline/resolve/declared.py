@@ -1,4 +1,4 @@
-"""Making a value fit the type that `columns` gives it, or saying why it does not."""
+"""Whether one value fits a declared type, and its plain form if it does."""
 
 from __future__ import annotations
 
@@ -7,31 +7,47 @@ import json
 import re
 import struct
 import sys
+from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
 
 from ..model.findings import Fault, brief
 from ..model.json_text import JsonDecoder
 from ..model.schema import INTEGER_RANGES, Type
+from .casting import from_values
+from .labels import class_numbers
 
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _KEEPS_BLANKS = ("string", "large_string", "json")
-_FLOAT_RANGES = {"float32": (1.4e-45, 3.4028235e38), "float64": (5e-324, sys.float_info.max)}
+# For each kind: the smallest and the largest magnitude, and its code for `struct`.
+_FLOATS = {
+    "float16": (6e-8, 65504, "e"),
+    "float32": (1.4e-45, 3.4028235e38, "f"),
+    "float64": (5e-324, sys.float_info.max, "d"),
+}
 
 
-def conform(type_: Type, decimal: str, decoder: JsonDecoder, value: Any) -> Any:
-    """The result is still a plain value: dates stay text, and class labels stay names."""
-    if value is None or (value == "" and type_.kind not in _KEEPS_BLANKS):
-        return None
-    if type_.item:
-        items = decoder.cell(value) if isinstance(value, str) else value
-        if not isinstance(items, list | None):
-            raise Fault("bad_value", brief(value), "a list")
-        return items and [conform(type_.item, decimal, decoder, item) for item in items]
-    try:
-        return _scalar(value, type_, decimal)
-    except (ValueError, TypeError, KeyError, ArithmeticError):
-        raise Fault("bad_value", brief(value), _expectation(type_)) from None
+def converter(type_: Type, decimal: str, decoder: JsonDecoder) -> Callable[[Any], Any]:
+    """Its results are still plain values: dates stay text, and class labels stay names."""
+    convert_item = type_.item and converter(type_.item, decimal, decoder)
+    classes = class_numbers(type_.names)
+
+    def convert(value: Any) -> Any:
+        if value is None or (value == "" and type_.kind not in _KEEPS_BLANKS):
+            return None
+        if convert_item:
+            items = decoder.cell(value) if isinstance(value, str) else value
+            if not isinstance(items, list | None):
+                raise Fault("bad_value", brief(value), "a list")
+            return items and list(map(convert_item, items))
+        try:
+            if type_.kind == "class_label":
+                return _label(value, classes)
+            return _scalar(value, type_, decimal)
+        except (ValueError, TypeError, KeyError, ArithmeticError):
+            raise Fault("bad_value", brief(value), _expectation(type_)) from None
+
+    return convert
 
 
 def _scalar(value: Any, type_: Type, decimal: str) -> Any:
@@ -43,8 +59,6 @@ def _scalar(value: Any, type_: Type, decimal: str) -> Any:
         return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     if kind == "bool":
         return _BOOLEANS[str(value).strip().lower()]
-    if kind == "class_label":
-        return _label(value, type_.names)
     if isinstance(value, bool) or not isinstance(value, str | int | float):
         raise TypeError
     if kind in INTEGER_RANGES:
@@ -55,18 +69,17 @@ def _scalar(value: Any, type_: Type, decimal: str) -> Any:
         return datetime.date.fromisoformat(str(value).strip()).isoformat()
     if kind.startswith("timestamp"):
         return _timestamp(str(value).strip(), kind)
-    return value  # a time or a decimal, from a Parquet file that vouches for it
+    from_values([value], type_)  # raises unless Arrow can hold it exactly
+    return value
 
 
-def _label(value: Any, names: tuple[str, ...]) -> str:
+def _label(value: Any, classes: dict[str, int]) -> str:
     if not isinstance(value, str | int):
         raise TypeError
     name = value if isinstance(value, str) else json.dumps(value)
-    if not names or name in names:
-        return name
-    if re.fullmatch("[0-9]+", name) and int(name) < len(names) and not any(map(str.isdigit, names)):
-        return names[int(name)]
-    raise ValueError
+    if classes and name not in classes:
+        raise ValueError
+    return name
 
 
 def _integer(value: str | float, allowed: range) -> int:
@@ -83,11 +96,11 @@ def _float(value: str | float, kind: str, decimal: str) -> float:
         raise ValueError
     number = float(value.replace(decimal, ".") if isinstance(value, str) else value)
     exact = Decimal(value.replace(decimal, ".") if isinstance(value, str) else value)
-    smallest, largest = _FLOAT_RANGES[kind]
+    smallest, largest, code = _FLOATS[kind]
     is_out_of_range = exact.is_finite() and exact and not smallest <= abs(number) <= largest
     is_integer = isinstance(value, int) or str(value).strip(" +-").isdigit()
     # A fraction is rounded, as any float is. An integer must come through whole.
-    stored = struct.unpack("f", struct.pack("f", number))[0] if kind == "float32" else number
+    stored = struct.unpack(code, struct.pack(code, number))[0]
     if is_out_of_range or (is_integer and Decimal(stored) != exact):
         raise ValueError
     return number

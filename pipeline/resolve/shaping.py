@@ -1,81 +1,59 @@
-"""Applying the config to rows: assets, declared types, dropped columns and the split."""
+"""Applying the config to a batch: assets, declared types, dropped columns and the split."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from functools import partial
-from typing import Any
+from collections.abc import Iterable
 
-from ..config.model import Subset, is_split_name
+import pyarrow as pa
+from msgspec.structs import replace
+
+from ..config.model import Subset
 from ..config.templates import fill, template_columns
 from ..errors import ConfigError
-from ..model import limits
-from ..model.assets import Asset, File
+from ..model.arrays import Column, Columns, numbers
+from ..model.assets import Asset
+from ..model.batches import Batch
 from ..model.fields import FieldPath, field_label, slots
-from ..model.findings import Fault, Finding, brief
-from ..model.json_text import JsonDecoder
+from ..model.findings import Fault
 from ..model.phrases import nearest
-from ..model.rows import Rows
-from ..model.schema import Type
-from ..model.values import Values, names_in
+from ..model.schema import CELL, JSON, MIXED, STRING, Type
+from ..model.tabulating import to_column, to_values
 from ..storage.finder import Finder
-from ..work.records import Scanned
-from .declared import conform
-
-
-class Batch:
-    """Rows being shaped, with what has been found out about each."""
-
-    def __init__(self, rows: Rows, findings: list[Finding], skip: bool) -> None:
-        self.rows, self.findings, self._skip = rows, findings, skip
-        self.splits: list[str | None] = [rows.split] * len(rows.lines)
-        self.files: list[list[File]] = []
-        self.lost: set[int] = set()
-
-    def report(self, at: int, fault: Fault, field: str | None, *, lose: bool = False) -> None:
-        self.findings.append(fault.at(self.rows.manifests[at], self.rows.lines[at], field))
-        if lose or self._skip:
-            self.lost.add(at)
-
-    def slots(self, path: FieldPath) -> Iterator[tuple[int, Any, Any]]:
-        """A value of the wrong shape on the way there is reported and left empty."""
-        misfits: list[tuple[Any, Any, Fault]] = []
-        for at, row in enumerate(self.rows.values):
-            for holder, key in slots(row, path, misfits):
-                yield at, holder, key
-            while misfits:
-                holder, key, fault = misfits.pop(0)
-                self.spoil(at, holder, key, path, fault)
-
-    def spoil(self, at: int, holder: Any, key: Any, path: FieldPath, fault: Fault) -> None:
-        """A cell that goes wrong is reported and left empty."""
-        self.report(at, fault, field_label(path))
-        holder[key] = None
-
-    def remark(self, at: int, notice: Finding) -> None:
-        self.findings.append(notice.placed(self.rows.manifests[at], self.rows.lines[at]))
+from ..work.scanned import Scanned
+from .conforming import Conformer
+from .draft import Draft
+from .locating import Locator
+from .splitting import split_by_column, split_by_shares
 
 
 class Shaper:
+    """Takes a subset's batches in turn, and remembers the names that they had."""
+
     def __init__(self, subset: Subset, scanned: Scanned, finder: Finder) -> None:
-        self._subset, self._finder = subset, finder
-        stated = {asset.field[0] for asset in subset.assets} | {p[0] for p, _ in subset.columns}
-        self._all_assets = [a for a in scanned.implied_assets if a.field[0] not in stated]
-        self._all_assets += subset.assets
-        self.assets = [asset for asset in self._all_assets if self._is_kept(asset)]
-        from_manifest = [] if subset.transform else scanned.implied_columns
-        implied = {path: type_ for path, type_ in from_manifest if path[0] not in stated}
-        self._columns = {
-            path: type_
-            for path, type_ in (implied | dict(subset.columns)).items()
-            if self._is_published(path)
-        }
-        self._kept = None
-        if subset.keep is not None:
-            self._kept = {*subset.keep, *(str(asset.published[0]) for asset in self.assets)}
-        self._json = JsonDecoder()
+        self._subset, self.locator = subset, Locator(finder)
+        self._conformer = Conformer(subset.csv.decimal)
+        named = {asset.field[0] for asset in subset.assets} | {p[0] for p, _ in subset.columns}
+        implied_assets = [a for a in scanned.implied_assets if a.field[0] not in named]
+        implied = {path: type_ for path, type_ in scanned.implied_columns if path[0] not in named}
+        self._assets = {asset.field: asset for asset in (*implied_assets, *subset.assets)}
+        # A transform may give rows of any shape, so what the source implied is then only a hint.
+        self._required = list(subset.assets if subset.transform else self._assets.values())
+        self.hinted_types = implied if subset.transform else {}
+        columns = ({} if subset.transform else implied) | dict(subset.columns)
+        self._columns = {path: type_ for path, type_ in columns.items() if self._is_published(path)}
         self._seen: dict[str, None] = {}
-        self._nested_drops_seen: set[FieldPath] = set()
+        self._dropped: set[FieldPath] = set()
+
+    @property
+    def assets(self) -> list[Asset]:
+        return list(filter(self._is_kept, self._assets.values()))
+
+    def imply_assets(self, fields: Iterable[tuple[FieldPath, Type]]) -> None:
+        """Media that the source states. The config's word on a field comes first."""
+        declared = [path for path, _ in self._subset.columns]
+        for path, type_ in fields:
+            if not any(path[: len(each)] == each for each in declared):
+                self._assets.setdefault(path, Asset(path, type_))
 
     def _is_published(self, path: FieldPath) -> bool:
         keep, drop = self._subset.keep, self._subset.drop
@@ -85,8 +63,10 @@ class Shaper:
         by_old_name = self._subset.keep is not None and self._is_published(asset.field)
         return by_old_name or self._is_published(asset.published)
 
-    def stated_types(self) -> dict[FieldPath, Type]:
-        return self._columns | {asset.published: asset.type for asset in self.assets}
+    def declared_types(self) -> dict[FieldPath, Type]:
+        """By published name."""
+        assets = filter(self._is_kept, self._required)
+        return self._columns | {asset.published: asset.type for asset in assets}
 
     def key_columns(self) -> tuple[str, ...]:
         """The key, in the names that its columns are published under."""
@@ -100,123 +80,65 @@ class Shaper:
                 )
         return columns
 
-    def parse_cells(self, batch: Batch) -> None:
+    def parse_cells(self, draft: Draft) -> None:
         """A CSV cell is read as JSON where the config speaks of what is inside it."""
         paths = [asset.field for asset in self.assets] + list(self._columns)
-        structured = {path[:1] for path in paths if len(path) > 1}
-        structured |= {
-            p for p, type_ in self._columns.items() if type_.item or type_.kind == "json"
-        }
-        for path in sorted(path for path in structured if len(path) == 1):
-            self._convert(batch, path, self._json.cell)
+        structured = {path[0] for path in paths if len(path) > 1}
+        structured |= {p[0] for p, type_ in self._columns.items() if type_.item or type_ == JSON}
+        for name, column in draft.columns.items():
+            if name in structured and column.type == CELL:
+                self._conformer.parse_json(draft, name)
 
-    def shape(self, batch: Batch) -> None:
-        values = batch.rows.values
-        self._seen |= dict.fromkeys(names_in(values))
-        if column := self._subset.split_column:
-            self._take_splits(batch, column)
-        for asset in self.assets:
+    def shape(self, draft: Draft) -> None:
+        subset, assets = self._subset, self.assets
+        self._seen |= dict.fromkeys(draft.columns)
+        if subset.split_column:
+            split_by_column(draft, subset.split_column)
+        for asset in assets:
             if asset.template:
-                for at, row in enumerate(values):
-                    try:
-                        row[str(asset.field[0])] = fill(asset.template, row)
-                    except Fault as fault:
-                        batch.spoil(at, row, asset.field[0], asset.field, fault)
-        if self.assets:
-            self._locate(batch)
-        for asset in self._all_assets:
+                _fill_template(draft, asset, asset.template)
+        if subset.shares:
+            split_by_shares(draft, subset.shares, self._share_fields())
+        self.locator.locate(draft, assets)
+        for asset in self._assets.values():
             if asset.rename:
-                self._rename(batch, asset)
-        for path in self._subset.drop:
-            for _, holder, key in batch.slots(path):
-                self._nested_drops_seen.add(path)
-                del holder[key]
+                _rename(draft, asset, asset.rename)
+        for path in subset.drop:
+            if _drop(draft.columns, path):
+                self._dropped.add(path)
         for path, type_ in self._columns.items():
-            self._convert(
-                batch, path, partial(conform, type_, self._subset.csv.decimal, self._json)
-            )
-        if self._kept is not None:
-            values[:] = [{k: v for k, v in row.items() if k in self._kept} for row in values]
+            self._conformer.conform(draft, path, type_)
+        if subset.keep is not None:
+            kept = {*subset.keep, *(asset.published[0] for asset in assets)}
+            for name in draft.columns.keys() - kept:
+                del draft.columns[name]
 
-    def _take_splits(self, batch: Batch, column: str) -> None:
-        for at, row in enumerate(batch.rows.values):
-            name = row.get(column)
-            if type(name) in (str, int) and is_split_name(str(name)):
-                batch.splits[at] = str(name)
-            else:
-                batch.splits[at] = None
-                batch.report(at, Fault("bad_split", brief(name)), column, lose=True)
-
-    def _convert(self, batch: Batch, path: FieldPath, convert: Callable[[Any], Any]) -> None:
-        for at, holder, key in batch.slots(path):
-            try:
-                holder[key] = convert(holder[key])
-            except Fault as fault:
-                batch.spoil(at, holder, key, path, fault)
-            for remark in self._json.new_remarks():
-                batch.remark(at, remark)
-
-    def _locate(self, batch: Batch) -> None:
-        """Normalise every path first, so that all of them can be probed together."""
-        finder, base = self._finder, batch.rows.base
-        wanted: list[tuple[int, Any, Any, Asset, str]] = []
-        for asset in self.assets:
-            for at, holder, key in batch.slots(asset.field):
-                text, holder[key] = holder[key], None
-                try:
-                    if type(text) is not str and text is not None:
-                        raise Fault("not_a_path", brief(text))
-                    if text and not text.isspace():
-                        wanted.append((at, holder, key, asset, finder.normalise(text, base, asset)))
-                except Fault as fault:
-                    batch.report(at, fault, asset.label)
-        finder.prefetch([each[4] for each in wanted])
-        batch.files = [[] for _ in batch.splits]
-        sizes = [0] * len(batch.splits)
-        for at, holder, key, asset, path in wanted:
-            try:
-                file = finder.file(path)
-                if sizes[at] + file.size > limits.ASSET_BYTES:
-                    raise Fault("assets_too_large", path, sizes[at] + file.size, limits.ASSET_BYTES)
-            except Fault as fault:
-                batch.report(at, fault, asset.label)
-                continue
-            if finder.is_respelt(path):
-                batch.remark(at, Finding("respelt_file", (path,), field=asset.label))
-            sizes[at] += file.size
-            holder[key] = file.path
-            batch.files[at].append(file)
-
-    def _rename(self, batch: Batch, asset: Asset) -> None:
-        path, new = asset.field[: asset.named_step + 1], str(asset.rename)
-        for at, holder, old in batch.slots(path):
-            if new != old and new in holder:
-                batch.report(at, Fault("name_taken", new), asset.label, lose=True)
-                continue
-            renamed: Values = {new if key == old else key: item for key, item in holder.items()}
-            holder.clear()
-            holder.update(renamed)
+    def _share_fields(self) -> list[FieldPath]:
+        """What picks a row's share: `by`, or else whatever identifies the row."""
+        old_names = {asset.published[0]: asset.field[0] for asset in self.assets}
+        names = self._subset.shares_by or self._subset.key
+        return [(old_names.get(n, n),) for n in names] or [a.field for a in self.assets[:1]]
 
     def refuse_unknown_names(self) -> None:
         """Once every row has been seen: a name that none of them has is a slip in the config."""
-        subset, assets = self._subset, self._all_assets
+        subset, assets = self._subset, self._assets.values()
         made = [str(a.published[0]) for a in assets if a.template or a.field[0] in self._seen]
         known = [*self._seen, *made, *(str(a.field[0]) for a in assets if a.template)]
-        named: dict[str, list[Any]] = {
-            "assets": [c for a in assets for c in template_columns(a.template or "")]
-            + [asset.field[0] for asset in assets],
-            "key": list(subset.key),
-            "split": [subset.split_column] if subset.split_column else [],
-            "keep": list(subset.keep or ()),
+        named: dict[str, Iterable[str | None]] = {
+            "assets": [c for a in self._required for c in template_columns(a.template or "")]
+            + [asset.field[0] for asset in self._required],
+            "key": subset.key,
+            "split": [subset.split_column] if subset.split_column else subset.shares_by,
+            "keep": subset.keep or (),
             "drop": [path[0] for path in subset.drop],
             "columns": [path[0] for path, _ in subset.columns],
         }
         for setting, names in named.items():
             for name in names:
                 if name not in known and self._seen:
-                    raise unknown_field(subset, setting, name, known)
+                    raise unknown_field(subset, setting, str(name), known)
         for path in subset.drop:
-            if len(path) > 1 and path not in self._nested_drops_seen and self._seen:
+            if len(path) > 1 and path not in self._dropped and self._seen:
                 known += [field_label(asset.published) for asset in assets]
                 raise unknown_field(subset, "drop", field_label(path), known)
 
@@ -225,3 +147,61 @@ def unknown_field(subset: Subset, setting: str, name: str, known: list[str]) -> 
     return ConfigError(
         f"`{setting}`: no row of the subset {subset.name} has {name!r}. {nearest(name, known)}"
     )
+
+
+def _fill_template(draft: Draft, asset: Asset, template: str) -> None:
+    used = {
+        name: draft.columns[name] for name in template_columns(template) if name in draft.columns
+    }
+    paths: list[str | None] = []
+    for at, row in enumerate(Batch(used, draft.batch.places).rows()):
+        try:
+            paths.append(fill(template, row))
+        except Fault as fault:
+            paths.append(None)
+            draft.report(at, fault, asset.label)
+    draft.put(asset.field, Column(pa.array(paths, pa.string()), STRING))
+
+
+def _rename(draft: Draft, asset: Asset, new: str) -> None:
+    parent, old = asset.field[: asset.named_step], asset.field[asset.named_step]
+    if new == old or not draft.get((*parent, old)):
+        return
+    if taken := draft.get((*parent, new)):
+        for row in taken[1][numbers(taken[0].array.is_valid())]:
+            draft.report(row, Fault("name_taken", new), asset.label, lose=True)
+    if found := parent and draft.get(parent):
+        fields = found[0].children().items()
+        renamed = {new if name == old else name: each for name, each in fields if name != new}
+        draft.put(parent, found[0].with_children(renamed))
+    else:
+        columns = {new if k == old else k: v for k, v in draft.columns.items() if k != new}
+        draft.columns.clear()
+        draft.columns.update(columns)
+
+
+def _drop(columns: Columns, path: FieldPath) -> bool:
+    """Says whether the field was there."""
+    name = str(path[0])
+    if name not in columns or len(path) == 1:
+        return columns.pop(name, None) is not None
+    if rest := _without(columns[name], path[1:]):
+        columns[name] = rest
+    return rest is not None
+
+
+def _without(column: Column, path: FieldPath) -> Column | None:
+    if column.type in (MIXED, JSON):
+        holders = [{"": value} for value in to_values(column)]
+        found = [slot for each in holders for slot in slots(each, ("", *path))]
+        for holder, key in reversed(found):
+            del holder[key]
+        return to_column([each[""] for each in holders]) if found else None
+    children = column.children()
+    if path[0] not in children:
+        return None
+    if len(path) == 1:
+        del children[path[0]]
+        return column.with_children(children, replace(column.type, feature="", options={}))
+    rest = _without(children[path[0]], path[1:])
+    return rest and column.with_children(children | {path[0]: rest})

@@ -5,32 +5,46 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 import xxhash
 
 from ..config.model import Subset
 from ..errors import DataError, ShardshipError
-from ..execution.threads import Pool, io_map
+from ..execution.progress import Advance
+from ..execution.threads import io_map
 from ..hooks.code import HookCode
-from ..hooks.context import Context, Dropped, Reads
+from ..hooks.context import Context, Dropped, Reads, holding
 from ..model.assets import File
+from ..model.batches import Batch
+from ..model.fields import FieldPath
 from ..model.findings import Fault, Finding, brief, failure
 from ..model.rows import Rows
-from ..model.values import Values, digest, pack, plain, unpack
+from ..model.values import Values, digest, pack, pictures_in, plain, unpack
 from ..storage.finder import Finder
 from ..version import __version__
 from ..work import checkpoints
+from .job import ResolveJob
 
 CHECKPOINT = "transforms"
 _ROWS_PER_TASK = 64
+_BATCH_BYTES = 4_000_000
+_BATCH_ROWS = 16_384
 
 
 class _Result(msgspec.Struct, array_like=True):
     row: bytes | None
     findings: list[Finding]
     reads: Reads | None  # None if the result may not be reused
+    pictures: list[FieldPath] = []  # the fields in which the hook gave a PIL image
+
+
+class Transformed(NamedTuple):
+    batch: Batch
+    reads: list[Reads]  # all that it depends on, apart from the rows that the hook was given
+    is_repeatable: bool
+    pictures: list[FieldPath]
 
 
 @dataclass
@@ -57,7 +71,8 @@ def _run(task: _Task) -> tuple[list[_Result], list[File]]:
                 return _Result(None, findings, context._reads)
             if not isinstance(result, dict):
                 raise Fault("hook_result", brief(result))
-            return _Result(pack(plain(result)), findings, context._reads)
+            pictures = sorted(pictures_in(result), key=str)
+            return _Result(pack(plain(result)), findings, context._reads, pictures)
         except (Exception, SystemExit) as error:
             # A changed file or a failing store is no fault of this row.
             if isinstance(error, ShardshipError) and not isinstance(error, DataError):
@@ -70,15 +85,14 @@ def _run(task: _Task) -> tuple[list[_Result], list[File]]:
 
 
 class Transformer:
-    def __init__(
-        self, subset: Subset, code: HookCode, finder: Finder, pool: Pool, folder: Path
-    ) -> None:
-        self._subset, self._code, self._finder, self._pool = subset, code, finder, pool
+    def __init__(self, job: ResolveJob) -> None:
+        self._job = job
+        job.code.function(str(job.subset.transform))  # a slip in its name is no problem of a row
         settings = msgspec.structs.replace(
-            subset, on_error="fail", shard_size=0, check="quick", processes=False
+            job.subset, on_error="fail", shard_size=0, check="quick", processes=False
         )
-        inputs = digest(__version__, settings, code.digest, finder.root)
-        self._journal = checkpoints.Journal(folder / CHECKPOINT, inputs)
+        inputs = digest(__version__, settings, job.code.digest, job.finder.root)
+        self._journal = checkpoints.Journal(job.folder / CHECKPOINT, inputs)
         self._frames: dict[bytes, int] = {}
         self._written = 0
         for offset, payload in self._journal.read():
@@ -86,8 +100,26 @@ class Transformer:
             self._written += 1
         self._used: list[int] = []
 
-    def apply(self, batches: Iterable[Rows], findings: list[Finding]) -> Iterator[tuple[Rows, int]]:
-        """Each run of rows as the hook leaves it, in order, with how many the hook was given."""
+    def apply(
+        self, batches: Iterable[Batch], findings: list[Finding], advance: Advance
+    ) -> Iterator[Transformed]:
+        """The rows as the hook leaves them, in order, gathered into batches again."""
+        gathered: list[tuple[Rows, list[_Result]]] = []
+        size = 0
+        for rows, results in self._results(batches):
+            first = gathered[0][0] if gathered else rows
+            is_full = size >= _BATCH_BYTES or len(gathered) * _ROWS_PER_TASK >= _BATCH_ROWS
+            if is_full or (first.split, first.base) != (rows.split, rows.base):
+                yield _joined(gathered, findings)
+                gathered, size = [], 0
+            gathered.append((rows, results))
+            size += sum(len(result.row or b"") for result in results)
+            advance(len(results))
+        if gathered:
+            yield _joined(gathered, findings)
+
+    def _results(self, batches: Iterable[Batch]) -> Iterator[tuple[Rows, list[_Result]]]:
+        job = self._job
         waiting: deque[tuple[Rows, list[bytes], list[_Result | None]]] = deque()
         self._used = []
 
@@ -97,26 +129,18 @@ class Transformer:
                 known = self._reusable(keys)
                 waiting.append((rows, keys, known))
                 new = [row for row, result in zip(rows.values, known, strict=True) if not result]
-                overlap = self._pool.width > 1
-                task = _Task(self._subset, self._code, self._finder, rows.base, new, overlap)
+                task = _Task(job.subset, job.code, job.finder, rows.base, new, job.may_overlap)
                 yield task if new else None
 
-        for done in self._pool.in_order(_run, tasks()):
+        for done in job.pool.in_order(_run, tasks()):
             fresh, files = done or ([], [])
-            self._finder.adopt(files)
+            job.finder.adopt(files)
             rows, keys, known = waiting.popleft()
             new_keys = [key for key, result in zip(keys, known, strict=True) if not result]
             self._remember(dict(zip(new_keys, fresh, strict=True)))
             self._used += [self._frames[key] for key in keys if key in self._frames]
-            results, out = iter(fresh), Rows(rows.split, rows.base, False, [], [], [])
-            for result, manifest, line in zip(known, rows.manifests, rows.lines, strict=True):
-                result = result or next(results)
-                findings += [finding.placed(manifest, line) for finding in result.findings]
-                if result.row is not None:
-                    out.values.append(unpack(result.row))
-                    out.manifests.append(manifest)
-                    out.lines.append(line)
-            yield out, len(rows.lines)
+            results = iter(fresh)
+            yield rows, [result or next(results) for result in known]
 
     def _reusable(self, keys: list[bytes]) -> list[_Result | None]:
         def read(key: bytes) -> _Result:
@@ -125,8 +149,7 @@ class Transformer:
 
         results = {key: read(key) for key in keys if key in self._frames}
         reads = {key: result.reads for key, result in results.items() if result.reads}
-        self._finder.prefetch(path for each in reads.values() for path in each.paths())
-        holds = io_map(lambda each: each.still_hold(self._finder), list(reads.values()))
+        holds = holding(list(reads.values()), self._job.finder)
         good = {key for key, held in zip(reads, holds, strict=True) if held}
         return [results[key] if key in good else None for key in keys]
 
@@ -141,8 +164,29 @@ class Transformer:
             self._journal.keep_only(sorted(set(self._used)))
 
 
-def _in_small_runs(batches: Iterable[Rows]) -> Iterator[Rows]:
-    for rows in batches:
-        everyone = range(len(rows.lines))
-        for at in everyone[::_ROWS_PER_TASK]:
-            yield rows.pick(everyone[at : at + _ROWS_PER_TASK])
+def _in_small_runs(batches: Iterable[Batch]) -> Iterator[Rows]:
+    for batch in batches:
+        values, places = batch.rows(), batch.places
+        manifests = [places.manifests[source] for source in places.sources.tolist()]
+        for start in range(0, len(batch), _ROWS_PER_TASK):
+            run = slice(start, start + _ROWS_PER_TASK)
+            lines = places.lines[run].tolist()
+            yield Rows(batch.split, batch.base, False, values[run], manifests[run], lines)
+
+
+def _joined(runs: list[tuple[Rows, list[_Result]]], findings: list[Finding]) -> Transformed:
+    joined = Rows(runs[0][0].split, runs[0][0].base, False, [], [], [])
+    for rows, results in runs:
+        for result, manifest, line in zip(results, rows.manifests, rows.lines, strict=True):
+            findings += [finding.placed(manifest, line) for finding in result.findings]
+            if result.row is not None:
+                joined.values.append(unpack(result.row))
+                joined.manifests.append(manifest)
+                joined.lines.append(line)
+    results = [result for _, each in runs for result in each]
+    return Transformed(
+        Batch.from_rows(joined),
+        [result.reads for result in results if result.reads and result.reads != Reads()],
+        all(result.reads for result in results),
+        list(dict.fromkeys(path for result in results for path in result.pictures)),
+    )

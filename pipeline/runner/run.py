@@ -87,10 +87,10 @@ class Run:
         pool = cluster_pool(request.scheduler, request.workers, check)
         return self._cleanup.enter_context(pool)
 
-    def resolve(self, pool: Pool) -> None:
+    def resolve(self, pool: Pool, published: Published | None) -> None:
         rows = self.report.rows
         rows.total = 0
-        for name, resolved in self.stages.resolve(pool):
+        for name, resolved in self.stages.resolve(pool, published):
             self.findings.add(name, resolved.findings)
             rows.total += resolved.rows
             rows.skipped += resolved.skipped
@@ -107,10 +107,10 @@ class Run:
         if self.fatal_problems():
             builder.may_build = False
         self.stages.build(builder)
-        for name, items in self.stages.items.items():
-            if overflows_the_loader([item.job.plan for item in items]):
+        for name, planned in self.stages.planned.items():
+            if overflows_the_loader([task.job.plan for task in planned.tasks]):
                 self.findings.add(name, [notice(_LARGE_ROWS)])
-            for content in (item.shard().content for item in items):
+            for content in (task.shard().content for task in planned.tasks):
                 self.findings.add(name, content.findings)
                 report.rows.total -= len(content.dropped)
                 report.rows.skipped += len(content.dropped)
@@ -131,6 +131,22 @@ class Run:
             error.add_note(f"The first: {self.report.problems[0]}")
             raise error
 
+    def refuse_foreseen_removals(self, published: Published) -> None:
+        """The removal guard's first look, before anything is built or sent."""
+        for name, resolved in self.stages.resolved.items():
+            if not resolved.rows:
+                raise _empty_subset(published, name)
+        if not self.request.allow_removals:
+            self.report.removals = self.stages.foreseen_removals(published)
+            self.refuse_removals()
+
+    def refuse_removals(self) -> None:
+        if self.report.removals and not self.request.allow_removals:
+            raise RemovalError(
+                f"This release would {' and '.join(self.report.removals)}. Check that the data is "
+                "all there. If that is meant, run again with --allow-removals."
+            )
+
     @property
     def card_settings(self) -> CardSettings:
         config = self.request.config
@@ -142,7 +158,7 @@ class Run:
         refuse_unloadable(published, self.stages.outlines(), prune)
         subsets = {
             name: desired.as_built(published, self.stages.built(name), prune)
-            for name in self.stages.items
+            for name in self.stages.planned
         }
         for name in (shown.desired if shown else published.index_paths) if prune else ():
             if name not in config.subsets:
@@ -151,16 +167,16 @@ class Run:
 
     def compare(self, published: Published, list_changes: bool) -> tuple[Release, Comparison]:
         report, stages = self.report, self.stages
-        built = {name: stages.built(name) for name in stages.items}
+        built = {name: stages.built(name) for name in stages.planned}
         for name, subset in built.items():
             if not any(subset.splits.values()):
-                raise (RemovalError if published.splits(name) else DataError)(
-                    f"The subset {name} has no rows left to publish, and an empty one cannot be "
-                    "loaded, so not even --allow-removals permits it. Check root and the manifest."
-                )
+                raise _empty_subset(published, name)
         release = self.plan_release(published)
-        comparison = Comparison(published, stages.fingerprints_with_base_names, list_changes)
-        report.subsets = [comparison.subset(n, built.get(n), w) for n, w in release.desired.items()]
+        comparison = Comparison(list_changes)
+        report.subsets = [
+            comparison.subset(published, name, built.get(name), each, stages)
+            for name, each in release.desired.items()
+        ]
         report.changed, report.removals = bool(release), comparison.removals
         for split in (split for subset in report.subsets for split in subset.splits):
             report.rows.added += split.rows.added
@@ -172,6 +188,13 @@ class Run:
         remarks = [published.snapshot.notice, *release.notices, *comparison.notices]
         self.findings.add(None, map(notice, filter(None, remarks)))
         return release, comparison
+
+
+def _empty_subset(published: Published, name: str) -> DataError:
+    return (RemovalError if published.splits(name) else DataError)(
+        f"The subset {name} has no rows left to publish, and an empty one cannot be "
+        "loaded, so not even --allow-removals permits it. Check root and the manifest."
+    )
 
 
 def _check_worker(finder: Finder, sample: list[str], target: Target | None) -> None:

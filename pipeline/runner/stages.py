@@ -4,28 +4,35 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+import msgspec
+
+from ..build.job import ShardJob, survey_shard
 from ..build.plan import plan_shards
 from ..build.receipts import Receipts
-from ..build.shard import ShardJob, shard_row, survey_shard
-from ..build.stage import Builder, Item
+from ..build.stage import Builder
+from ..build.task import ShardTask
+from ..compare.guard import foreseen_removals
 from ..config.model import Subset
 from ..config.options import Request
 from ..dataset.published import Published
 from ..errors import ConfigError
-from ..execution.progress import SILENT, Progress
+from ..execution.progress import SILENT, Advance, Progress, unheard
 from ..execution.threads import Pool
 from ..hooks.code import HookCode
-from ..model.shards import BuiltSubset, Shard
-from ..model.values import Values
+from ..model.schema import Type
+from ..model.shards import BuiltSubset, Leniency, Shard
+from ..model.values import Values, digest
 from ..push.refusals import Outline
-from ..resolve import stage as resolving
-from ..scan.stage import scan, scanned_rows
+from ..resolve.job import InexactScanError, ResolveJob
+from ..resolve.stage import resolve
+from ..scan.stage import scan, scanned_batches
 from ..storage.finder import Finder, is_url
-from ..work.records import PlannedRows, Resolved, Scanned
+from ..work.resolved import PlannedRows, Resolved, ResolvedRows
+from ..work.scanned import Scanned
 
 
 def open_finder(request: Request) -> Finder:
@@ -65,7 +72,25 @@ def _pool_for_transform(subset: Subset, pool: Pool) -> AbstractContextManager[Po
     return process_pool(pool.width)
 
 
+def _with_text_kept(scanned: Scanned, subset: Subset, published: Type | None) -> Scanned:
+    """A CSV column that is published as text stays text, even once all its cells are numbers."""
+    fields = published.fields if published and not subset.transform else {}
+    kept = [name for name in scanned.cell_types if name in fields and fields[name].family == "text"]
+    if not kept:
+        return scanned
+    types = {name: kind for name, kind in scanned.cell_types.items() if name not in kept}
+    return msgspec.structs.replace(scanned, cell_types=types, digest=digest(scanned.digest, kept))
+
+
+@dataclass
+class PlannedSubset:
+    splits: list[str]  # those that the release speaks for
+    tasks: list[ShardTask]
+
+
 class Stages:
+    """Each stage fills one of the dicts here, by subset, for the next to read."""
+
     def __init__(self, request: Request, progress: Progress) -> None:
         self._request, self._progress, config = request, progress, request.config
         self.finder = open_finder(request)
@@ -73,84 +98,129 @@ class Stages:
         self._code = HookCode(config.path.parent, read=has_hooks)
         self.scanned: dict[str, Scanned] = {}
         self.resolved: dict[str, Resolved] = {}
-        self._splits: dict[str, list[str]] = {}
-        self.items: dict[str, list[Item]] = {}
+        self.rows: dict[str, ResolvedRows] = {}
+        self.planned: dict[str, PlannedSubset] = {}
 
     def scan(self) -> Iterator[tuple[str, Scanned]]:
-        request = self._request
         with self._progress.stage("scan", "rows") as advance:
-            for subset in request.subsets:
-                folder = request.work.subset(subset.name)
-                scanned = scan(subset, self.finder, self._code, folder, request.limit, advance)
-                self.scanned[subset.name] = scanned
-                yield subset.name, scanned
+            for subset in self._request.subsets:
+                yield subset.name, self._scan(subset, advance)
 
-    def resolve(self, pool: Pool) -> Iterator[tuple[str, Resolved]]:
-        request, total = self._request, sum(each.rows for each in self.scanned.values())
+    def _scan(self, subset: Subset, advance: Advance, exact: bool = False) -> Scanned:
+        folder, limit = self._request.work.subset(subset.name), self._request.limit
+        scanned = scan(subset, self.finder, self._code, folder, limit, advance, exact=exact)
+        self.scanned[subset.name] = scanned
+        return scanned
+
+    def resolve(self, pool: Pool, published: Published | None) -> Iterator[tuple[str, Resolved]]:
+        """The columns keep the types that they have in `published`, as far as the data fits."""
+        total = sum(each.rows for each in self.scanned.values())
         with self._progress.stage("resolve", "rows", total) as advance:
-            for subset in request.subsets:
-                scanned, folder = self.scanned[subset.name], request.work.subset(subset.name)
-                rows = partial(scanned_rows, scanned, folder)
+            for subset in self._request.subsets:
+                schema = published.schema(subset.name) if published else None
                 with _pool_for_transform(subset, pool) as own:
-                    self.resolved[subset.name] = resolving.Resolver(
-                        subset, scanned, rows, self.finder, self._code, own, folder, request.limit
-                    ).run(advance)
-                yield subset.name, self.resolved[subset.name]
+                    try:
+                        resolved = self._resolve(subset, schema, own, advance)
+                    except InexactScanError:
+                        self._scan(subset, unheard, exact=True)
+                        resolved = self._resolve(subset, schema, own, unheard)
+                yield subset.name, resolved
+
+    def _resolve(
+        self, subset: Subset, schema: Type | None, pool: Pool, advance: Advance
+    ) -> Resolved:
+        request, folder = self._request, self._request.work.subset(subset.name)
+        scanned = _with_text_kept(self.scanned[subset.name], subset, schema)
+        job = ResolveJob(
+            subset=subset,
+            scanned=scanned,
+            batches=scanned_batches(scanned, folder, self.finder),
+            published_schema=schema,
+            finder=self.finder,
+            code=self._code,
+            pool=pool,
+            may_overlap=request.workers is None and pool.width > 1,
+            folder=folder,
+            limit=request.limit,
+        )
+        resolved = self.resolved[subset.name] = resolve(job, advance)
+        self.rows[subset.name] = ResolvedRows(job.checkpoint, resolved.schema, job.batches)
+        return resolved
 
     def plan(self, published: Published) -> None:
         for subset in self._request.subsets:
-            resolved, folder = self.resolved[subset.name], self._request.work.subset(subset.name)
-            rows, receipts = folder / resolving.CHECKPOINT, Receipts(folder, subset)
-            plans = plan_shards(resolved, rows, subset.shard_size, folder)
-            if not self._request.limit:  # a trial should not cost the real release its receipts
-                receipts.forget_others(plans)
-            self._splits[subset.name] = [*resolved.frames]
+            splits = [*self.resolved[subset.name].splits]
             if subset.derives_splits and not self._request.prune:
                 # One that the data used to name has lost its rows: the config never left it out.
                 earlier = published.indexed_splits(subset.name).items()
-                self._splits[subset.name] += [name for name, split in earlier if split.derived]
-            intact = published.intact_shards(subset.name).values()
-            blobs, known = {s.content: s.blob for s in intact}, {s.plan for s in intact}
-            common = (resolved.schema, resolved.identity, self.finder, subset.on_error)
-            jobs = [
-                ShardJob(p, PlannedRows(rows, p), *common, subset.check == "full") for p in plans
-            ]
-            self.items[subset.name] = [
-                Item(subset.name, job, receipts, blobs, job.plan.id in known) for job in jobs
-            ]
+                splits += [name for name, split in earlier if split.derived and name not in splits]
+            self.planned[subset.name] = PlannedSubset(splits, self._tasks(subset, published))
+
+    def _tasks(self, subset: Subset, published: Published) -> list[ShardTask]:
+        resolved, rows = self.resolved[subset.name], self.rows[subset.name]
+        folder = self._request.work.subset(subset.name)
+        plans = plan_shards(resolved, rows, subset.shard_size, folder)
+        receipts = Receipts(folder, subset, resolved.digest)
+        if not self._request.limit:  # a trial should not cost the real release its receipts
+            receipts.forget_others(plans)
+        intact = published.intact_shards(subset.name).values()
+        blobs, known = {s.content: s.blob for s in intact}, {s.plan for s in intact}
+        new_job = partial(
+            ShardJob,
+            schema=resolved.schema,
+            identity=resolved.identity,
+            finder=self.finder,
+            on_error=subset.on_error,
+            full_check=subset.check == "full",
+        )
+        jobs = (new_job(p, PlannedRows(rows, resolved.splits[p.split], p)) for p in plans)
+        return [ShardTask(subset.name, job, receipts, blobs, job.plan.id in known) for job in jobs]
+
+    @property
+    def tasks(self) -> list[ShardTask]:
+        return [task for subset in self.planned.values() for task in subset.tasks]
 
     def outlines(self) -> dict[str, Outline]:
         return {
             name: Outline(
-                each.schema, self._splits[name], [i.job.plan.id for i in self.items[name]]
+                self.resolved[name].schema, each.splits, [t.job.plan.id for t in each.tasks]
             )
-            for name, each in self.resolved.items()
+            for name, each in self.planned.items()
         }
 
+    def foreseen_removals(self, published: Published) -> list[str]:
+        removals = []
+        for name, each in self.planned.items():
+            plans = {task.job.plan.id for task in each.tasks}
+            arguments = (each.splits, plans, self.resolved[name], self.rows[name])
+            removals += foreseen_removals(published, name, *arguments)
+        return removals
+
     def build(self, builder: Builder) -> None:
-        items = [item for each in self.items.values() for item in each]
-        total, stage = sum(item.job.plan.size for item in items), self._progress.stage
+        total, stage = sum(task.job.plan.size for task in self.tasks), self._progress.stage
         name = "build" if builder.may_build else "check"
-        sending = stage if builder.courier and builder.may_build else SILENT.stage
+        sending = stage if builder.uploads and builder.may_build else SILENT.stage
         with stage(name, "bytes", total) as built, sending("push", "bytes", total) as sent:
-            builder.run(items, built, sent)
+            builder.run(self.tasks, built, sent)
 
     def built(self, name: str) -> BuiltSubset:
-        resolved = self.resolved[name]
-        splits: dict[str, list[Shard]] = {split: [] for split in self._splits[name]}
-        for shard in (item.shard() for item in self.items[name]):
+        resolved, planned = self.resolved[name], self.planned[name]
+        splits: dict[str, list[Shard]] = {split: [] for split in planned.splits}
+        for shard in (task.shard() for task in planned.tasks):
             if shard.content.rows:
                 splits[shard.plan.split].append(shard)
         derived = self._request.config.subsets[name].derives_splits
         return BuiltSubset(name, resolved.schema, resolved.identity, derived, splits)
 
-    def _item(self, subset: str, shard: Shard) -> Item:
-        return next(item for item in self.items[subset] if item.job.plan is shard.plan)
+    def _task(self, subset: str, shard: Shard) -> ShardTask:
+        return next(task for task in self.planned[subset].tasks if task.job.plan is shard.plan)
 
-    def fingerprints_with_base_names(self, subset: str, shard: Shard) -> bytes:
-        item = self._item(subset, shard)
-        known = item.receipts.known_digests(shard.plan, item.receipt)
-        return survey_shard(replace(item.job, known=known, base_names=True)).fingerprints
+    def lenient_digests(self, subset: str, shard: Shard, leniency: Leniency) -> bytes:
+        task = self._task(subset, shard)
+        known = task.receipts.known_digests(shard.plan, task.receipt)
+        return survey_shard(replace(task.job, known=known), leniency).digests
 
     def row(self, subset: str, shard: Shard, position: int) -> Values:
-        return shard_row(self._item(subset, shard).job, shard.content, position)
+        from ..build.shard import shard_row
+
+        return shard_row(self._task(subset, shard).job, shard.content, position)

@@ -1,56 +1,214 @@
-"""Rows from a `source` hook."""
+"""A subset's rows from wherever they are, in the form that each source has them."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+import posixpath
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from ..config.model import Subset
-from ..errors import DataError, ShardshipError
+from ..config.templates import template_columns
+from ..errors import DataError
 from ..hooks.code import HookCode
-from ..hooks.context import Context, Dropped, Row
-from ..model.findings import Fault, Finding, brief, describe, failure
+from ..hooks.context import Context
+from ..model.assets import Asset, File
+from ..model.fields import FieldPath
+from ..model.findings import Fault, Finding
 from ..model.rows import Rows
-from ..model.values import plain
+from ..model.schema import Type
+from ..readers.manifest import read_parts, table_in_place
+from ..readers.reading import Chunk, Reading
 from ..storage.finder import Finder
+from ..storage.store import is_settled
+from ..work.scanned import Origin
+from .discovery import implied_assets, is_metadata
+from .gathering import Gathered, gather
+from .given import by_split, read_given, running
+from .inputs import Inputs, find_inputs
 
-_ROWS = 256
+if TYPE_CHECKING:
+    from ..model.batches import Batch
+    from ..readers.table import Table
 
 
-def source_rows(
-    subset: Subset, code: HookCode, finder: Finder, report: Callable[[Finding], None]
-) -> Iterator[Rows]:
-    name = str(subset.source)
-    function, base = code.function(name), finder.normalise(subset.base or "")
-    context = Context(finder, subset, base)
-    context._reads = None  # it runs every time, so there is nothing to reuse
-    rows = Rows(subset.split, base, False, [], [], [])
-    try:
-        for number, row in enumerate(function(context), 1):
-            # A row that the hook made itself takes the place of the last one that it read.
-            manifest, line = (row.manifest, row.line) if isinstance(row, Row) else context._place
-            manifest, line = manifest or name, line or number
-            for finding in context._take_findings(manifest, line):
-                report(finding)
+@dataclass
+class InPlace:
+    """A table's first `rows` rows, which need no copy."""
+
+    table: Table
+    origin: Origin
+    rows: int
+
+
+Part: TypeAlias = "Gathered | Batch | InPlace"
+_Read: TypeAlias = "Rows | Batch | InPlace"
+
+
+def stated_columns(subset: Subset) -> set[str]:
+    """Those whose type the config gives, as a column or as an asset."""
+    paths = [*(path for path, _ in subset.columns), *(asset.field for asset in subset.assets)]
+    return {str(path[0]) for path in paths}
+
+
+def columns_in_paths(subset: Subset) -> set[str]:
+    return {name for asset in subset.assets for name in template_columns(asset.template or "")}
+
+
+def memory_name(split: str) -> str:
+    """What a problem calls data in memory, in place of a manifest."""
+    return f"<{split} data>"
+
+
+class Source:
+    """`findings`, `assets`, `types` and `taken` are complete once `parts()` has ended."""
+
+    def __init__(
+        self,
+        subset: Subset,
+        finder: Finder,
+        code: HookCode,
+        limit: int | None,
+        exact: bool,
+        data: object,
+    ) -> None:
+        self._subset, self._finder, self._code = subset, finder, code
+        self._exact, self._data = exact, data
+        # With a split column or shares, the splits are only known in the next stage.
+        self._limit = None if subset.split_column or subset.shares else limit
+        self.inputs = find_inputs(subset, finder) if data is None else Inputs({}, None, [], [], [])
+        self._base = finder.normalise(subset.base or "")
+        self.stamp = self.inputs.manifests, self.inputs.files, self.inputs.listing
+        self.is_settled = all(map(is_settled, self.inputs.files))
+        self.findings: list[Finding] = [*self.inputs.findings]
+        self.assets: list[Asset] = []
+        self.types: dict[FieldPath, Type] = {}
+        self.taken = Counter(dict.fromkeys(self.inputs.manifests, 0))  # rows, by split
+        self._share_read = 0.0  # of the manifests' bytes
+
+    def parts(self) -> Iterator[Part]:
+        return gather(self._read(), self.findings.append)
+
+    def rows_left(self) -> int | None:
+        if self._limit or not self._share_read:
+            return None
+        return round(self.taken.total() * (1 / self._share_read - 1))
+
+    def _read(self) -> Iterator[_Read]:
+        if self._data is not None or self._subset.source:
+            yield from self._given()
+        elif layout := self.inputs.layout:
+            for rows in layout.rows():
+                yield from self._within_limit([rows], rows.split)
+            self.findings += layout.findings
+            self.assets, self.types = layout.assets, layout.types
+        else:
+            yield from self._manifests()
+
+    def _within_limit(self, parts: Iterable[_Read], split: str) -> Iterator[_Read]:
+        """Counts the rows, and stops reading when the split has enough."""
+        self.taken[split] += 0
+        for part in parts if self.taken[split] != self._limit else ():
+            room = None if self._limit is None else self._limit - self.taken[split]
+            if isinstance(part, Rows):
+                part = part.pick(range(count := len(part.lines[:room])))
+            elif isinstance(part, InPlace):
+                part.rows = count = len(range(part.rows)[:room])
+            else:
+                part = part.slice(0, count := len(range(len(part))[:room]))
+            self.taken[split] += count
+            yield part
+            if count == room:
+                return
+
+    def _given(self) -> Iterator[_Read]:
+        subset, data = self._subset, self._data
+        hook = subset.source if data is None else None
+        context = Context(self._finder, subset, self._base)
+        context._reads = None  # it runs every time, so there is nothing to reuse
+        function = self._code.function(hook) if hook else None
+        with running(f"{hook or 'The data'}, for {subset.name}"):
+            for split, each in by_split(
+                function(context) if function else data, subset.split
+            ).items():
+                reading = Reading(hook or memory_name(split), self.findings.append)
+                # A hook's table is gone by the time of the next stage, so it is copied.
+                table = None if hook else _lasting_table(each, reading.manifest)
+                parts: Iterable[_Read] = (
+                    [self._in_place(table, split, self._base, None)]
+                    if table
+                    else (_placed(p, split, self._base) for p in read_given(each, context, reading))
+                )
+                yield from self._within_limit(parts, split)
+        self.findings += context._take_findings(hook, None)
+
+    def _manifests(self) -> Iterator[_Read]:
+        subset = self._subset
+        files = [(split, file) for split, each in self.inputs.manifests.items() for file in each]
+        by_convention = all(is_metadata(file.path) for _, file in files) and not (
+            subset.manifests and subset.assets
+        )
+        columns = sorted(_expected_columns(subset, by_convention))
+        before, total = 0, sum(file.size for _, file in files)
+        for split, file in files:
+            reading = Reading(
+                file.path, self.findings.append, subset.csv, subset.json, columns, True, self._exact
+            )
             try:
-                if isinstance(row, Dropped):
-                    report(Finding("dropped", (row.reason,), manifest, line))
-                    continue
-                if not isinstance(row, dict):
-                    raise Fault("hook_result", brief(row))
-                rows.values.append(plain(row))
+                for part in self._within_limit(self._manifest(file, split, reading), split):
+                    self._share_read = (before + reading.position) / (total or 1)
+                    for rows in _file_names(part) if by_convention else ():
+                        self.assets += implied_assets(rows, self.assets)
+                    yield part
             except Fault as fault:
-                report(fault.at(manifest, line))
-                continue
-            rows.manifests.append(manifest)
-            rows.lines.append(line)
-            if len(rows.lines) == _ROWS:
-                yield rows
-                rows = Rows(subset.split, base, False, [], [], [])
-    except ShardshipError:
-        raise
-    except (Exception, SystemExit) as error:
-        # Whatever --on-error says: the rows that it never gave cannot be listed.
-        raise DataError(f"{name}, for {subset.name}: {describe(failure(error))}") from None
-    for finding in context._take_findings(name, None):
-        report(finding)
-    yield rows
+                raise DataError(str(fault)) from None
+            before += file.size
+
+    def _manifest(self, file: File, split: str, reading: Reading) -> Iterator[_Read]:
+        base = posixpath.dirname(file.path) if self._subset.base is None else self._base
+        if table := table_in_place(self._finder, file, reading):
+            reading.position = file.size
+            yield self._in_place(table, split, base, file)
+            return
+        for part in read_parts(self._finder, file, reading):
+            if isinstance(part, Chunk):
+                values, lines, textual = part
+                yield Rows(split, base, textual, values, [file.path] * len(lines), lines)
+            else:
+                yield _placed(part, split, base)
+
+    def _in_place(self, table: Table, split: str, base: str, file: File | None) -> InPlace:
+        self.findings += table.notices()
+        return InPlace(table, Origin(table.name, split, base, file, table.groups), table.rows)
+
+
+def _placed(part: Rows | Batch, split: str, base: str) -> Rows | Batch:
+    part.split, part.base = split, base
+    return part
+
+
+def _lasting_table(data: Any, name: str) -> Table | None:
+    from ..readers.memory import lasting_table
+
+    return lasting_table(data, name)
+
+
+def _expected_columns(subset: Subset, by_convention: bool) -> set[str]:
+    """Those that the config expects the manifests to have."""
+    named = [*stated_columns(subset), *columns_in_paths(subset), *subset.key, *(subset.keep or ())]
+    named += filter(None, [subset.split_column, *(path[0] for path in subset.drop)])
+    made = {name for a in subset.assets for name in (a.rename, a.template and a.field[0])}
+    return {*named, *["file_name"] * by_convention} - made
+
+
+def _file_names(part: _Read) -> Iterator[list[dict[str, Any]]]:
+    """Enough of the rows to tell which kind of media their `file_name` columns name."""
+    if isinstance(part, Rows):
+        yield part.values
+        return
+    for batch in part.table.batches() if isinstance(part, InPlace) else [part]:
+        # Any name counts, since a column that has it keeps an asset from being renamed to it.
+        names = dict.fromkeys(batch.columns)
+        columns = {name: each for name, each in batch.columns.items() if "file_name" in name}
+        yield [names, *replace(batch, columns=columns).rows()]

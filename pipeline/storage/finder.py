@@ -60,7 +60,7 @@ class Finder:
         `downloads` is the folder that keeps what URLs gave. `commit` and `run` are for a worker,
         which must see the same commit of a Hub dataset, and nothing that an earlier run saw.
         """
-        self.root, self.roots, self._confined = root, (root, *allow_roots), confined
+        self.root, self.roots, self.is_confined = root, (root, *allow_roots), confined
         self._own = tuple(f"{folder}/" for folder in own_folders)
         self._root_store, pinned = open_root(Root(root, allow_roots, retry_for, confined, commit))
         self.store = DownloadStore(self._root_store, downloads, allow_hosts, retry_for)
@@ -104,7 +104,7 @@ class Finder:
             if not all(map(self.store.holds, downloads)):
                 return False
             files = [file for file in files if not file.location.startswith(DOWNLOAD)]
-        if not self._confined:
+        if not self.is_confined:
             return not files  # a base name does not say which path was asked for
         paths = [file.path for file in files]
         self.prefetch(paths)
@@ -141,7 +141,7 @@ class Finder:
     def file(self, path: str) -> File:
         found = self.probe(path)
         if isinstance(found, File):
-            if self._confined or path.startswith(DOWNLOAD):
+            if self.is_confined or path.startswith(DOWNLOAD):
                 return found
             return self._under_name(found, posixpath.basename(path))
         if found is not None:

@@ -2,82 +2,137 @@
 
 A checkpoint is believed only if every frame checks out, its header names this format and the
 same inputs, and it ends in a seal. A journal has no seal, and is believed up to its first bad
-frame. So no crash can leave either half written and believed.
+frame. So no crash can leave either half written and believed, and neither needs to be synced.
+
+Journals, and checkpoints that have no inputs, record what happened rather than what can be worked
+out again. They outlive a change of `FORMAT`.
 """
 
 from __future__ import annotations
 
 import os
 import struct
+import time
+from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
 import msgspec
 import xxhash
 
+from ..errors import TransientError
 from ..model.values import pack
-from .durable import replacing
+from .durable import partial_path, replacing, sync
 
-FORMAT = 1
+FORMAT = 2
+_RECORD_FORMAT = 1
 T = TypeVar("T")
 
 _FRAME = struct.Struct("<QQ")  # the payload's length, and its checksum seeded with its offset
 _SEAL = b""
 
+# A large checkpoint that was found sound is given this modification time, so that later runs need
+# not read all of it again. Any write to it takes the mark away.
+_SOUND = 1_000_000_000
+_LARGE_BYTES = 8_000_000
+_WRITTEN_BACK_SECONDS = 60  # by then the system has put it on disk, so a sync costs nothing
 
-def _header(inputs: str) -> bytes:
-    return pack(["shardship", FORMAT, inputs])
+
+def _header(inputs: str | None, format_: int) -> bytes:
+    """With no `inputs`, the part that all headers of the format start with."""
+    header = pack(["shardship", format_, inputs or ""])
+    return header[:-1] if inputs is None else header
 
 
-def _write_frame(file: BinaryIO, payload: bytes) -> int:
-    offset = file.tell()
-    file.write(_FRAME.pack(len(payload), xxhash.xxh3_64_intdigest(payload, offset)))
+def _format(inputs: str | None) -> int:
+    return _RECORD_FORMAT if inputs == "" else FORMAT
+
+
+def _write_frame(file: BinaryIO, payload: bytes | memoryview) -> int:
+    offset, size = file.tell(), memoryview(payload).nbytes
+    file.write(_FRAME.pack(size, xxhash.xxh3_64_intdigest(payload, offset)))
     file.write(payload)
     return offset
 
 
-def _frames(path: Path, inputs: str | None) -> Iterator[tuple[int, bytes]]:
-    """The sound frames after the header, with their offsets. `None` accepts any inputs."""
+def _read_frame(file: BinaryIO, offset: int) -> bytes | None:
+    """None if it is torn or damaged."""
+    room = os.fstat(file.fileno()).st_size - offset - _FRAME.size
+    if room < 0:
+        return None
+    file.seek(offset)
+    length, checksum = _FRAME.unpack(file.read(_FRAME.size))
+    payload = file.read(length) if length <= room else None
+    is_sound = payload is not None and xxhash.xxh3_64_intdigest(payload, offset) == checksum
+    return payload if is_sound else None
+
+
+def _frames(path: Path, header: bytes, last_two: bool = False) -> Iterator[tuple[int, bytes]]:
+    """The sound frames after the header, with their offsets."""
     try:
         file = path.open("rb")
     except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
         return
     with file:
-        size = os.fstat(file.fileno()).st_size
-        while (offset := file.tell()) + _FRAME.size <= size:
-            length, checksum = _FRAME.unpack(file.read(_FRAME.size))
-            if length > size - file.tell():
-                return
-            payload = file.read(length)
-            if xxhash.xxh3_64_intdigest(payload, offset) != checksum:
-                return
-            if offset:
-                yield offset, payload
-            elif not payload.startswith(_header("")[:-1] if inputs is None else _header(inputs)):
-                return
+        if not (_read_frame(file, 0) or b"").startswith(header):
+            return
+        offset = _last_but_one(file) if last_two else file.tell()
+        while (payload := _read_frame(file, offset)) is not None:
+            yield offset, payload
+            offset += _FRAME.size + len(payload)
+
+
+def _last_but_one(file: BinaryIO) -> int:
+    size = os.fstat(file.fileno()).st_size
+    before = last = offset = file.tell()
+    while offset + _FRAME.size <= size:
+        file.seek(offset)
+        before, last = last, offset
+        offset += _FRAME.size + _FRAME.unpack(file.read(_FRAME.size))[0]
+    return before
 
 
 def read_frame(path: Path, offset: int) -> bytes:
-    """One frame of a file that has already been found sound."""
+    """One frame of a file that was found sound. If the disk has damaged it since, it is emptied."""
     with path.open("rb") as file:
-        file.seek(offset)
-        length, _ = _FRAME.unpack(file.read(_FRAME.size))
-        return file.read(length)
+        payload = _read_frame(file, offset)
+    if payload is None:
+        with suppress(OSError):
+            path.write_bytes(b"")
+        raise TransientError(f"The checkpoint {path} was damaged. Run the same command again.")
+    return payload
 
 
 def load(path: Path, inputs: str | None, summary_type: type[T]) -> T | None:
-    """The checkpoint's summary, or None if it is absent, torn, stale or of another format."""
-    summary: bytes | None = None
-    for _, payload in _frames(path, inputs):
-        if payload == _SEAL and summary is not None:
-            try:
-                return msgspec.msgpack.decode(summary, type=summary_type)
-            except msgspec.DecodeError:
-                return None
-        summary = payload
-    return None
+    """The checkpoint's summary, or None if it is absent, torn, stale or of another format.
+
+    If `inputs` is None, any inputs will do.
+    """
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    frames = _frames(path, _header(inputs, _format(inputs)), status.st_mtime == _SOUND)
+    last_two = [payload for _, payload in deque(frames, maxlen=2)]
+    if last_two[1:] != [_SEAL]:
+        return None
+    try:
+        summary = msgspec.msgpack.decode(last_two[0], type=summary_type)
+    except msgspec.DecodeError:
+        return None
+    if inputs is not None:  # otherwise the caller is only looking, and holds no lock
+        _mark_sound(path, status)
+    return summary
+
+
+def _mark_sound(path: Path, status: os.stat_result) -> None:
+    is_on_disk = _SOUND < status.st_mtime < time.time() - _WRITTEN_BACK_SECONDS
+    if status.st_size > _LARGE_BYTES and is_on_disk:
+        with suppress(OSError):
+            sync(path)
+            os.utime(path, (time.time(), _SOUND))
 
 
 class Writer:
@@ -86,9 +141,14 @@ class Writer:
     def __init__(self, file: BinaryIO) -> None:
         self._file, self._digest = file, xxhash.xxh3_128()
 
-    def append(self, payload: bytes) -> int:
+    def append(self, payload: bytes | memoryview) -> int:
         self._digest.update(payload)
         return _write_frame(self._file, payload)
+
+    def read(self, offset: int) -> bytes:
+        """A frame that has been appended already."""
+        self._file.flush()
+        return read_frame(Path(self._file.name), offset)
 
     def digest(self) -> str:
         return self._digest.hexdigest()
@@ -100,26 +160,38 @@ class Writer:
 
 @contextmanager
 def writing(path: Path, inputs: str) -> Iterator[Writer]:
-    with replacing(path) as file:
-        _write_frame(file, _header(inputs))
+    with _replacing_unsynced(path) if inputs else replacing(path) as file:
+        _write_frame(file, _header(inputs, _format(inputs)))
         yield Writer(file)
+
+
+@contextmanager
+def _replacing_unsynced(path: Path) -> Iterator[BinaryIO]:
+    partial = partial_path(path.parent)
+    try:
+        with partial.open("wb") as file:
+            yield file
+        path.unlink(missing_ok=True)  # ext4 would flush a file that is renamed over another
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 class Journal:
     """An append-only checkpoint, for work that must outlive a kill in the middle of a stage."""
 
     def __init__(self, path: Path, inputs: str) -> None:
-        self.path, self._inputs = path, inputs
+        self.path, self._header = path, _header(inputs, _RECORD_FORMAT)
         self._end: int | None = None
 
     def read(self) -> Iterator[tuple[int, bytes]]:
         end = 0
-        for offset, payload in _frames(self.path, self._inputs):
+        for offset, payload in _frames(self.path, self._header):
             end = offset + _FRAME.size + len(payload)
             yield offset, payload
         self._end = end
 
-    def append(self, *payloads: bytes) -> list[int]:
+    def append(self, *payloads: bytes | memoryview) -> list[int]:
         if self._end is None:
             for _ in self.read():
                 pass
@@ -129,16 +201,17 @@ class Journal:
                 file.truncate(self._end)  # drops a torn tail
                 file.seek(self._end)
             else:
-                _write_frame(file, _header(self._inputs))
+                _write_frame(file, self._header)
             offsets = [_write_frame(file, payload) for payload in payloads]
             file.flush()
             self._end = file.tell()
         return offsets
 
     def keep_only(self, offsets: list[int]) -> None:
-        with writing(self.path, self._inputs) as writer:
+        with replacing(self.path) as file:
+            _write_frame(file, self._header)
             for offset in offsets:
-                writer.append(read_frame(self.path, offset))
+                _write_frame(file, read_frame(self.path, offset))
         self._end = None
 
     def clear(self) -> None:

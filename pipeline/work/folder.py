@@ -47,6 +47,10 @@ class WorkFolder:
     def subset_names(self) -> list[str]:
         return sorted(path.name for path in (self._checkpoints / "subsets").glob("*"))
 
+    def trial(self) -> WorkFolder:
+        """Another work folder inside this one, for a run that must disturb nothing here."""
+        return WorkFolder(self._checkpoints / "trial")
+
     def target(self, key: str) -> Path:
         return self._checkpoints / "targets" / key
 

@@ -46,7 +46,7 @@ def test_an_unexpected_error_is_status_70_with_the_report_and_a_traceback(projec
 
 def test_a_columns_name_stays_text_in_messages_and_in_the_card(project):
     names = ["a\n::error::X", "b\u202e", "c\u2066"]
-    project.write_rows([dict.fromkeys(names, 1), {name: [1] for name in names}])
+    project.write_rows([dict.fromkeys(names, 1), dict.fromkeys(names, "one")])
     refused = project.cli("upload")
     assert (refused.returncode, r"a\n::error::X" in refused.stderr) == (2, True)
     project.write_rows([dict.fromkeys(names, 1)])

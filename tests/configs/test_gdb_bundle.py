@@ -113,7 +113,8 @@ def visible(files):
     patterns = []
     for config in yaml.safe_load(files["README.md"].split(b"\n---")[0])["configs"]:
         named = config["data_files"]
-        patterns += [named] if isinstance(named, str) else [p for e in named for p in e["path"]]
+        for paths in [named] if isinstance(named, str) else [entry["path"] for entry in named]:
+            patterns += [paths] if isinstance(paths, str) else paths
     return {path for pattern in patterns for path in fnmatch.filter(files, pattern)}
 
 

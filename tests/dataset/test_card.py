@@ -192,10 +192,10 @@ def test_an_index_of_a_newer_format_is_refused(either, opened):
     either.gallery()
     either.upload()
     path = either.metadata()["shardship"]["default"]
-    either.tamper({path: json.dumps({"format": 2})})
+    either.tamper({path: json.dumps({"format": 3})})
     opened.clear()
     for command in (either.upload, either.diff, either.verify):
-        with pytest.raises(TargetError, match=r"format 2.*upgrade shardship"):
+        with pytest.raises(TargetError, match=r"format 3.*upgrade shardship"):
             command(fresh=True)
     assert not opened
 

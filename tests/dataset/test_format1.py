@@ -5,7 +5,6 @@ import shutil
 import pytest
 
 import shardship
-from shardship.build import receipts
 from shardship.commands.status import status
 from shardship.config.options import make_request
 from shardship.work import checkpoints
@@ -27,24 +26,29 @@ def test_the_published_folder_verifies_diffs_and_pulls(frozen):
     assert [(c.key, c.columns) for c in frozen.diff(fresh=True).changes] == [("k1", ["note"])]
 
 
-def test_the_same_rows_are_not_published_again(frozen):
+def test_upgrading_rewrites_the_shards_once_and_changes_no_row(frozen):
     manifest = frozen.root / "rows.jsonl"
     manifest.write_text(manifest.read_text().replace("edited", "n1"))
-    shards, report = frozen.shards(), frozen.upload(fresh=True)
-    assert (report.card, report.shards.built, frozen.shards()) == (["configs", "body"], 0, shards)
-    assert not frozen.upload(fresh=True).changed
-
-
-def test_the_work_folder_resumes(frozen, monkeypatch):
-    monkeypatch.setattr(receipts, "writer_version", lambda: "27.0.0")  # which built its shard
-    [subset] = status(make_request(frozen.config, **frozen.places))["subsets"]
-    assert (subset["resolved"], subset["shards"]["built"]) == (6, 1)
+    rows, diff = frozen.rows(), frozen.diff()
+    [notice] = diff.notices
+    assert (diff.changes, "older format" in notice.message) == ([], True)
     report = frozen.upload()
-    assert (report.rows.changed, report.shards.built, report.shards.uploaded) == (1, 0, 1)
+    assert (report.rows.changed, report.rows.added, frozen.rows()) == (0, 0, rows)
+    again = frozen.upload(fresh=True)
+    assert (again.changed, again.notices) == (False, [])
+
+
+def test_the_work_folder_opens_and_its_release_is_finished(frozen):
+    [subset] = status(make_request(frozen.config, **frozen.places))["subsets"]
+    assert subset["shards"] is None  # its shards would be in the older format, so none is reused
+    assert frozen.upload().rows.changed == 1
     assert frozen.rows()[1]["note"] == "edited"
+    assert not list(frozen.work.rglob("*.parquet"))
 
 
 def test_checkpoints_of_an_unknown_version_are_rebuilt(frozen, monkeypatch):
+    assert frozen.cli("upload", "--until", "build").returncode == 0
     monkeypatch.setattr(checkpoints, "FORMAT", 99)
-    assert frozen.upload().shards.built == 1
+    report = frozen.upload()
+    assert report.shards.built == report.shards.total
     assert frozen.rows()[1]["note"] == "edited"

@@ -9,9 +9,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from shardship import DataError
-from shardship.model.rows import Rows
-from shardship.model.schema import Type, to_arrow_schema, to_card, to_feature
-from shardship.resolve.inference import Inference
+from shardship.model.arrow_types import to_arrow_schema
+from shardship.model.features import to_card, to_feature
+from shardship.model.schema import Type
+from shardship.resolve.observing import Observed
 
 
 def column(project, cells, **settings):
@@ -126,7 +127,7 @@ def test_csv_types_come_from_all_splits(project):
     assert (project.rows(), project.rows(split="test")) == ([{"x": "1"}], [{"x": "007"}])
 
 
-@pytest.mark.parametrize("pair", [(3, {"a": 1}), (True, 1), (2**53 + 1, 0.5), ("1", [1])])
+@pytest.mark.parametrize("pair", [(3, "3"), (True, 1), (2**53 + 1, 0.5)])
 def test_a_conflict_names_both_rows_and_the_setting_that_settles_it(project, pair):
     project.write_rows([{"m": {"x": pair[0]}}, {"m": None}, {"m": {"x": pair[1]}}])
     with pytest.raises(DataError) as caught:
@@ -167,7 +168,7 @@ def test_a_parquet_manifest_from_datasets_keeps_its_class_labels(project):
     assert (project.load()["train"].features, project.rows()) == (features, list(source))
 
 
-def test_input_past_a_limit_is_refused_with_a_way_out(project):
+def test_input_past_a_limit_is_refused_with_a_way_out(new_project):
     deep = 1
     for _ in range(40):
         deep = {"in": deep}
@@ -175,7 +176,7 @@ def test_input_past_a_limit_is_refused_with_a_way_out(project):
         ([{"x": deep}], "nested over 32"),
         ([{"x": {str(n): 1}} for n in range(10_001)], "past 10,000"),
     ]:
-        project.write_rows(rows)
+        (project := new_project()).write_rows(rows)
         with pytest.raises(DataError, match=rf"{expected}.*columns: \{{x: json\}}"):
             project.configure(manifest="rows.jsonl").upload()
         project.amend(columns={"x": "json"}).upload()
@@ -190,12 +191,13 @@ def test_new_fields_cost_one_walk_over_the_rows_however_many_they_are():
 
     def passes_for(count):
         passes.clear()
-        values = Counted({"x": {str(n): 1}} for n in range(count))
-        Inference({}).observe(Rows("train", "", False, values, ["m"] * count, [*range(count)]))
+        observed = Observed()
+        observed._add_objects(Counted({str(n): 1} for n in range(count)), lambda at: ("m", at))
+        assert observed.children[str(count - 1)].first == ("m", count - 1)
         return len(passes)
 
     passes = []
-    assert passes_for(500) == passes_for(5)
+    assert passes_for(500) == passes_for(50)
 
 
 def test_columns_come_in_manifest_order_whatever_their_rows_split(project):

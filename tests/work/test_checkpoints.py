@@ -3,6 +3,7 @@
 import os
 import random
 import shutil
+import time
 
 import pytest
 
@@ -31,9 +32,34 @@ def test_no_cut_and_no_flipped_bit_is_believed(tmp_path):
 def test_other_inputs_and_other_formats_are_not_believed(tmp_path, monkeypatch):
     sealed(path := tmp_path / "checkpoint")
     assert checkpoints.load(path, "others", str) is None
-    monkeypatch.setattr(checkpoints, "FORMAT", 2)
+    monkeypatch.setattr(checkpoints, "FORMAT", checkpoints.FORMAT + 1)
     assert checkpoints.load(path, "inputs", str) is None
     assert checkpoints.load(path, None, str) is None
+
+
+def test_what_was_recorded_about_a_target_outlives_the_format(tmp_path, monkeypatch):
+    with monkeypatch.context() as old:
+        old.setattr(checkpoints, "FORMAT", 1)
+        checkpoints.Journal(tmp_path / "sent", "target").append(b"one")
+        with checkpoints.writing(tmp_path / "released", "") as writer:
+            writer.seal("two")
+    assert [each for _, each in checkpoints.Journal(tmp_path / "sent", "target").read()] == [b"one"]
+    assert checkpoints.load(tmp_path / "released", "", str) == "two"
+
+
+def test_a_large_checkpoint_is_checked_in_full_only_once(tmp_path, monkeypatch):
+    monkeypatch.setattr(checkpoints, "_LARGE_BYTES", 10)
+    whole = sealed(path := tmp_path / "checkpoint")
+    os.utime(path, (0, time.time() - 100))
+    assert checkpoints.load(path, "inputs", str) == "summary"
+    marked = path.stat().st_mtime
+    path.write_bytes(whole.replace(b"rows", b"ruin"))
+    assert checkpoints.load(path, "inputs", str) is None
+    os.utime(path, (0, marked))  # as if the disk itself had done the damage
+    assert checkpoints.load(path, "inputs", str) == "summary"
+    with pytest.raises(TransientError, match="was damaged"):
+        checkpoints.read_frame(path, whole.index(b"rows") - 16)
+    assert checkpoints.load(path, "inputs", str) is None
 
 
 def test_a_journal_keeps_what_came_before_a_torn_tail(tmp_path):
@@ -63,7 +89,7 @@ def test_every_file_is_synced_before_it_is_named_and_before_the_card(project, mo
     switch = max(at for at, _, path in namings if path.endswith("README.md"))
     assert len(namings) > 10
     for at, inode, path in namings:
-        if "/shards/" not in path:  # those are hashed before they are believed
+        if "/subsets/" not in path:  # those are hashed before they are believed
             assert ("sync", inode) in events[:at], path
         if "/out/default/" in path:
             assert ("sync", os.stat(os.path.dirname(path)).st_ino) in events[at:switch]

@@ -14,7 +14,7 @@ from ...config.model import Subset, is_split_name
 from ...errors import DataError
 from ...model.fields import FieldPath, field_label
 from ...model.splits import split_mentioned
-from ...model.values import Values, column_of, key_texts, names_in
+from ...model.values import Values, column_of, key_text, names_in
 from ...readers.manifest import manifest_suffix, read_manifest
 from ...readers.reading import Reading
 from ...storage.finder import Finder
@@ -159,7 +159,7 @@ class Tables:
                     name for name in splits if all(map(_names_a_split, column_of(rows, name)))
                 ]
                 for name in list(keys):
-                    texts = key_texts([column_of(rows, name)])
+                    texts = list(map(key_text, column_of(rows, name)))
                     known = seen.setdefault((str(group), name), set())
                     expected = len(known) + len(texts)
                     known.update(map(hash, texts))

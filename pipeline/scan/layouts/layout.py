@@ -19,7 +19,7 @@ from ...model.rows import Rows
 from ...model.schema import Type
 from ...model.splits import split_mentioned
 from ...model.values import Values
-from ...readers.manifest import decompressed
+from ...readers.compressed import decompressed
 from ...readers.reading import CHUNK_ROWS, Reading
 from ...readers.text import TextFile
 from ...storage.finder import Finder
@@ -161,8 +161,8 @@ class Layout(ABC):
         """A text file, in blocks of whole lines."""
         reading = Reading(path, self.findings.append, self.subset.csv)
         file = self.finder.file(path)
-        with self.finder.store.open(file) as stream, decompressed(stream, reading) as content:
-            yield from TextFile(content, reading).whole_lines()
+        with self.finder.store.open(file) as stream:
+            yield from TextFile(decompressed(stream, reading), reading).whole_lines()
 
     def entries(self, path: str) -> Iterator[tuple[int, str]]:
         """The lines of a list that are not blank, each with its number."""

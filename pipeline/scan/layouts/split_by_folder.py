@@ -42,7 +42,6 @@ class SplitByFolder(Layout):
                 for values, line in zip(chunk.values, chunk.lines, strict=True):
                     split = folders.split(self._path(values.get(column), base))
                     yield Record(split, values, path, line, base=base, textual=chunk.textual)
-            self.types |= reading.types
         if not subset.manifests:
             self.findings += media_without_metadata(self.listing)
         if has_column and not subset.split_folder:

@@ -1,0 +1,136 @@
+"""Shard boundaries that survive an insert. They need sizes, but no reads and no history."""
+
+from __future__ import annotations
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ..model import limits
+from ..model.arrays import Numbers, running_total
+from ..model.assets import FileCell
+from ..model.shards import ShardPlan
+from ..model.values import digest
+from ..work.resolved import Resolved, ResolvedRows
+
+# However small rows and files are, each takes this share of a shard, up to so many bytes. That
+# keeps one change cheap, and the memory for one shard small.
+_ROWS_PER_SHARD, _MOST_ROW_WEIGHT = 256_000, 1_000
+_FILES_PER_SHARD, _MOST_FILE_WEIGHT = 16_000, 16_000
+
+
+def cut(
+    offsets: Numbers, scores: Numbers, start: int, stop: int, ceiling: int
+) -> Iterator[tuple[int, int]]:
+    """Split rows [start, stop) into runs of at most `ceiling` bytes. Row n starts at `offsets[n]`.
+
+    Of the rows that would leave a run between a quarter full and full, the one with the lowest
+    score ends it. Scores are hashes of keys, so that row most likely still wins after an edit,
+    and every later boundary then stays where it was.
+    """
+    while start < stop:
+        latest = bisect_right(offsets, offsets[start] + ceiling, start, stop + 1) - 1
+        earliest = max(bisect_left(offsets, offsets[start] + ceiling // 4, start, stop), start + 1)
+        if latest == stop or latest < earliest:
+            end = max(latest, start + 1)
+        else:
+            end = earliest + int(scores[earliest - 1 : latest].argmin())
+        yield start, end
+        start = end
+
+
+def pair_up(groups: Iterable[tuple[int, int]], offsets: Numbers) -> list[tuple[int, int]]:
+    """Join a row group of one row to the next, where Arrow can hold both.
+
+    `load_dataset` pools up to 100 one-row batches, and fails if together they pass 2 GiB.
+    """
+    paired: list[tuple[int, int]] = []
+    for start, stop in groups:
+        is_after_one_row = paired and paired[-1][0] == start - 1
+        if is_after_one_row and offsets[stop] - offsets[start - 1] <= limits.ASSET_BYTES:
+            start = paired.pop()[0]
+        paired.append((start, stop))
+    return paired
+
+
+class _Rows(NamedTuple):
+    """Columns for the rows that are not in a shard yet."""
+
+    weights: Numbers
+    sizes: Numbers
+    scores: Numbers
+    digests: Numbers
+    file_counts: Numbers
+    batches: Numbers  # the stored batch that each row is in
+    positions: Numbers  # and where it is there
+
+
+def plan_split(
+    resolved: Resolved, rows: ResolvedRows, split: str, shard_size: int
+) -> Iterator[ShardPlan]:
+    """Holds little more than one shard's rows at a time."""
+    waiting: list[_Rows] = []
+    files: list[FileCell] = []
+    weight, stored_batches = 0, resolved.splits[split]
+    for number, stored in enumerate(stored_batches):
+        waiting.append(_weighed(resolved, rows, split, number, shard_size))
+        files += rows.files(stored)
+        weight += int(waiting[-1].weights.sum())
+        is_last = stored is stored_batches[-1]
+        if weight <= shard_size and not is_last:
+            continue
+        joined = _Rows(*map(np.concatenate, zip(*waiting, strict=True)))
+        offsets, first_files = running_total(joined.weights), running_total(joined.file_counts)
+        runs = list(cut(offsets, joined.scores, 0, len(joined.scores), shard_size))
+        # The last run ended only because the rows did, so it waits for more of them.
+        rest = len(joined.scores) if is_last else runs.pop()[0]
+        for start, stop in runs:
+            own = _Rows(*(column[start:stop] for column in joined))
+            yield _plan(resolved, split, own, files[first_files[start] : first_files[stop]])
+        waiting, files = [_Rows(*(column[rest:] for column in joined))], files[first_files[rest] :]
+        weight = int(offsets[-1] - offsets[rest])
+
+
+def _weighed(
+    resolved: Resolved, rows: ResolvedRows, split: str, number: int, shard_size: int
+) -> _Rows:
+    measures = rows.measures(resolved.splits[split][number])
+    count, digests = len(measures.sizes), measures.row_digests()
+    file_counts = np.bincount(measures.file_rows, minlength=count)
+    least = file_counts * min(shard_size // _FILES_PER_SHARD, _MOST_FILE_WEIGHT)
+    least += max(min(shard_size // _ROWS_PER_SHARD, _MOST_ROW_WEIGHT), 1)
+    return _Rows(
+        weights=np.maximum(measures.sizes, least),
+        sizes=measures.sizes,
+        scores=digests if resolved.identity.by == "content" else measures.keys,
+        digests=digests,
+        file_counts=file_counts,
+        batches=np.full(count, number, np.int32),
+        positions=np.arange(count, dtype=np.int32),
+    )
+
+
+def _plan(resolved: Resolved, split: str, rows: _Rows, files: list[FileCell]) -> ShardPlan:
+    schema, offsets = resolved.schema, running_total(rows.sizes)
+    leaves = len(list(schema.leaves())) + len(schema.assets())
+    most_rows = limits.ROW_GROUP_CELLS // max(leaves, 1)
+    runs = cut(offsets, rows.scores, 0, len(rows.sizes), limits.ROW_GROUP_BYTES)
+    groups = [
+        min(most_rows, last - at)
+        for first, last in pair_up(runs, offsets)
+        for at in range(first, last, most_rows)
+    ]
+    batches, firsts, counts = np.unique(rows.batches, return_index=True, return_counts=True)
+    starts, size = rows.positions[firsts], int(offsets[-1])
+    contents = [each.astype("<u8").tobytes() for each in (rows.digests, rows.sizes)]
+    return ShardPlan(
+        id=digest(schema, resolved.identity, *contents),
+        split=split,
+        size=size,
+        most_bytes=size + size // 50 + 2048 + leaves * (512 + 768 * len(groups)),
+        groups=groups,
+        spans=list(zip(batches.tolist(), starts.tolist(), (starts + counts).tolist(), strict=True)),
+        stamps=digest(files),
+    )

@@ -1,0 +1,75 @@
+"""What it takes to make one shard, and what comes of it.
+
+The same functions run on a local thread and on a cluster's worker. They import pyarrow only when
+they are called, so that a run with nothing to build stays quick.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from ..config.model import OnError
+from ..execution.progress import Advance, unheard
+from ..model.assets import File
+from ..model.schema import Type
+from ..model.shards import Blob, Content, Identity, Leniency, ShardPlan
+from ..storage.finder import Finder
+from ..work.durable import sha256_of, writing_under
+
+if TYPE_CHECKING:
+    from ..model.batches import ResolvedBatch
+
+Digests = dict[tuple[File, str], int]
+"""Of files that passed the check for a kind of asset."""
+
+
+@dataclass
+class ShardJob:
+    plan: ShardPlan
+    rows: Iterable[ResolvedBatch]
+    schema: Type
+    identity: Identity
+    finder: Finder
+    on_error: OnError
+    full_check: bool
+    known: Digests = field(default_factory=dict)
+
+    def stops_the_release(self, content: Content) -> bool:
+        return bool(content.findings) and self.on_error == "fail"
+
+
+class Outcome(NamedTuple):
+    content: Content
+    keys: bytes  # the two parts of its fingerprints
+    digests: bytes
+    file_digests: Digests
+    is_repeatable: bool  # files with the same times would give the same outcome
+    blob: Blob | None = None
+
+
+def survey_shard(job: ShardJob, leniency: Leniency = Leniency.NONE) -> Outcome:
+    """Hash and check the shard's assets, to learn what it would hold without building it."""
+    from .shard import ShardMaker
+
+    return ShardMaker(job, None).make(unheard, leniency)
+
+
+def build_shard(job: ShardJob, path: Path, advance: Advance = unheard) -> Outcome:
+    """The same, and write the shard to `path`, unless it is empty or may not be published."""
+    from .parquet import shard_writer
+    from .shard import ShardMaker
+
+    with writing_under(path.parent):
+        try:
+            with shard_writer(path, job.schema) as write:
+                outcome = ShardMaker(job, write).make(advance)
+        except BaseException:
+            path.unlink(missing_ok=True)
+            raise
+    if not outcome.content.rows or job.stops_the_release(outcome.content):
+        path.unlink()
+        return outcome
+    return outcome._replace(blob=Blob(path.stat().st_size, sha256_of(path)))

@@ -1,0 +1,34 @@
+"""One planned shard on its way through the build stage."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+
+from ..model.naming import shard_path
+from ..model.shards import Blob, Shard
+from ..work.checkpoints import read_frame
+from .job import ShardJob
+from .receipts import Receipt, Receipts
+
+
+@dataclass(eq=False)
+class ShardTask:
+    subset: str
+    job: ShardJob
+    receipts: Receipts
+    published: dict[str, Blob]  # intact shards at the target, by content id
+    plan_is_published: bool
+    receipt: Receipt | None = None
+    is_current: bool = False  # whether the receipt speaks for the files as they are now
+    blob: Blob | None = None  # set once the target has the shard
+
+    def shard(self) -> Shard:
+        assert self.receipt
+        plan, receipt = self.job.plan, self.receipt
+        read = partial(read_frame, self.receipts.path(plan))
+        parts = (partial(read, frame) for frame in (receipt.keys_frame, receipt.digests_frame))
+        return Shard(plan, receipt.content, self.blob, *parts)
+
+    def likely_name(self) -> str:
+        return shard_path(self.subset, self.job.plan.split, 0, self.job.plan.id[:24])

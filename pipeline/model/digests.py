@@ -1,0 +1,156 @@
+"""A 64-bit digest and a size for each cell of a column, worked out from Arrow's buffers.
+
+docs/formats.md specifies the digests. They follow the value and not its storage: 1 and 1.0 are
+alike, a label counts by its name, and a field that is null counts as one that is absent.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from xxhash import xxh3_64_intdigest
+
+from .arrays import Column, Numbers, list_parts, numbers, running_total, storage, text_parts
+from .fields import EACH
+from .schema import ASSET_KINDS, FILE, STRING, Type
+
+_NULL, _STRUCT, _LIST, _BOOLEAN, _INTEGER, _TIME = (
+    np.uint64(xxh3_64_intdigest(name.encode(), 1))
+    for name in ("null", "struct", "list", "boolean", "integer", "time")
+)
+_NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
+_TIME_FAMILIES = ("date32", "time", "timestamp", "zoned timestamp", "duration")
+_LONG_TEXT = 2048
+
+
+def mix(words: Numbers) -> Numbers:
+    """SplitMix64's finaliser, which spreads each bit of a word over all of it."""
+    words = (words ^ (words >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    words = (words ^ (words >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    mixed: Numbers = words ^ (words >> np.uint64(31))
+    return mixed
+
+
+def cell_digests(name: str, column: Column) -> Numbers:
+    """Different for the same value under another name, and 0 for null."""
+    digests = mix(value_digests(column) ^ np.uint64(xxh3_64_intdigest(name.encode())))
+    return _where_present(column, digests, np.uint64(0))
+
+
+def value_digests(column: Column) -> Numbers:
+    """Equal for equal values, whatever their column is called."""
+    return _where_present(column, _words(column), _NULL)
+
+
+def _where_present(column: Column, words: Numbers, otherwise: np.uint64) -> Numbers:
+    if not column.array.null_count:
+        return words
+    return np.where(numbers(column.array.is_valid()), words, otherwise)
+
+
+def _words(column: Column) -> Numbers:
+    array, type_ = column
+    family = type_.family
+    if type_.kind in ASSET_KINDS:
+        return _words(Column(array, FILE))
+    if family == "struct":
+        fields = (cell_digests(str(name), child) for name, child in column.children().items())
+        return sum(fields, np.full(len(array), _STRUCT))
+    if type_.item:
+        offsets, items = list_parts(array)
+        words = np.ascontiguousarray(value_digests(Column(items, type_.item)), "<u8")
+        return _hash_spans(offsets * 8, words.view(np.uint8).data) ^ _LIST
+    if family == "float":
+        return numbers(array.cast(pa.float64())).view(np.uint64)
+    if family == "integer":
+        return _integer_words(numbers(array))
+    if family == "class_label" and type_.names:
+        return _label_words(numbers(array), type_.names)
+    if family == "bool":
+        return numbers(array, False).astype(np.uint64) ^ _BOOLEAN
+    if family in _TIME_FAMILIES:
+        ticks = numbers(array.view(pa.int32() if array.type.bit_width == 32 else pa.int64()))
+        each = 86_400 * 10**9 if family == "date32" else _NANOSECONDS[array.type.unit]
+        return (ticks.astype(np.uint64) * np.uint64(each)) ^ _TIME
+    if family == "decimal":
+        digits = pc.replace_substring_regex(_decimal_texts(array), r"(\.\d*[1-9])0+$|\.0+$", r"\1")
+        return hash_texts(digits)
+    if family == "digest":
+        return numbers(array)
+    return np.zeros(len(array), np.uint64) if family == "null" else hash_texts(array)
+
+
+def _decimal_texts(array: pa.Array) -> pa.Array:
+    texts = [None if value is None else f"{value:f}" for value in array.to_pylist()]
+    return pa.array(texts, pa.string())
+
+
+def _integer_words(integers: Numbers) -> Numbers:
+    words = integers.astype(np.float64).view(np.uint64)
+    if integers.itemsize < 8:
+        return words
+    is_wide = (integers > 2**53) | (integers < -(2**53))
+    return np.where(is_wide, integers.view(np.uint64) ^ _INTEGER, words)
+
+
+def _label_words(labels: Numbers, names: tuple[str, ...]) -> Numbers:
+    """A number that names no class, such as -1 for "unknown", counts as that number."""
+    used, positions = np.unique(labels, return_inverse=True)
+    is_named = (used >= 0) & (used < len(names))
+    words = _integer_words(used)
+    words[is_named] = _hash_each(names[label].encode() for label in used[is_named])
+    return words[positions]
+
+
+def hash_texts(array: pa.Array) -> Numbers:
+    """The XXH3 of each string or binary value."""
+    if pa.types.is_fixed_size_binary(array.type):
+        array = array.cast(pa.large_binary())
+    offsets, data = text_parts(array)
+    if offsets[-1] - offsets[0] > _LONG_TEXT * len(array):
+        return _hash_spans(offsets, data)
+    # Arrow makes short bytes objects faster than Python makes views of them.
+    as_bytes = array.view(pa.large_binary() if offsets.itemsize == 8 else pa.binary())
+    return _hash_each((as_bytes.fill_null(b"") if array.null_count else as_bytes).to_pylist())
+
+
+def _hash_spans(offsets: Numbers, data: memoryview) -> Numbers:
+    ends = offsets.tolist()
+    return _hash_each(map(data.__getitem__, map(slice, ends, ends[1:])))
+
+
+def _hash_each(values: Iterable[bytes | memoryview]) -> Numbers:
+    return np.fromiter(map(xxh3_64_intdigest, values), np.uint64)
+
+
+def cell_sizes(column: Column, with_assets: bool = True) -> Numbers:
+    """About how many bytes each cell takes in memory. A null takes none."""
+    array, type_ = column
+    if type_.kind in ASSET_KINDS:
+        column = Column(array, FILE) if with_assets else Column(array.field("path"), STRING)
+        return cell_sizes(column)
+    if type_.kind == "struct":
+        fields = (cell_sizes(child, with_assets) for child in column.children().values())
+        return sum(fields, np.zeros(len(array), np.int64))
+    if type_.item:
+        offsets, items = list_parts(array)
+        if not items.null_count and (width := _width(type_.item)):
+            sizes = np.diff(offsets) * width + 4
+        else:
+            totals = running_total(cell_sizes(column.children()[EACH], with_assets))
+            sizes = np.diff(totals[offsets]) + 4
+    elif (width := _width(type_)) or type_.kind == "null":
+        sizes = np.full(len(array), width)
+    else:
+        sizes = numbers(pc.binary_length(array)).astype(np.int64) + 4
+    return np.asarray(sizes * numbers(array.is_valid()) if array.null_count else sizes)
+
+
+def _width(type_: Type) -> int:
+    try:
+        return int(-(-storage(type_).bit_width // 8))
+    except ValueError:  # values of this type differ in width
+        return 0

@@ -1,0 +1,48 @@
+"""A row's key as text, which is the same whatever type its columns have."""
+
+from __future__ import annotations
+
+import json
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from .arrays import Column, Columns, file_parts, first_of_each_row, values_at
+from .fields import parse_field
+from .schema import NULL
+from .shards import Identity
+from .tabulating import to_values
+from .values import key_text
+
+
+def row_keys(columns: Columns, identity: Identity, count: int) -> pa.Array:
+    """For rows that are known by key columns or by an asset's path."""
+    blank = Column.nulls(count, NULL)
+    if identity.by == "key":
+        return key_texts([columns.get(name, blank) for name in identity.fields])
+    files, rows = values_at(columns, parse_field(identity.fields[0]))
+    return first_of_each_row(_key_part(files), rows, count).fill_null("")
+
+
+def key_texts(columns: list[Column]) -> pa.Array:
+    """Each row's key as text. It is empty for a row that has none."""
+    parts = [_key_part(column).fill_null("") for column in columns]
+    if len(parts) == 1:
+        return parts[0]
+    if any(pc.any(pc.match_substring_regex(part, r'["\\\x00-\x1f]')).as_py() for part in parts):
+        rows = zip(*(part.to_pylist() for part in parts), strict=True)
+        texts = pa.array([json.dumps(row, ensure_ascii=False) for row in rows], pa.string())
+    else:
+        texts = pc.binary_join_element_wise(
+            '["', pc.binary_join_element_wise(*parts, '", "'), '"]', ""
+        )
+    return pc.if_else(pc.equal(texts, json.dumps([""] * len(parts))), "", texts)
+
+
+def _key_part(column: Column) -> pa.Array:
+    array, type_ = column
+    if type_.is_file:
+        return file_parts(array)[1]
+    if type_.family in ("text", "cell", "integer", "bool", "null"):
+        return array.cast(pa.string())
+    return pa.array(list(map(key_text, to_values(column))), pa.string())

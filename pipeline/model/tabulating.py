@@ -1,0 +1,151 @@
+"""From Python values to columns and back, losing nothing on the way.
+
+Values that all have one shape get the Arrow type that is natural for them. Any others are packed
+as they are, until resolve has seen all rows and can choose their type.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Collection
+from itertools import chain, pairwise
+from typing import Any
+
+import pyarrow as pa
+
+from . import limits
+from .arrays import Column, Columns, list_array, list_parts, running_total, storage, struct_array
+from .fields import EACH, FieldPath
+from .schema import ASSET_KINDS, FILE, MIXED, NULL, Type
+from .values import Values, column_of, names_in, pack_each, plain, unpack_each
+
+NATURAL_TYPES = {bool: Type("bool"), int: Type("int64"), float: Type("float64")}
+NATURAL_TYPES |= {str: Type("string"), bytes: Type("bytes")}
+_PLAIN_FAMILIES = ("null", "bool", "integer", "float", "text", "cell", "bytes")
+
+
+class _IrregularError(Exception):
+    """No Arrow type holds these values exactly."""
+
+
+def to_columns(rows: list[Values]) -> tuple[Columns, frozenset[str]]:
+    """Also gives the columns that some rows lack. In those, null stands for the absent key."""
+    columns, sparse = {}, set()
+    names = names_in(rows)
+    is_dense = sum(map(len, rows)) == len(names) * len(rows)
+    for name in names:
+        values = column_of(rows, name)
+        absent = 0 if is_dense else sum(name not in row for row in rows)
+        if absent and absent < values.count(None):
+            mask = pa.array([name not in row for row in rows])
+            columns[name] = Column(pa.array(pack_each(values), storage(MIXED), mask=mask), MIXED)
+        else:
+            columns[name] = to_column(values)
+        if absent:
+            sparse.add(name)
+    return columns, frozenset(sparse)
+
+
+def to_column(values: list[Any], opened: Collection[FieldPath] = ()) -> Column:
+    """The lists and objects on the way to the paths in `opened` are never packed."""
+    kinds = set(map(type, values)) - {type(None)}
+    if kinds in ({list}, {dict}) and any(opened):
+        children = {
+            step: to_column(child, [path[1:] for path in opened if path[:1] == (step,)])
+            for step, child in _children(values, kinds).items()
+        }
+        return _container(values, kinds, children)
+    try:
+        return _regular_column(values, 1)
+    except _IrregularError:
+        return Column(pa.array(pack_each(values), storage(MIXED), mask=_nulls(values)), MIXED)
+
+
+def _regular_column(values: list[Any], depth: int) -> Column:
+    kinds = set(map(type, values)) - {type(None)}
+    if not kinds:
+        return Column.nulls(len(values), NULL)
+    if len(kinds) > 1 or depth > limits.NESTING:
+        raise _IrregularError
+    if type_ := NATURAL_TYPES.get(next(iter(kinds))):
+        try:
+            return Column(pa.array(values, storage(type_)), type_)
+        except OverflowError:
+            raise _IrregularError from None
+    if kinds == {dict}:
+        shapes = {tuple(each) for each in values if each is not None}
+        if len(shapes) > 1 or not 0 < len(shapes.pop()) <= limits.FIELDS:
+            raise _IrregularError
+    children = _children(values, kinds).items()
+    return _container(values, kinds, {k: _regular_column(v, depth + 1) for k, v in children})
+
+
+def _children(values: list[Any], kinds: set[type]) -> dict[str | None, list[Any]]:
+    if kinds == {list}:
+        return {EACH: list(chain.from_iterable(filter(None, values)))}
+    objects = [each or {} for each in values]
+    return {name: column_of(objects, name) for name in names_in(objects)}
+
+
+def _container(values: list[Any], kinds: set[type], children: dict[str | None, Column]) -> Column:
+    shell = Type("list" if kinds == {list} else "struct")
+    type_ = shell.with_children({step: child.type for step, child in children.items()})
+    return Column(container_array(values, type_, {k: v.array for k, v in children.items()}), type_)
+
+
+def container_array(values: list[Any], type_: Type, children: dict[str | None, Any]) -> Any:
+    """Lists or objects shaped as `values` are, around children that are arrays already."""
+    if type_.item:
+        offsets = running_total([len(each) if each else 0 for each in values])
+        return list_array(offsets, children[EACH], _nulls(values), type_)
+    return struct_array({str(k): v for k, v in children.items()}, _nulls(values), len(values))
+
+
+def _nulls(values: list[Any]) -> Any:
+    flags = [value is None for value in values]
+    return pa.array(flags, pa.bool_()) if any(flags) else None
+
+
+def to_values(column: Column) -> list[Any]:
+    """As plain values: a label is its name, JSON is decoded, and a date or a decimal is text."""
+    array, type_ = column
+    values: list[Any]
+    if type_.kind in ASSET_KINDS:
+        return to_values(Column(array, FILE))
+    if all(leaf.family in _PLAIN_FAMILIES for _, leaf in type_.leaves()):
+        return list(array.to_pylist())
+    if type_ == MIXED:
+        return unpack_each(array.to_pylist())
+    if type_.kind not in ("list", "struct"):
+        return _scalar_values(array, type_)
+    children = {step: to_values(child) for step, child in column.children().items()}
+    if type_.item:
+        values = [children[EACH][a:b] for a, b in pairwise(list_parts(array)[0].tolist())]
+    else:
+        cells = zip(*children.values(), strict=True)
+        values = [dict(zip(children, each, strict=True)) for each in cells]
+    present = array.is_valid().to_pylist()
+    return [value if is_there else None for value, is_there in zip(values, present, strict=True)]
+
+
+def _scalar_values(array: Any, type_: Type) -> list[Any]:
+    if type_.kind == "json":
+        return [text and json.loads(text) for text in array.to_pylist()]
+    if type_.kind == "class_label":
+        names = dict(enumerate(type_.names))
+        return [names.get(label, label) for label in array.to_pylist()]
+    if type_.family == "duration":
+        return list(array.cast(pa.int64()).to_pylist())
+    if "[ns" in type_.kind:  # Python's own times stop at microseconds
+        try:
+            array = array.cast(storage(Type(type_.kind.replace("[ns", "[us"))))
+        except pa.ArrowInvalid:
+            return _as_arrow_spells_them(array)
+    try:
+        return list(map(plain, array.to_pylist()))
+    except (OverflowError, ValueError):  # a year beyond Python's calendar
+        return _as_arrow_spells_them(array)
+
+
+def _as_arrow_spells_them(array: Any) -> list[Any]:
+    return [text and text.replace(" ", "T", 1) for text in array.cast(pa.string()).to_pylist()]

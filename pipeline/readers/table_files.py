@@ -1,0 +1,211 @@
+"""Parquet and Arrow files, read where they lie."""
+
+from __future__ import annotations
+
+import io
+import threading
+from abc import abstractmethod
+from bisect import bisect_right
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any, BinaryIO, cast
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from ..errors import DataError
+from ..model.assets import File
+from ..storage.store import Store
+from ..work.scanned import Group
+from .table import Table
+
+Opener = Callable[[], BinaryIO]
+
+_IDLE_CURSORS = 8
+_SAMPLE_ROWS = 16
+_READ_BYTES = 1 << 20
+
+
+def open_table(opener: Opener, name: str, groups: list[Group] | None = None) -> Table:
+    """`groups` spares a pass over the file, if an earlier opening found them."""
+    stream = opener()
+    stream.seek(0)
+    is_parquet = stream.read(4) == b"PAR1" or ".parquet" in name.rpartition("/")[2].lower()
+    with _readable(name, "Parquet" if is_parquet else "Arrow"):
+        return _Parquet(opener, name, groups) if is_parquet else _Arrow(opener, name, groups)
+
+
+def guarded_opener(store: Store, file: File) -> Opener:
+    """Its streams hold nothing open, and each read fails if the file has changed."""
+    return lambda: cast(BinaryIO, _GuardedFile(store, file))
+
+
+class _GuardedFile(io.RawIOBase):
+    def __init__(self, store: Store, file: File) -> None:
+        self._store, self._file, self._position = store, file, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, self._file.size)[whence]
+        return self._position
+
+    def read(self, size: int = -1) -> bytes:
+        left = max(self._file.size - self._position, 0)
+        with self._store.open(self._file) as stream:
+            stream.seek(self._position)
+            data = stream.read(left if size < 0 else min(size, left))
+        self._position += len(data)
+        return data
+
+
+@contextmanager
+def _readable(name: str, kind: str) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, OSError, UnicodeError) as error:
+        if getattr(error, "errno", None):  # the disk failed, not the data
+            raise
+        raise DataError(f"{name}: this is not a whole {kind} file ({error}). Restore it.") from None
+
+
+@dataclass
+class _Cursor:
+    """A reader that has got as far as `row`."""
+
+    row: int
+    batches: Iterator[Any]
+    rest: Any = None  # of the record batch that it is in
+
+    def advance(self, stop: int) -> Iterator[Any]:
+        while self.row < stop:
+            if (whole := self.rest or next(self.batches, None)) is None:
+                raise pa.ArrowInvalid("rows are missing")
+            part, self.rest = whole[: stop - self.row], whole[stop - self.row :] or None
+            self.row += len(part)
+            yield part
+
+
+class _FileTable(Table):
+    """Reading can start only at a group, so cursors are kept for the rows that follow a read."""
+
+    kind: str
+
+    def __init__(self, name: str, schema: Any, groups: list[Group]) -> None:
+        super().__init__(name, schema, groups)
+        self._starts = [0, *accumulate(group.rows for group in groups)]
+        self._idle: list[_Cursor] = []
+        self._lock = threading.Lock()
+        self._validated: set[tuple[int, int]] = set()
+
+    @abstractmethod
+    def batches_from(self, group: int) -> Iterator[Any]:
+        """The record batches from the start of this group to the end of the file."""
+
+    def record_batches(self, start: int, stop: int) -> list[Any]:
+        cursor = self._cursor_before(start)
+        with _readable(self.name, self.kind):
+            for _ in cursor.advance(start):
+                pass
+            parts = list(cursor.advance(stop))
+            if (start, stop) not in self._validated:
+                for part in parts:  # Arrow takes a file's offsets and its UTF-8 on trust
+                    part.validate(full=True)
+                self._validated.add((start, stop))
+        if stop < self.rows:
+            with self._lock:
+                self._idle = [*self._idle, cursor][-_IDLE_CURSORS:]
+        return parts
+
+    def _cursor_before(self, row: int) -> _Cursor:
+        group = bisect_right(self._starts, row) - 1
+        with self._lock:
+            usable = [each for each in self._idle if self._starts[group] <= each.row <= row]
+            if nearest := max(usable, key=lambda each: each.row, default=None):
+                self._idle = [each for each in self._idle if each is not nearest]
+        return nearest or _Cursor(self._starts[group], self.batches_from(group))
+
+
+class _Parquet(_FileTable):
+    kind = "Parquet"
+
+    def __init__(self, opener: Opener, name: str, groups: list[Group] | None) -> None:
+        self._opener = opener
+        file = pq.ParquetFile(opener(), buffer_size=_READ_BYTES, pre_buffer=False)
+        self._metadata = file.metadata
+        super().__init__(name, file.schema_arrow, _row_groups(file) if groups is None else groups)
+
+    def batches_from(self, group: int) -> Iterator[Any]:
+        file = pq.ParquetFile(
+            self._opener(), metadata=self._metadata, buffer_size=_READ_BYTES, pre_buffer=False
+        )
+        for each in self.groups[group:]:
+            yield from file.iter_batches(self.step(each), [each.entry], use_threads=False)
+
+
+def _row_groups(file: Any) -> list[Group]:
+    """The footer gives encoded sizes, which understate repeated values, so a sample counts too."""
+    groups = [file.metadata.row_group(number) for number in range(file.num_row_groups)]
+    first = [number for number, group in enumerate(groups) if group.num_rows][:1]
+    samples = file.iter_batches(_SAMPLE_ROWS, first, use_threads=False) if first else iter(())
+    sample = next(samples, None)
+    width = 0 if not sample or _has_dictionary(sample.schema) else sample.nbytes // len(sample)
+    return [
+        Group(group.num_rows, max(group.total_byte_size, width * group.num_rows), number)
+        for number, group in enumerate(groups)
+        if group.num_rows
+    ]
+
+
+def _has_dictionary(fields: Any) -> bool:
+    """Of a schema, or of the fields of a nested type."""
+    return any(
+        pa.types.is_dictionary(type_) or _has_dictionary(map(type_.field, range(type_.num_fields)))
+        for type_ in (field.type for field in fields)
+    )
+
+
+class _Arrow(_FileTable):
+    """The file format (Feather), or the stream format that `datasets` writes."""
+
+    kind = "Arrow"
+
+    def __init__(self, opener: Opener, name: str, groups: list[Group] | None) -> None:
+        self._opener = opener
+        stream = opener()
+        stream.seek(0)
+        self._has_footer = stream.read(6) == b"ARROW1"
+        reader = self._reader(stream)
+        super().__init__(name, reader.schema, self._find(stream) if groups is None else groups)
+
+    def _reader(self, stream: BinaryIO) -> Any:
+        stream.seek(0)
+        options = pa.ipc.IpcReadOptions(use_threads=False)
+        return (pa.ipc.open_file if self._has_footer else pa.ipc.open_stream)(
+            stream, options=options
+        )
+
+    def _find(self, stream: BinaryIO) -> list[Group]:
+        reader = self._reader(stream)
+        if self._has_footer:
+            batches = map(reader.get_batch, range(reader.num_record_batches))
+            return [Group(len(batch), batch.nbytes, at) for at, batch in enumerate(batches)]
+        groups, offset = [], stream.tell()
+        for batch in reader:
+            groups.append(Group(len(batch), batch.nbytes, offset))
+            offset = stream.tell()
+        if groups and _has_dictionary(reader.schema):  # later batches rest on earlier ones
+            rows, size, _ = map(sum, zip(*groups, strict=True))
+            return [Group(rows, size, groups[0].entry)]
+        return groups
+
+    def batches_from(self, group: int) -> Iterator[Any]:
+        reader = self._reader(stream := self._opener())
+        if self._has_footer:
+            yield from (reader.get_batch(each.entry) for each in self.groups[group:])
+        else:
+            stream.seek(self.groups[group].entry)
+            yield from reader

@@ -1,0 +1,66 @@
+"""A batch while the config is being applied to it, with what has been found out about each row."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..model.arrays import Column, Numbers
+from ..model.assets import FileCell
+from ..model.batches import Batch
+from ..model.fields import EACH, FieldPath, field_label
+from ..model.findings import Fault, Finding, brief
+from ..model.schema import NULL
+from ..model.tabulating import to_column, to_values
+
+
+class Draft:
+    def __init__(self, batch: Batch, findings: list[Finding], skips_bad_rows: bool) -> None:
+        self.batch = replace(batch, columns=dict(batch.columns))
+        self.columns = self.batch.columns
+        self.lost = np.zeros(len(batch), bool)
+        self.split_names = [batch.split]
+        self.split_numbers = np.zeros(len(batch), np.int64)  # -1 for a row with no valid split
+        self.files: list[FileCell] = []
+        self.file_rows: list[int] = []
+        self._findings, self._skips_bad_rows = findings, skips_bad_rows
+
+    def report(self, row: int, fault: Fault, field: str | None, *, lose: bool = False) -> None:
+        self._findings.append(fault.at(*self.batch.places.at(row), field))
+        if lose or self._skips_bad_rows:
+            self.lost[row] = True
+
+    def remark(self, row: int, notice: Finding) -> None:
+        self._findings.append(notice.placed(*self.batch.places.at(row)))
+
+    def get(self, path: FieldPath) -> tuple[Column, Numbers] | None:
+        """The values at a field, and the row of each. None if no row here has the field.
+
+        A value of the wrong shape on the way there is reported, and left empty.
+        """
+        name = str(path[0])
+        for depth in range(1, len(path) + 1):
+            if not (found := name in self.columns and self.columns[name].at(path[1:depth])):
+                return None
+            if depth < len(path):
+                self._open(*found, path, depth)
+        return found or None
+
+    def put(self, path: FieldPath, column: Column) -> None:
+        """Replace the values that `get` gave."""
+        name = str(path[0])
+        self.columns[name] = self.columns[name].replace(path[1:], column) if path[1:] else column
+
+    def _open(self, column: Column, rows: Numbers, path: FieldPath, depth: int) -> None:
+        """Hold these values as Arrow's lists or structs, so that the next step can be taken."""
+        is_list = path[depth] is EACH
+        if column.type == NULL or column.type.kind == ("list" if is_list else "struct"):
+            return
+        values = to_values(column)
+        for at, value in enumerate(values):
+            if value is not None and not isinstance(value, list if is_list else dict):
+                fault = Fault("wrong_shape", "a list" if is_list else "an object", brief(value))
+                self.report(rows[at], fault, field_label(path))
+                values[at] = None
+        self.put(path[:depth], to_column(values, [path[depth : depth + 1]]))

@@ -1,0 +1,49 @@
+"""All that the resolve stage is given for one subset."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ..config.model import Subset
+from ..execution.threads import Pool
+from ..hooks.code import HookCode
+from ..model.schema import Type
+from ..storage.finder import Finder
+from ..work.resolved import CHECKPOINT
+from ..work.scanned import Scanned
+
+if TYPE_CHECKING:
+    from ..model.batches import Batch
+
+
+class InexactScanError(Exception):
+    """The scan took a quick path that loses details, and the chosen types turn out to need them."""
+
+
+@dataclass(frozen=True)
+class ResolveJob:
+    subset: Subset
+    scanned: Scanned
+    batches: Sequence[Batch]
+    published_schema: Type | None
+    finder: Finder
+    code: HookCode
+    pool: Pool
+    may_overlap: bool  # whether a transform that waits may be called on more threads than workers
+    folder: Path
+    limit: int | None
+
+    @property
+    def checkpoint(self) -> Path:
+        return self.folder / CHECKPOINT
+
+    def batches_in_order(self) -> Iterator[Batch]:
+        """The next ones are read while this one is being worked on."""
+        with ThreadPoolExecutor(1, "shardship-reader") as executor:
+            numbers = range(len(self.batches))
+            ahead = Pool(executor, 1).in_order(self.batches.__getitem__, numbers)
+            yield from (batch for batch in ahead if batch is not None)

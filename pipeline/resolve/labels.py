@@ -1,0 +1,26 @@
+"""Class labels: which number a label has, and where a new class goes."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+_INTEGER = re.compile(r"-?[0-9]{1,18}")
+UNLABELLED = -1  # what `datasets` gives a row that has no class
+
+
+def class_numbers(names: tuple[str, ...]) -> dict[str, int]:
+    """A label is a class's name, or its number if no name could be mistaken for one."""
+    numbers = range(UNLABELLED, 0 if any(map(str.isdigit, names)) else len(names))
+    spelt = {str(number): number for number in numbers if names}
+    return spelt | {name: number for number, name in enumerate(names)}
+
+
+def with_new_classes(names: Iterable[str], labels: set[str]) -> tuple[str, ...]:
+    """The classes that there are, and then the new ones, sorted. Numbers sort as numbers."""
+    known = tuple(dict.fromkeys(names))
+    new = labels.difference(class_numbers(known))
+    if any(map(str.isdigit, new)):  # so digits are names here, and not numbers of classes
+        new = labels.difference(known)
+    is_numeric = all(map(_INTEGER.fullmatch, new))
+    return (*known, *sorted(new, key=lambda name: (int(name) if is_numeric else 0, name)))

@@ -1,0 +1,122 @@
+"""From the cells of an asset field to files under root. A cell may also hold the bytes itself."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..model import limits
+from ..model.arrays import Column, Numbers, file_parts, numbers, struct_array
+from ..model.assets import Asset, File
+from ..model.fields import field_label
+from ..model.findings import Fault, Finding, brief
+from ..model.schema import ASSET_KINDS, FILE, NULL
+from ..model.tabulating import to_values
+from ..storage.finder import Finder
+from .draft import Draft
+
+_PATHS_PER_PROBE = 2048
+_FOLDER = r"(?s)^.*[/\\]"
+
+
+class Locator:
+    def __init__(self, finder: Finder) -> None:
+        self._finder = finder
+        self.found_all = True  # if not, a later run may see something else with no file changed
+
+    def locate(self, draft: Draft, assets: list[Asset]) -> None:
+        sizes = [0] * len(draft.batch)
+        for asset in assets:
+            if found := draft.get(asset.field):
+                column, rows = found
+                array = self._located(draft, asset, column, rows, sizes)
+                if array is not column.array or asset.type != column.type:
+                    draft.put(asset.field, Column(array, asset.type))
+
+    def _located(
+        self, draft: Draft, asset: Asset, column: Column, rows: Numbers, sizes: list[int]
+    ) -> Any:
+        contents, names = _contents_and_names(draft, asset, column, rows)
+        is_embedded = numbers(contents.is_valid())
+        if (
+            not self._finder.is_confined
+            and pc.any(pc.match_substring_regex(names, _FOLDER)).as_py()
+        ):
+            names = pc.if_else(is_embedded, pc.replace_substring_regex(names, _FOLDER, ""), names)
+        elif column.type.kind in ASSET_KINDS and contents.null_count == column.array.null_count:
+            return column.array
+        paths, owners, label = names.to_pylist(), rows.tolist(), field_label(asset.published)
+        wanted = np.flatnonzero(~is_embedded & numbers(names.is_valid())).tolist()
+        for start in range(0, len(wanted), _PATHS_PER_PROBE):
+            cells = wanted[start : start + _PATHS_PER_PROBE]
+            # Every path is normalised first, so that all of them can be probed together.
+            for at in cells:
+                paths[at] = self._normalised(draft, asset, paths[at], owners[at])
+            self._finder.prefetch([paths[at] for at in cells if paths[at] is not None])
+            for at in cells:
+                if paths[at] is not None:
+                    file = self._file(draft, asset, paths[at], owners[at], sizes)
+                    paths[at] = file and file.path
+                    if file:
+                        draft.files.append((label, file))
+                        draft.file_rows.append(owners[at])
+        names = pa.array(paths, pa.string())
+        is_empty = ~is_embedded & numbers(names.is_null())
+        mask = pa.array(is_empty) if is_empty.any() else None
+        return struct_array({"bytes": contents, "path": names}, mask, len(paths))
+
+    def _normalised(self, draft: Draft, asset: Asset, text: str, row: int) -> str | None:
+        try:
+            return self._finder.normalise(text, draft.batch.base, asset) if text.strip() else None
+        except Fault as fault:
+            self.found_all = False
+            draft.report(row, fault, asset.label)
+            return None
+
+    def _file(
+        self, draft: Draft, asset: Asset, path: str, row: int, sizes: list[int]
+    ) -> File | None:
+        try:
+            file = self._finder.file(path)
+            if sizes[row] + file.size > limits.ASSET_BYTES:
+                raise Fault("assets_too_large", path, sizes[row] + file.size, limits.ASSET_BYTES)
+        except Fault as fault:
+            self.found_all = False
+            draft.report(row, fault, asset.label)
+            return None
+        if self._finder.is_respelt(path):
+            self.found_all = False
+            draft.remark(row, Finding("respelt_file", (path,), field=asset.label))
+        sizes[row] += file.size
+        return file
+
+
+def _contents_and_names(draft: Draft, asset: Asset, column: Column, rows: Numbers) -> list[Any]:
+    """Each cell's bytes and its path, as two arrays. Either may be null."""
+    array, type_ = column
+    if type_.is_file:
+        return list(file_parts(array))
+    if type_.family in ("text", "cell") or type_ == NULL:
+        return [pa.nulls(len(array), pa.binary()), array.cast(pa.string())]
+    if type_.family == "bytes":
+        return [array.cast(pa.binary()), pa.nulls(len(array), pa.string())]
+    cells = [_content_and_name(value) for value in to_values(column)]
+    for at in (at for at, cell in enumerate(cells) if cell is None):
+        [value] = to_values(column.slice(at, at + 1))
+        draft.report(rows[at], Fault("not_a_path", brief(value)), asset.label)
+    return [
+        pa.array([cell and cell[0] for cell in cells], pa.binary()),
+        pa.array([cell and cell[1] for cell in cells], pa.string()),
+    ]
+
+
+def _content_and_name(value: Any) -> tuple[bytes | None, str | None] | None:
+    if isinstance(value, dict) and value and value.keys() <= FILE.fields.keys():
+        content, name = value.get("bytes"), value.get("path")
+    else:
+        content, name = (value, None) if isinstance(value, bytes) else (None, value)
+    is_file = isinstance(content, bytes | None) and isinstance(name, str | None)
+    return (content, name) if is_file else None

@@ -1,0 +1,176 @@
+"""What has been seen at each field of the rows so far, and where each thing was first seen."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import accumulate, chain
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from ..model import limits
+from ..model.arrays import Column, list_parts, numbers, text_parts
+from ..model.batches import Batch, Place
+from ..model.fields import EACH, FieldPath
+from ..model.schema import CELL, MIXED, NULL, STRING, Type
+from ..model.tabulating import NATURAL_TYPES, to_values
+from ..model.values import column_of, names_in
+
+Locate = Callable[[int], Place]
+"""Gives the place of the Nth value. It is called only for a value that shows something new."""
+
+LIST, STRUCT = Type("list"), Type("struct")
+
+
+class Observed:
+    """One field, or at the top the rows themselves."""
+
+    def __init__(
+        self, first: Place = ("", 0), depth: int = 0, budget: list[int] | None = None
+    ) -> None:
+        """`budget` holds how many more fields the whole tree may have."""
+        self.first = first
+        self.types: list[tuple[Type, Place]] = []  # lists and structs are without their children
+        self.children: dict[str | None, Observed] = {}
+        self.is_stated = False  # by a source that has types
+        self.lowest = self.highest = 0
+        self.wide: Place | None = None  # an integer that a float cannot hold
+        self.ragged: Place | None = None  # an object with other keys than the first one had
+        self.past_limit: tuple[str, Place] | None = None
+        self.has_blank_cells = False  # which are text only if nothing else says what they are
+        self._keys: frozenset[str] | None = None
+        self._depth, self._budget = depth, budget or [limits.FIELDS]
+
+    def families(self) -> dict[str, Place]:
+        first = {type_.family: place for type_, place in reversed(self.types)}
+        return {type_.family: first[type_.family] for type_, _ in self.types}
+
+    def walk(self, path: FieldPath = ()) -> Iterator[tuple[FieldPath, Observed]]:
+        yield path, self
+        for step, child in self.children.items():
+            yield from child.walk((*path, step))
+
+    def ensure(self, path: FieldPath) -> None:
+        """Make room for a field that the config declares, even if no row has a value for it."""
+        if path:
+            self.types = self.types or [(LIST if path[0] is EACH else STRUCT, self.first)]
+            self.children.setdefault(path[0], Observed(self.first, self._depth + 1)).ensure(
+                path[1:]
+            )
+
+    def add_batch(self, batch: Batch) -> None:
+        for name, column in batch.columns.items():
+            if child := self._child(name, partial(batch.places.at, 0)):
+                child.add_column(column, batch.places.at, batch.is_typed)
+
+    def add_column(self, column: Column, locate: Locate, is_typed: bool) -> None:
+        array, type_ = column
+        is_blank = array.null_count == len(array)
+        if type_ == MIXED:
+            return self.add_values(to_values(column), locate)
+        if type_ == NULL or (is_blank and not is_typed):
+            return None
+        if type_ == CELL:
+            if not np.ptp(text_parts(array)[0]):
+                self.has_blank_cells = True
+                return None
+            type_, is_typed = STRING, False
+
+        def first() -> Place:
+            return locate(-1 if is_blank else int(numbers(array.is_valid()).argmax()))
+
+        self.is_stated |= is_typed
+        self._note(replace(type_, item=None, fields={}), first)
+        if type_.family == "integer" and not is_blank:
+            values = numbers(array)
+            for at in (int(values.argmin()), int(values.argmax())):
+                self._note_integer(int(values[at]), partial(locate, at))
+        elif type_.kind == "struct" and not is_typed:
+            self._note_keys(frozenset(type_.fields), first)
+        for step, child in column.children().items():
+            inner = partial(_locate_item, array, locate) if step is EACH else locate
+            if node := self._child(step, first):
+                node.add_column(child, inner, is_typed)
+        return None
+
+    def add_values(self, values: list[Any], locate: Locate) -> None:
+        kinds = list(map(type, values))
+        for kind in [each for each in dict.fromkeys(kinds) if each is not type(None)]:
+            same, located = values, locate
+            if kinds.count(kind) < len(values):
+                positions = [at for at, each in enumerate(kinds) if each is kind]
+                same = [values[at] for at in positions]
+                located = partial(_locate_among, positions, locate)
+            shell = LIST if kind is list else STRUCT if kind is dict else NATURAL_TYPES[kind]
+            self._note(shell, partial(located, 0))
+            if kind is int:
+                for number in (min(same), max(same)):
+                    self._note_integer(number, partial(located, same.index(number)))
+            elif kind is list and (node := self._child(EACH, partial(located, 0))):
+                node.add_values(list(chain(*same)), partial(_locate_in_lists, same, located))
+            elif kind is dict:
+                self._add_objects(same, located)
+
+    def _add_objects(self, objects: list[dict[str, Any]], locate: Locate) -> None:
+        for at, each in enumerate(objects):
+            if self.ragged:
+                break
+            if each.keys() != self._keys:
+                self._note_keys(frozenset(each), partial(locate, at))
+        names = names_in(objects)
+        if len(names) * len(objects) <= 4 * sum(map(len, objects)):
+            for name in names:
+                if node := self._child(name, partial(locate, 0)):
+                    node.add_values(column_of(objects, name), locate)
+            return
+        # Sparse objects, such as maps keyed by id, would make the above quadratic.
+        holders: dict[str, list[int]] = {name: [] for name in names}
+        for at, each in enumerate(objects):
+            for name in each:
+                holders[name].append(at)
+        for name, positions in holders.items():
+            if node := self._child(name, partial(locate, positions[0])):
+                values = [objects[at][name] for at in positions]
+                node.add_values(values, partial(_locate_among, positions, locate))
+
+    def _note(self, type_: Type, place: Callable[[], Place]) -> None:
+        if all(type_ != known for known, _ in self.types):
+            self.types.append((type_, place()))
+
+    def _note_integer(self, number: int, place: Callable[[], Place]) -> None:
+        self.lowest, self.highest = min(self.lowest, number), max(self.highest, number)
+        if abs(number) > 2**53 and not self.wide:
+            self.wide = place()
+
+    def _note_keys(self, keys: frozenset[str], place: Callable[[], Place]) -> None:
+        if self._keys is None:
+            self._keys = keys
+        elif keys != self._keys and not self.ragged:
+            self.ragged = place()
+
+    def _child(self, step: str | None, place: Callable[[], Place]) -> Observed | None:
+        """None past a limit. That is only recorded, since the field may yet be made `json`."""
+        if step not in self.children and not self.past_limit:
+            self._budget[0] -= 1
+            if self._depth >= limits.NESTING:
+                self.past_limit = f"is nested over {limits.NESTING} levels deep", place()
+            elif self._budget[0] < 0:
+                self.past_limit = f"takes the fields past {limits.FIELDS:,}", place()
+            else:
+                self.children[step] = Observed(place(), self._depth + 1, self._budget)
+        return self.children.get(step)
+
+
+def _locate_among(positions: list[int], locate: Locate, at: int) -> Place:
+    return locate(positions[at])
+
+
+def _locate_in_lists(lists: list[list[Any]], locate: Locate, at: int) -> Place:
+    return locate(bisect_right(list(accumulate(map(len, lists))), at))
+
+
+def _locate_item(lists: Any, locate: Locate, at: int) -> Place:
+    return locate(at if at < 0 else int(np.searchsorted(list_parts(lists)[0], at, "right")) - 1)

@@ -1,0 +1,213 @@
+"""The work of the resolve stage, for when its checkpoint cannot be reused."""
+
+from __future__ import annotations
+
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from typing import IO
+
+import numpy as np
+
+from ..errors import DataError
+from ..execution.progress import Advance, unheard
+from ..model import limits
+from ..model.arrays import Numbers
+from ..model.batches import Batch
+from ..model.counting import filled_rows
+from ..model.digests import cell_sizes
+from ..model.fields import EACH, FieldPath, field_label
+from ..model.findings import Fault, Finding
+from ..model.schema import NULL, Type
+from ..model.values import digest, pack
+from ..work import checkpoints
+from ..work.resolved import Resolved, StoredBatch
+from .draft import Draft
+from .job import InexactScanError, ResolveJob
+from .keys import NONE, Keys
+from .observing import Observed
+from .schema import SchemaChooser
+from .shaping import Shaper, unknown_field
+from .storing import BatchStore
+from .transform import Transformer
+
+# Each split that borrows from a scanned batch reads all of it, so with more they get copies.
+_MOST_BORROWERS = 4
+
+
+def resolve_anew(job: ResolveJob, inputs: str, advance: Advance) -> Resolved:
+    """One pass over the rows, and a second to find the lines if a key turns out to repeat."""
+    transformer = Transformer(job) if job.subset.transform else None
+    suspects = NONE
+    while True:
+        with (
+            checkpoints.writing(job.checkpoint, inputs) as writer,
+            tempfile.TemporaryFile(dir=job.folder) as spill,
+        ):
+            attempt = _Pass(job, writer, suspects, spill)
+            attempt.shape_all(transformer, unheard if len(suspects) else advance)
+            if job.subset.key and not len(suspects) and len(suspects := attempt.keys.repeated()):
+                continue
+            resolved = attempt.finish()
+            writer.seal(resolved)
+        if transformer and not job.limit:
+            transformer.forget_unused()
+        return resolved
+
+
+class _Pass:
+    def __init__(
+        self, job: ResolveJob, writer: checkpoints.Writer, suspects: Numbers, spill: IO[bytes]
+    ) -> None:
+        subset = job.subset
+        self._job, self._writer = job, writer
+        self._shaper = Shaper(subset, job.scanned, job.finder)
+        is_unique = subset.unique_key or not subset.key
+        self.keys = Keys(self._shaper.key_columns(), is_unique, suspects, spill)
+        self._store, self._observed = BatchStore(writer, job.batches), Observed()
+        self._findings: list[Finding] = []
+        names = [name for name, _ in subset.shares] or job.scanned.splits
+        self._splits: dict[str, list[StoredBatch]] = {name: [] for name in names}
+        self._filled: dict[str, Counter[str]] = {}
+        self._rows: Counter[str] = Counter()
+        self._beyond_limit = 0
+        self._stated: Type | None = None  # by the source, before a transform
+        self._reads_frames: list[int] = []
+        self._is_repeatable = True
+
+    def shape_all(self, transformer: Transformer | None, advance: Advance) -> None:
+        if not transformer:
+            for number, batch, draft in self._parsed():
+                self._add(draft, (number, batch))
+                advance(len(batch))
+            return
+        for result in transformer.apply(self._for_transform(advance), self._findings, advance):
+            self._is_repeatable &= result.is_repeatable
+            self._reads_frames.append(self._writer.append(pack(result.reads)))
+            self._shaper.imply_assets((path, Type("image")) for path in result.pictures)
+            if len(result.batch):
+                self._add(self._draft(result.batch), None)
+
+    def _draft(self, batch: Batch) -> Draft:
+        return Draft(batch, self._findings, self._job.subset.on_error == "skip")
+
+    def _parsed(self) -> Iterator[tuple[int, Batch, Draft]]:
+        for number, batch in enumerate(self._job.batches_in_order()):
+            self._shaper.imply_assets(batch.type.assets())
+            self._shaper.parse_cells(draft := self._draft(batch))
+            yield number, batch, draft
+
+    def _for_transform(self, advance: Advance) -> Iterator[Batch]:
+        for _, batch, draft in self._parsed():
+            self._stated = self._stated or (batch.type if batch.is_typed else None)
+            advance(int(draft.lost.sum()))
+            yield draft.batch.take(np.flatnonzero(~draft.lost))
+
+    def _add(self, draft: Draft, source: tuple[int, Batch] | None) -> None:
+        start = len(self._findings)
+        self._shaper.shape(draft)
+        _refuse_large_rows(draft)
+        hashes = self.keys.hash_rows(draft, self._shaper.assets)
+        self._findings[start:] = sorted(self._findings[start:], key=_by_place)
+        if not (splits := self._by_split(draft)):
+            return
+        # In manifest order, or the order of the columns would depend on the order of the splits.
+        self._observed.add_batch(draft.batch.take(np.sort(np.concatenate([*splits.values()]))))
+        filled = filled_rows(draft.batch.type, draft.columns, len(draft.batch))
+        for split, rows in splits.items():
+            keys = hashes[rows] if len(hashes) else NONE
+            self.keys.record(split, keys)
+            lender = source if len(splits) <= _MOST_BORROWERS else None
+            self._splits[split].append(self._store.add(draft, rows, keys, lender))
+            self._rows[split] += len(rows)
+            counts = {label: int(is_filled[rows].sum()) for label, is_filled in filled.items()}
+            self._filled.setdefault(split, Counter()).update(counts)
+
+    def _by_split(self, draft: Draft) -> dict[str, Numbers]:
+        order = np.argsort(draft.split_numbers, kind="stable")
+        ends = np.searchsorted(draft.split_numbers[order], range(len(draft.split_names) + 1))
+        splits, limit = {}, self._job.limit
+        for name, rows in zip(draft.split_names, np.split(order, ends)[1:-1], strict=True):
+            if len(rows):  # even if all of them are lost, so that the removal guard sees the split
+                self._splits.setdefault(name, [])
+            rows = rows[~draft.lost[rows]]
+            room = len(rows) if limit is None else limit - self._rows[name]
+            self._beyond_limit += len(rows[room:])
+            if len(rows[:room]):
+                splits[name] = rows[:room]
+        if len(self._splits) > limits.SPLITS:
+            raise DataError(
+                f"`split`: the column has over {limits.SPLITS:,} values. Choose another."
+            )
+        return splits
+
+    def finish(self) -> Resolved:
+        job, declared = self._job, self._shaper.declared_types()
+        self._refuse_unknown_fields(declared)
+        leaves = {path: leaf for top, type_ in declared.items() for path, leaf in type_.leaves(top)}
+        numbered = {p for top, t in job.subset.columns for p, leaf in t.leaves(top) if leaf.names}
+        chooser = SchemaChooser(leaves, numbered, self._store.values_at)
+        hinted = [NULL.with_leaf(path, type_) for path, type_ in self._shaper.hinted_types.items()]
+        earlier = [each for each in (job.published_schema, self._stated, *hinted) if each]
+        schema = chooser.choose(self._observed, earlier)
+        if self._rows and not schema.fields:
+            raise DataError(f"The rows of {job.subset.name} have no column left to publish.")
+        for name in self._store.inexact_columns():
+            if _needs_exact_values(self._observed.children[name], schema.fields[name]):
+                raise InexactScanError
+        self._store.convert_to(schema)
+        identity, rows = self.keys.identity(), self._rows.total()
+        return Resolved(
+            digest=digest(
+                self._writer.digest(), job.scanned.digest, self._splits, schema, identity
+            ),
+            schema=schema,
+            identity=identity,
+            splits=self._splits,
+            filled={split: dict(counts) for split, counts in self._filled.items()},
+            rows=rows,
+            skipped=job.scanned.skipped + job.scanned.rows - rows - self._beyond_limit,
+            findings=self._findings + chooser.findings,
+            published_schema=job.published_schema,
+            reads_frames=self._reads_frames,
+            is_reusable=self._is_repeatable and self._shaper.locator.found_all,
+        )
+
+    def _refuse_unknown_fields(self, declared: dict[FieldPath, Type]) -> None:
+        subset = self._job.subset
+        if self._job.limit and self._rows:  # a trial may stop short of a sparse column
+            return
+        self._shaper.refuse_unknown_names()
+        named = [asset.published for asset in subset.assets] + [path for path, _ in subset.columns]
+        for path in filter(declared.__contains__, named):
+            node = self._observed
+            for depth, step in enumerate(path):
+                if step in node.children:
+                    node = node.children[step]
+                    continue
+                if node.children and step is not EACH:
+                    known = [field_label((*path[:depth], name)) for name in node.children if name]
+                    raise unknown_field(subset, "assets` or `columns", field_label(path), known)
+                break
+
+
+def _refuse_large_rows(draft: Draft) -> None:
+    columns = draft.columns.values()
+    if sum(column.array.nbytes for column in columns) > limits.ROW_BYTES:
+        sizes = sum(cell_sizes(column, with_assets=False) for column in columns)
+        for row in np.flatnonzero(sizes > limits.ROW_BYTES).tolist():
+            draft.report(row, Fault("row_too_large", limits.ROW_BYTES), None, lose=True)
+
+
+def _needs_exact_values(node: Observed, type_: Type) -> bool:
+    """Whether it could matter that Arrow's JSON parser reads 1 as 1.0, and no key as null."""
+    if type_.kind == "json":
+        return type_ not in (seen for seen, _ in node.types)
+    if node.ragged and any("float" in each.families() for _, each in node.walk()):
+        return True
+    children = ((node.children.get(step), child) for step, child in type_.children.items())
+    return any(inner and _needs_exact_values(inner, child) for inner, child in children)
+
+
+def _by_place(finding: Finding) -> tuple[str, int]:
+    return finding.manifest or "", finding.line or 0

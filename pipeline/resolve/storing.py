@@ -1,0 +1,131 @@
+"""Writing shaped batches to the checkpoint, and mending them once the schema is known.
+
+Each batch is measured as soon as it is shaped, on the guess that its types are the final ones.
+Only a column for which the guess proves wrong is read, converted and measured again.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..errors import DataError
+from ..model.arrays import Column, Columns, Numbers, contains
+from ..model.batches import Batch
+from ..model.digests import cell_digests, cell_sizes
+from ..model.fields import FieldPath
+from ..model.findings import place
+from ..model.schema import CELL, MIXED, NULL, STRING, Type
+from ..model.values import pack
+from ..work.checkpoints import Writer
+from ..work.frames import pack_columns
+from ..work.measures import Measures
+from ..work.resolved import StoredBatch, stored_columns
+from .casting import cast
+from .draft import Draft
+
+
+class _Written(NamedTuple):
+    stored: StoredBatch
+    types: dict[str, Type]
+    is_exact: bool
+
+
+class BatchStore:
+    def __init__(self, writer: Writer, scanned: Sequence[Batch]) -> None:
+        self._writer, self._scanned = writer, scanned
+        self._written: list[_Written] = []
+
+    def add(
+        self, draft: Draft, rows: Numbers, keys: Numbers, source: tuple[int, Batch] | None
+    ) -> StoredBatch:
+        """Store some of a draft's rows. Columns that are still those of `source` are not copied."""
+        old_names = {id(c.array): name for name, c in source[1].columns.items()} if source else {}
+        borrowed = {
+            name: old_names[id(column.array)]
+            for name, column in draft.columns.items()
+            if id(column.array) in old_names
+        }
+        batch = draft.batch.take(rows)
+        own = {name: column for name, column in batch.columns.items() if name not in borrowed}
+        file_rows = np.array(draft.file_rows, np.int64)
+        order = np.argsort(file_rows, kind="stable")
+        order = order[np.isin(file_rows[order], rows)]
+        files = [draft.files[at] for at in order.tolist()]
+        file_rows = np.searchsorted(rows, file_rows[order])
+        sizes = _sizes(batch.columns, len(batch))
+        np.add.at(sizes, file_rows, np.array([file.size for _, file in files], np.int64))
+        digests = {
+            name: cell_digests(name, column)
+            for name, column in batch.columns.items()
+            if not contains(column.type, MIXED.__eq__)
+        }
+        positions = rows if len(rows) < len(draft.batch) else rows[:0]
+        measures = Measures(batch.places, positions, keys, sizes, file_rows, digests)
+        stored = StoredBatch(
+            rows=len(rows),
+            source=source[0] if source else None,
+            borrowed=borrowed,
+            columns_frames=[self._writer.append(pack_columns(own))] if own else [],
+            measures_frame=self._writer.append(measures.pack()),
+            files_frame=self._writer.append(pack(files)) if files else None,
+        )
+        self._written.append(_Written(stored, batch.type.fields, batch.is_exact))
+        return stored
+
+    def _read(self, written: _Written, names: Sequence[str]) -> tuple[Columns, Measures]:
+        stored, types, _ = written
+        measures = Measures.unpack(self._writer.read(stored.measures_frame))
+        borrowed = {name: stored.borrowed[name] for name in names if name in stored.borrowed}
+        wanted = StoredBatch(stored.rows, stored.source, borrowed, [], 0, None)
+        frames = map(self._writer.read, stored.columns_frames)
+        found = stored_columns(wanted, measures, self._scanned, frames)
+        return {name: Column(found[name].array, types[name]) for name in names}, measures
+
+    def values_at(self, path: FieldPath) -> Iterator[Column]:
+        name = str(path[0])
+        for written in self._written:
+            if name in written.types:
+                columns, measures = self._read(written, [name])
+                if found := Draft(Batch(columns, measures.places), [], False).get(path):
+                    yield found[0]
+
+    def inexact_columns(self) -> set[str]:
+        return {name for each in self._written if not each.is_exact for name in each.types}
+
+    def convert_to(self, schema: Type) -> None:
+        for written in self._written:
+            names = [k for k, v in written.types.items() if not _serves_as(v, schema.fields[k])]
+            if not names:
+                continue
+            old, measures = self._read(written, names)
+            new = {name: _cast(name, old[name], schema.fields[name], measures) for name in names}
+            rows, stored = written.stored.rows, written.stored
+            measures = measures._replace(
+                sizes=measures.sizes - _sizes(old, rows) + _sizes(new, rows),
+                digests=measures.digests | {k: cell_digests(k, v) for k, v in new.items()},
+            )
+            stored.borrowed = {k: v for k, v in stored.borrowed.items() if k not in new}
+            stored.columns_frames.append(self._writer.append(pack_columns(new)))
+            stored.measures_frame = self._writer.append(measures.pack())
+
+
+def _serves_as(given: Type, wanted: Type) -> bool:
+    """Unlike equality, this minds the order of a struct's fields."""
+    return given == NULL or pack(STRING if given == CELL else given) == pack(wanted)
+
+
+def _sizes(columns: Columns, count: int) -> Numbers:
+    return sum(map(cell_sizes, columns.values()), np.zeros(count, np.int64))
+
+
+def _cast(name: str, column: Column, type_: Type, measures: Measures) -> Column:
+    try:
+        return cast(column, type_)
+    except ValueError as error:
+        raise DataError(
+            f"{place(*measures.places.at(0))}: {name}, here or in a later row, does not fit the "
+            f"type that the other manifests call for ({error}). Give all of them one type."
+        ) from None

@@ -1,0 +1,98 @@
+"""Rows that the user's own code gives: a `source` hook, or data in memory."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from ..config.model import is_split_name
+from ..errors import ConfigError, DataError, ShardshipError
+from ..hooks.context import Context, Dropped, Row
+from ..model.findings import Fault, Finding, brief, describe, failure
+from ..model.rows import Rows
+from ..model.values import Values, pack, plain
+from ..readers.reading import CHUNK_CHARACTERS, Reading
+
+if TYPE_CHECKING:
+    from ..model.batches import Batch
+
+_ROWS = 256
+
+
+def by_split(data: Any, default: str) -> dict[str, Any]:
+    """Raises a ConfigError unless each split's part could be rows."""
+    splits = {str(k): v for k, v in data.items()} if isinstance(data, Mapping) else {default: data}
+    for split, part in splits.items():
+        is_iterable = isinstance(part, Iterable) and not isinstance(part, str | bytes | Mapping)
+        first = part[0] if isinstance(part, list | tuple) and part else {}
+        is_column = isinstance(data, Mapping) and (
+            not isinstance(first, Mapping | Dropped) or getattr(part, "ndim", 2) == 1
+        )
+        if is_column or not (is_iterable or hasattr(part, "__arrow_c_stream__")):
+            holder = f"The split {split!r} holds" if isinstance(data, Mapping) else "The data is"
+            raise ConfigError(
+                f"{holder} {brief(part)}, not rows. Give a Dataset, a data frame, an Arrow table, "
+                "an iterable of dicts, or a dict of those by split. For a dict of columns, give "
+                "pyarrow.table(columns)."
+            )
+        if not is_split_name(split):
+            raise ConfigError(str(Fault("bad_split", brief(split))))
+    return splits
+
+
+@contextmanager
+def running(name: str) -> Iterator[None]:
+    """An error in the user's code ends the run, since the rows it never gave cannot be listed."""
+    try:
+        yield
+    except ShardshipError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise DataError(f"{name}: {describe(failure(error))}") from None
+
+
+def read_given(data: Any, context: Context, reading: Reading) -> Iterator[Rows | Batch]:
+    """Reads `data` once, as columns if it has them. The caller sets the split and the base."""
+    if hasattr(data, "__arrow_c_stream__") or hasattr(data, "features"):
+        from ..readers.memory import arrow_batches
+
+        if (batches := arrow_batches(data, reading)) is not None:
+            return batches
+    return _rows(data, context, reading.manifest, reading.report)
+
+
+def _rows(
+    data: Iterable[Any], context: Context, name: str, report: Callable[[Finding], None]
+) -> Iterator[Rows]:
+    rows, size = Rows("", "", False, [], [], []), 0
+    for number, row in enumerate(data, 1):
+        # A row that the hook made itself takes the place of the last one that it read.
+        manifest, line = (row.manifest, row.line) if isinstance(row, Row) else context._place
+        manifest, line = manifest or name, line or number
+        for finding in context._take_findings(manifest, line):
+            report(finding)
+        try:
+            if isinstance(row, Dropped):
+                report(Finding("dropped", (row.reason,), manifest, line))
+                continue
+            if not isinstance(row, Mapping):
+                raise Fault("hook_result", brief(row))
+            rows.values.append(values := plain(row))
+        except Fault as fault:
+            report(fault.at(manifest, line))
+            continue
+        rows.manifests.append(manifest)
+        rows.lines.append(line)
+        size += _size(values)
+        if len(rows.lines) == _ROWS or size >= CHUNK_CHARACTERS:
+            yield rows
+            rows, size = Rows("", "", False, [], [], []), 0
+    yield rows
+
+
+def _size(values: Values) -> int:
+    try:
+        return len(pack(values))
+    except (UnicodeError, RecursionError):  # the row is reported when it is gathered
+        return 0

@@ -1,0 +1,51 @@
+"""Reading a scanned batch: from the checkpoint, or from the table that it was left in."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from pathlib import Path
+
+from ..errors import DataError
+from ..model.batches import Batch
+from ..model.findings import Fault
+from ..readers.memory import lasting_table
+from ..readers.table import Table
+from ..readers.table_files import guarded_opener, open_table
+from ..storage.finder import Finder
+from ..work.checkpoints import read_frame
+from ..work.frames import unpack_batch
+from ..work.scanned import Scanned, Span
+from .cells import apply_cell_types
+from .given import by_split
+
+_OPEN_TABLES = 16
+
+
+class BatchReader:
+    def __init__(self, scanned: Scanned, checkpoint: Path, finder: Finder, data: object) -> None:
+        self._scanned, self._checkpoint = scanned, checkpoint
+        self._finder, self._data = finder, data
+        self._table = lru_cache(_OPEN_TABLES)(self._open)
+
+    def read(self, number: int) -> Batch:
+        frame = self._scanned.frames[number]
+        if isinstance(frame, Span):
+            try:
+                batch = self._table(frame.origin).batch(frame.start, frame.stop)
+            except Fault as fault:
+                raise DataError(str(fault)) from None
+            origin = self._scanned.origins[frame.origin]
+            batch.split, batch.base = origin.split, origin.base
+        else:
+            batch = unpack_batch(read_frame(self._checkpoint, frame))
+        apply_cell_types(batch, self._scanned.cell_types)
+        return batch
+
+    def _open(self, number: int) -> Table:
+        origin = self._scanned.origins[number]
+        if origin.file:
+            opener = guarded_opener(self._finder.store, origin.file)
+            return open_table(opener, origin.name, origin.groups)
+        table = lasting_table(by_split(self._data, origin.split)[origin.split], origin.name)
+        assert table, "only such data is left in place"
+        return table

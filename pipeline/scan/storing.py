@@ -1,0 +1,136 @@
+"""Writing the scan's checkpoint: a frame for each batch, unless it can be read where it lies."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..config.model import Subset, is_split_name
+from ..errors import DataError
+from ..execution.progress import Advance
+from ..model import limits
+from ..model.batches import Batch
+from ..model.findings import Fault, brief, notice, place
+from ..model.rows import Rows
+from ..model.values import digest
+from ..readers.reading import rows_per_batch
+from ..work import checkpoints
+from ..work.frames import pack_batch
+from ..work.scanned import Origin, Scanned, Span
+from .cells import CellTypes
+from .gathering import Gathered
+from .source import InPlace, Part, Source, columns_in_paths, stated_columns
+
+_LOST_ROWS = ("bad_row", "dropped", "hook_result")
+
+
+def store(
+    subset: Subset,
+    source: Source,
+    parts: Iterable[Part],
+    writer: checkpoints.Writer,
+    advance: Advance,
+) -> Scanned:
+    frames = _Frames(subset, writer)
+    for part in parts:
+        advance(frames.add(part), source.rows_left())
+    findings, cells, taken = source.findings, frames.cells, source.taken
+    splits = [] if subset.split_column else [*taken] or [subset.split]
+    for split in splits:
+        if not taken[split] and frames.rows:
+            findings.append(notice(f"the split {split!r} has no rows, and is left out."))
+    # A table in place is known by its file's size and times. If it has none that can be trusted,
+    # it counts as new: the next stage reads every value in any case, and finds what changed.
+    is_known = all(origin.file and source.is_settled for origin in frames.origins)
+    tables = frames.origins, frames.frames, None if is_known else os.urandom(16)
+    types = list(source.types.items())
+    return Scanned(
+        digest=digest(writer.digest(), tables, splits, cells.types(), types, source.assets),
+        frames=frames.frames,
+        origins=frames.origins,
+        rows=frames.rows,
+        skipped=sum(finding.kind in _LOST_ROWS for finding in findings),
+        splits=splits,
+        manifests=[file.path for file in source.inputs.files] or source.inputs.listing[:1],
+        settled=source.is_settled,
+        is_exact=frames.is_exact,
+        cell_types=cells.types(),
+        implied_columns=types,
+        implied_assets=source.assets,
+        findings=findings + cells.notices(),
+    )
+
+
+class _Frames:
+    def __init__(self, subset: Subset, writer: checkpoints.Writer) -> None:
+        self._subset, self._writer = subset, writer
+        text = stated_columns(subset) | {"file_name"}
+        self.cells = CellTypes(text, columns_in_paths(subset), subset.csv.decimal)
+        self.frames: list[int | Span] = []
+        self.origins: list[Origin] = []
+        self.rows, self.is_exact = 0, True
+        self._names: set[str] = set()
+
+    def add(self, part: Part) -> int:
+        """Gives the number of its rows."""
+        before = self.rows
+        if isinstance(part, InPlace):
+            self._add_table(part)
+        else:
+            for batch in self._tabulated(part.rows) if isinstance(part, Gathered) else [part]:
+                step = rows_per_batch(len(batch.columns))
+                for start in range(0, len(batch), step):
+                    self._add_batch(batch.slice(start, start + step))
+        return self.rows - before
+
+    def _add_table(self, part: InPlace) -> None:
+        spans = [(start, min(stop, part.rows)) for start, stop in part.table.spans()]
+        self.frames += [Span(len(self.origins), *span) for span in spans if span[0] < span[1]]
+        self.origins.append(part.origin)
+        self.rows += part.rows
+        if part.rows:
+            self.cells.observe(part.table.partition_batch())
+
+    def _add_batch(self, batch: Batch) -> None:
+        self._refuse_bad_splits(batch)
+        self.cells.observe(batch)
+        self.frames.append(self._writer.append(pack_batch(batch)))
+        self.rows += len(batch)
+        self.is_exact &= batch.is_exact
+
+    def _tabulated(self, rows: Rows) -> Iterator[Batch]:
+        """Absent cells take room in a batch, so rows with many different keys make small ones."""
+        names = set[str]().union(*rows.values)
+        self._refuse_too_many_columns(rows, names)
+        step = rows_per_batch(len(names))
+        for start in range(0, count := len(rows.lines), step):
+            yield Batch.from_rows(rows.pick(range(count)[start : start + step]))
+
+    def _refuse_too_many_columns(self, rows: Rows, names: set[str]) -> None:
+        if self._subset.keep or self._subset.transform:  # they may leave few enough
+            return
+        if len(self._names | names) <= limits.FIELDS + len(self._subset.drop):
+            self._names |= names
+            return
+        for row, manifest, line in zip(rows.values, rows.manifests, rows.lines, strict=True):
+            self._names.update(row)
+            if len(self._names) > limits.FIELDS:
+                raise DataError(
+                    f"{place(manifest, line)}: this row takes the fields past {limits.FIELDS:,}. "
+                    "Put keys that vary under one column, and declare it `json` in `columns`."
+                )
+
+    def _refuse_bad_splits(self, batch: Batch) -> None:
+        """Here, so that it happens before any request. The next stage checks all other splits."""
+        subset = self._subset
+        column = batch.columns.get(subset.split_column or "")
+        if subset.transform or subset.on_error != "fail" or not column:
+            return
+        for name in pc.unique(column.array).to_pylist() if column.array.type == pa.string() else ():
+            if name and not is_split_name(name) and column.type.kind != "json":
+                where = place(*batch.places.at(pc.index(column.array, name).as_py()))
+                fault = Fault("bad_split", brief(name))
+                raise DataError(f"{where}: {subset.split_column}: {fault}")

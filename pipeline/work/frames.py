@@ -1,0 +1,58 @@
+"""Columns as the payload of a checkpoint's frame: Arrow IPC, with our types in its metadata."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from ..model.arrays import Column, Columns
+from ..model.batches import Batch, Places
+from ..model.schema import Type
+from ..model.values import pack, unpack
+
+_decode_types = msgspec.msgpack.Decoder(dict[str, Type]).decode
+
+
+def pack_columns(columns: Columns, note: Any = None) -> memoryview:
+    """`note` is any plain value that should travel with them."""
+    types = {name: column.type for name, column in columns.items()}
+    arrays = {str(at): column.array for at, column in enumerate(columns.values())}
+    schema = pa.schema(
+        {name: array.type for name, array in arrays.items()},
+        {"types": pack(types), "note": pack(note)},
+    )
+    batch = pa.RecordBatch.from_arrays(list(arrays.values()), schema=schema)
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, schema) as writer:
+        writer.write_batch(batch)
+    return memoryview(sink.getvalue())
+
+
+def unpack_columns(payload: bytes | memoryview) -> Columns:
+    """The arrays point into `payload`: nothing is copied."""
+    return _unpack(payload)[0]
+
+
+def _unpack(payload: bytes | memoryview) -> tuple[Columns, Any]:
+    batch = pa.ipc.open_stream(pa.py_buffer(payload)).read_next_batch()
+    metadata = batch.schema.metadata
+    pairs = zip(_decode_types(metadata[b"types"]).items(), batch.columns, strict=True)
+    return {name: Column(array, type_) for (name, type_), array in pairs}, unpack(metadata[b"note"])
+
+
+def pack_batch(batch: Batch) -> memoryview:
+    manifests, sources, lines = batch.places
+    places = manifests, sources.astype("<u4").tobytes(), lines.astype("<i8").tobytes()
+    flags = batch.split, batch.base, batch.is_typed, batch.is_exact
+    return pack_columns(batch.columns, (places, flags, sorted(batch.sparse)))
+
+
+def unpack_batch(payload: bytes | memoryview) -> Batch:
+    columns, ((manifests, sources, lines), (split, base, is_typed, is_exact), sparse) = _unpack(
+        payload
+    )
+    places = Places(manifests, np.frombuffer(sources, "<u4"), np.frombuffer(lines, "<i8"))
+    return Batch(columns, places, split, base, is_typed, is_exact, frozenset(sparse))

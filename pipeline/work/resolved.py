@@ -1,0 +1,125 @@
+"""The resolve checkpoint: what it records, and reading its rows back.
+
+Columns that resolve left as they were are not stored again. They are read from the scan.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+from msgspec import Struct
+
+from ..model.assets import FileCell
+from ..model.findings import Finding
+from ..model.schema import Type
+from ..model.shards import Identity, ShardPlan
+from .checkpoints import read_frame
+
+if TYPE_CHECKING:
+    from ..model.arrays import Columns
+    from ..model.batches import Batch, ResolvedBatch
+    from .measures import Measures
+
+CHECKPOINT = "resolve"
+
+
+class StoredBatch(Struct, array_like=True):
+    """Where to find a batch of one split's rows. A frame is an offset in the checkpoint."""
+
+    rows: int
+    source: int | None  # the scanned batch that it borrows columns from
+    borrowed: dict[str, str]  # the name that each of those columns has there
+    columns_frames: list[int]  # a later frame's columns replace an earlier one's
+    measures_frame: int
+    files_frame: int | None
+
+
+class Resolved(Struct):
+    """The summary of the resolve checkpoint."""
+
+    digest: str
+    schema: Type
+    identity: Identity
+    splits: dict[str, list[StoredBatch]]
+    filled: dict[str, dict[str, int]]  # by split and asset field: the rows with a file there
+    rows: int
+    skipped: int
+    findings: list[Finding]
+    published_schema: Type | None  # the one that `schema` was chosen to agree with
+    reads_frames: list[int]  # what the transform read
+    is_reusable: bool  # those reads and its rows' files are all that it depends on
+
+
+@dataclass(frozen=True)
+class ResolvedRows:
+    """The rows of one subset, read a batch at a time."""
+
+    checkpoint: Path
+    schema: Type
+    scanned: Sequence[Batch]
+
+    def files(self, stored: StoredBatch) -> list[FileCell]:
+        """One for each cell that names a file, in the order of the rows."""
+        if stored.files_frame is None:
+            return []
+        frame = read_frame(self.checkpoint, stored.files_frame)
+        return msgspec.msgpack.decode(frame, type=list[FileCell])
+
+    def measures(self, stored: StoredBatch) -> Measures:
+        from .measures import Measures
+
+        return Measures.unpack(read_frame(self.checkpoint, stored.measures_frame))
+
+    def read(self, stored: StoredBatch) -> ResolvedBatch:
+        from ..model.arrays import Column
+        from ..model.batches import ResolvedBatch
+
+        measures = self.measures(stored)
+        frames = (read_frame(self.checkpoint, frame) for frame in stored.columns_frames)
+        found = stored_columns(stored, measures, self.scanned, frames)
+        columns = {
+            name: Column(found[name].array, type_)
+            if name in found and found[name].type.kind != "null"
+            else Column.nulls(stored.rows, type_)
+            for name, type_ in self.schema.fields.items()
+        }
+        places, _, keys, _, file_rows, digests = measures
+        return ResolvedBatch(columns, places, keys, digests, self.files(stored), file_rows)
+
+
+def stored_columns(
+    stored: StoredBatch, measures: Measures, scanned: Sequence[Batch], frames: Iterator[Any]
+) -> Columns:
+    """A batch's columns, from its `columns_frames` and from the scan."""
+    from .frames import unpack_columns
+
+    columns: Columns = {}
+    if stored.source is not None and stored.borrowed:
+        source = scanned[stored.source]
+        for name, old_name in stored.borrowed.items():
+            column = source.columns[old_name]
+            is_whole = len(source) == stored.rows
+            columns[name] = column if is_whole else column.take(measures.positions)
+    for frame in frames:
+        columns |= unpack_columns(frame)
+    return columns
+
+
+@dataclass(frozen=True)
+class PlannedRows:
+    """A shard's rows. They stream from the checkpoint here, and travel whole to a worker."""
+
+    rows: ResolvedRows
+    split: list[StoredBatch]
+    plan: ShardPlan
+
+    def __iter__(self) -> Iterator[ResolvedBatch]:
+        for number, start, stop in self.plan.spans:
+            yield self.rows.read(self.split[number]).slice(start, stop)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (list(self),)

@@ -1,0 +1,56 @@
+"""What the scan hands to the later stages."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from ..model.assets import Asset, File
+from ..model.fields import FieldPath
+from ..model.findings import Finding
+from ..model.schema import Type
+
+
+class Group(NamedTuple):
+    """A run of a table's rows at which reading can start, such as a Parquet row group."""
+
+    rows: int
+    size: int  # in memory, roughly
+    entry: int = 0  # how its reader finds it: a number, or an offset in the file
+
+
+class Origin(Struct):
+    """A table that is read where it lies, rather than from a copy in the checkpoint."""
+
+    name: str
+    split: str
+    base: str
+    file: File | None  # None for the caller's data in memory
+    groups: list[Group]
+
+
+class Span(NamedTuple):
+    """Rows of one of the origins."""
+
+    origin: int
+    start: int
+    stop: int
+
+
+class Scanned(Struct):
+    """The summary of the scan checkpoint."""
+
+    digest: str  # changes if any value, type or place does
+    frames: list[int | Span]  # each batch's offset in the checkpoint, or its place in a table
+    origins: list[Origin]
+    rows: int
+    skipped: int
+    splits: list[str]  # those that the config names, with rows or without
+    manifests: list[str]
+    settled: bool
+    is_exact: bool  # every batch is
+    cell_types: dict[str, str]
+    implied_columns: list[tuple[FieldPath, Type]]
+    implied_assets: list[Asset]
+    findings: list[Finding]

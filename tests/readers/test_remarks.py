@@ -1,0 +1,134 @@
+"""What is doubtful in a manifest gets a notice at its line, and what is too large a refusal."""
+
+import json
+
+import pandas as pd
+import pytest
+
+from shardship.errors import DataError
+from shardship.model import limits
+from tests.readers.test_readers import workbook
+from tests.support.scanning import Scan, use_small_blocks
+
+
+@pytest.fixture
+def scan(tmp_path):
+    def scan(name, content, **settings):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return Scan(tmp_path, manifest=name, **settings)
+
+    return scan
+
+
+def only_finding(scan, line, words):
+    [(at, message)] = scan.findings
+    return at == line and words in message
+
+
+def test_an_error_cell_is_named(scan):
+    book = workbook([["id", "x"], ["a", 1], ["b", "#DIV/0!"], ["c", "#DIV/0!"]])
+    found = scan("a.xlsx", book)
+    assert [row["x"] for row in found.rows] == [1, None, None]
+    assert only_finding(found, 3, "#DIV/0! in 2 cells such as B3")
+    assert not scan("a.xlsx", book, csv={"nulls": ["#DIV/0!"]}).findings
+
+
+def test_a_formula_that_was_never_calculated_is_named(scan):
+    assert only_finding(scan("a.xlsx", workbook([["id", "x"], ["a", "=1+1"]])), 2, "formula in B2")
+
+
+def test_a_total_row_is_kept_with_a_notice(scan, monkeypatch):
+    records = [["name", "x"], *[["a", 1]] * 20, ["Total", 20]]
+    use_small_blocks(monkeypatch, 20)
+    text = "".join(f"{name},{x}\n" for name, x in records)
+    for found in (scan("a.xlsx", workbook(records)), scan("a.csv", text)):
+        assert len(found.rows) == 21 and only_finding(found, 22, "starts with 'Total'")
+    assert not scan("a.csv", "word,meaning\nsum,what adding gives\n").findings
+
+
+def test_quotes_that_a_tab_file_could_do_without_get_a_notice(scan):
+    content = 'id\ttext\na\tplain\nb\t"Go on."\n'
+    found = scan("a.tsv", content)
+    assert found.rows[1]["text"] == "Go on." and only_finding(found, 3, "csv: {quoting: false}")
+    for quoting, text in ((False, '"Go on."'), (True, "Go on.")):
+        found = scan("a.tsv", content, csv={"quoting": quoting})
+        assert (found.rows[1]["text"], found.findings) == (text, [])
+    found = scan("a.tsv", content + 'c\t"No," he said.\n')
+    assert (found.rows[1]["text"], found.findings) == ('"Go on."', [])
+    assert not scan("a.tsv", '"id"\t"text"\n"b"\t"Go on."\n').findings
+
+
+def test_a_remark_on_a_bad_row_does_not_land_on_the_next(scan):
+    found = scan("a.jsonl", '{"a": NaN, }\n{"a": 1}\n{"a": NaN}\n')
+    assert [(each.kind, each.line) for each in found.scanned.findings] == [
+        ("bad_row", 1),
+        ("nan", 3),
+    ]
+
+
+KEYED = {"a": {"x": 1, "y": "p"}, "b": {"x": 2, "y": "q"}}
+KEYED_ROWS = [{"id": key} | row for key, row in KEYED.items()]
+
+
+@pytest.mark.parametrize(
+    ("document", "rows"),
+    [
+        (KEYED, KEYED_ROWS),
+        ({"a": KEYED["a"]}, KEYED_ROWS[:1]),
+        ({"data": KEYED}, KEYED_ROWS),
+        ({"info": {"version": 1}, "data": KEYED}, KEYED_ROWS),
+        ({"7": {"id": 7}, "8": {"id": 8}}, [{"id": 7}, {"id": 8}]),
+        ({"a": {"id": 7}, "b": {"id": 8}}, [{"key": "a", "id": 7}, {"key": "b", "id": 8}]),
+    ],
+)
+def test_json_keyed_by_id(scan, monkeypatch, document, rows):
+    use_small_blocks(monkeypatch, 7)
+    found = scan("a.json", json.dumps(document, indent=1))
+    assert found.rows == rows
+    assert "is read as one row" in found.findings[-1][1]
+
+
+def test_keyed_rows_may_be_chosen_and_may_together_be_over_the_limit_of_one(scan, monkeypatch):
+    use_small_blocks(monkeypatch, 50)
+    monkeypatch.setattr(limits, "ROW_BYTES", 1500)
+    document = json.dumps({"old": KEYED, "new": {f"k{n}": {"z": n} for n in range(300)}})
+    with pytest.raises(DataError, match="any of old, new"):
+        scan("a.json", document)
+    assert scan("a.json", document, json={"rows": "new"}).rows[299] == {"id": "k299", "z": 299}
+
+
+@pytest.mark.parametrize("index", [None, ["a", "b"]])
+def test_json_by_column_is_refused(scan, index):
+    frame = pd.DataFrame({"x": [1, 2], "y": ["p", "q"]}, index)
+    with pytest.raises(DataError, match='orient="records"'):
+        scan("a.json", frame.to_json())
+    assert [row["y"] for row in scan("a.json", frame.to_json(orient="index")).rows] == ["p", "q"]
+
+
+@pytest.mark.parametrize("item", ["[]", "1"])
+@pytest.mark.parametrize(
+    ("name", "form"), [("a.jsonl", '{"a": %s}'), ("a.json", '[{"a": %s}]'), ("a.json", '{"a": %s}')]
+)
+def test_a_row_of_too_many_values_is_refused(scan, monkeypatch, name, form, item):
+    monkeypatch.setattr(limits, "ROW_CONTAINERS", 100)
+    monkeypatch.setattr(limits, "ROW_VALUES", 400)
+    values = f"[{','.join([item] * 500)}]"
+    try:
+        [(_, message)] = scan(name, form % values).findings
+    except DataError as error:
+        message = str(error)
+    assert "lists and objects" in message
+    assert scan("a.jsonl", json.dumps({"a": values})).rows == [{"a": values}]
+
+
+def test_a_list_with_no_rows_in_it_is_refused_early(scan):
+    with pytest.raises(DataError, match="no item so far is a row"):
+        scan("a.json", "[" + "[]," * 200)
+
+
+def test_a_line_of_delimiters_is_refused_unless_it_is_quoted(scan):
+    commas = "," * 150_000
+    with pytest.raises(DataError, match=r"a\.csv:2: .* far more cells"):
+        scan("a.csv", f"a,b\n{commas}\n")
+    cell = f"{commas}\n{commas}"
+    assert scan("a.csv", f'a,b\n1,"{cell}"\n').rows == [{"a": 1, "b": cell}]
