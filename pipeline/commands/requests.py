@@ -18,7 +18,7 @@ from ..config.options import (
     make_target_request,
 )
 from ..readers.manifest import manifest_suffix
-from ..storage.archives import is_archive
+from ..storage.archives import is_archive, refuse_compressed_archive
 from ..storage.finder import is_url
 
 _LARGEST_JSON_CONFIG = 1_000_000
@@ -26,6 +26,7 @@ _LARGEST_JSON_CONFIG = 1_000_000
 
 def source_request(given: Location, **options: Unpack[Keywords]) -> Request:
     if not is_data(given):
+        refuse_compressed_archive(os.fspath(given))
         return make_request(given, **options)
     from .unconfigured import guessed_request
 

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import io
+import os
 import posixpath
 import re
 import tempfile
+import threading
+import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from ..errors import DataError
+from ..errors import ConfigError, DataError
 from ..model.assets import File
 from ..model.findings import Fault
 from ..work.durable import writing_under
@@ -23,11 +26,19 @@ from .store import Probe, Store, Wrapper, changed_during_run, folders_of, in_wal
 
 _ARCHIVE_FOLDER = re.compile(r"\.(?:zip|tar)(?=/)", re.IGNORECASE)
 _MEMBER = "member://"  # starts the location of every member, which no path or key can
-_INFLATED_IN_MEMORY = 8_000_000
+_CHECKED_IN_MEMORY = 8_000_000
 
 
 def is_archive(path: str) -> bool:
     return path.lower().endswith((".zip", ".tar"))
+
+
+def refuse_compressed_archive(path: str) -> None:
+    """These kinds cannot be read from the middle."""
+    if re.search(r"\.(tar\.\w+|tgz|tbz2?|txz|7z|rar)$", path, re.I) and os.path.isfile(path):
+        raise ConfigError(
+            f"{path} cannot be read in place, as a .zip or an uncompressed .tar can. Unpack it."
+        )
 
 
 def names_an_archive(path: str) -> list[str]:
@@ -55,7 +66,7 @@ class ArchiveStore(Wrapper):
         self._archives = Memo(self._find_archive)
         self._members = Memo[Member | None](lambda _: None)  # by the archive's path and their name
         self._directory = lru_cache(4)(self._read_directory)
-        self._inflated = Memo(self._inflate_to_disk)
+        self._inflated = lru_cache(16)(self._inflate)
 
     def _find_archive(self, path: str) -> _Archive | Fault | None:
         found = self._probe(path, names_an_archive(posixpath.dirname(path)))
@@ -67,7 +78,7 @@ class ArchiveStore(Wrapper):
         return None if found is None or found.kind == "not_a_file" else found
 
     def _read_directory(self, archive: File) -> _Directory:
-        with self.open(archive) as stream:
+        with self._open_in_place(archive) as stream:
             # Of two members with one name the later counts, as when the archive is unpacked.
             members = {m.name: m for m in read_directory(archive.path, stream, archive.size)}
         self._members.remember({f"{archive.path}/{name}": m for name, m in members.items()})
@@ -148,7 +159,7 @@ class ArchiveStore(Wrapper):
         if not file.location.startswith(_MEMBER):
             return self._store.read_into(file, buffer)
         archive, member = self._locate(file)
-        with self.open(archive) as stream:
+        with self._open_in_place(archive) as stream:
             try:
                 return read_member(stream, member, buffer)
             except Damaged:
@@ -156,22 +167,24 @@ class ArchiveStore(Wrapper):
         raise Fault("refused_member", file.path, "is damaged in its archive. Restore the archive.")
 
     def open(self, file: File) -> AbstractContextManager[BinaryIO]:
-        if not file.location.startswith(_MEMBER):
-            return self._store.open(file)
-        if file.size <= _INFLATED_IN_MEMORY and self._locate(file)[1].checksum is not None:
+        """A small member is read at once, so that its checksum is checked."""
+        if file.location.startswith(_MEMBER) and file.size <= _CHECKED_IN_MEMORY and file.etag:
             self.read_into(file, memoryview(content := bytearray(file.size)))
             return io.BytesIO(content)
-        return self._open_member(file)
+        return self._open_in_place(file)
+
+    def _open_in_place(self, file: File) -> AbstractContextManager[BinaryIO]:
+        is_member = file.location.startswith(_MEMBER)
+        return self._open_member(file) if is_member else self._store.open(file)
 
     @contextmanager
     def _open_member(self, file: File) -> Iterator[BinaryIO]:
         archive, member = self._locate(file)
         try:
             if member.deflated_size is not None:
-                with open(self._inflated[file.location], "rb") as copy:
-                    yield copy
+                yield open_ranges(self._inflated(file).fetch, member.size)
                 return
-            with self.open(archive) as stream:
+            with self._open_in_place(archive) as stream:
                 content = seek_content(stream, member)
 
                 def fetch(start: int, stop: int) -> bytes:
@@ -184,22 +197,28 @@ class ArchiveStore(Wrapper):
                 f"{file.path} is damaged in its archive. Restore the archive."
             ) from None
 
-    @cached_property
-    def _scratch(self) -> tempfile.TemporaryDirectory[str]:
-        return tempfile.TemporaryDirectory(prefix="shardship-", ignore_cleanup_errors=True)
-
-    def _inflate_to_disk(self, location: str) -> str:
-        """Deflated data cannot be read from the middle, so a large member is inflated once."""
-        file = self.probe(location.removeprefix(_MEMBER))
-        assert isinstance(file, File)
+    def _inflate(self, file: File) -> _Copy:
+        """Deflated data cannot be read from the middle, so such a member is inflated once."""
         archive, member = self._locate(file)
-        with (
-            writing_under(Path(self._scratch.name)),
-            self.open(archive) as stream,
-            tempfile.NamedTemporaryFile(dir=self._scratch.name, delete=False) as copy,
-        ):
-            copy.writelines(inflate(stream, member))
-        return copy.name
+        with self._open_in_place(archive) as stream:
+            return _Copy(inflate(stream, member))
+
+
+class _Copy:
+    """Bytes in a temporary file that has no name, and so is gone even after a kill."""
+
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._lock = threading.Lock()
+        with writing_under(Path(tempfile.gettempdir())):
+            self._file = tempfile.TemporaryFile()  # noqa: SIM115
+            weakref.finalize(self, self._file.close)
+            self._file.writelines(chunks)
+            self._file.flush()
+
+    def fetch(self, start: int, stop: int) -> bytes:
+        with self._lock:
+            self._file.seek(start)
+            return self._file.read(stop - start)
 
 
 def _as_file(path: str, member: Member, archive: File) -> File:

@@ -59,6 +59,11 @@ class BucketStore:
                 f"{self._url} is not in the region {region}. "
                 f"Set AWS_REGION to the bucket's own region.\n{cause}"
             )
+        if "PROPFIND" in cause and re.search(r"builder error|status code: (405|501)", cause):
+            return ConfigError(
+                f"{self._url} is a web address, whose files cannot be listed. Download the data, "
+                "or name each file by its URL in an asset that has `download: true`."
+            )
         if isinstance(error, self._obstore.exceptions.InvalidPathError):
             return ConfigError(f"Cannot list {self._url}. Rename this object.\n{cause}")
         if re.search(r"status code: 40[0134]|credential|Unable to recognise|privileges", cause):

@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 from itertools import chain, zip_longest
 from typing import TypeVar
 
+from ..execution.progress import current_progress
 from ..execution.threads import fan_out
 from ..model import limits
 from .urls import without_secrets
@@ -32,6 +33,7 @@ _AGAIN = "Run the same command again to fetch only what is missing"
 
 @dataclass
 class _Host:
+    name: str
     slots: threading.Semaphore = field(
         default_factory=lambda: threading.Semaphore(limits.DOWNLOADS_PER_HOST)
     )
@@ -51,7 +53,7 @@ class Fetcher:
         weakref.finalize(self, self._web.close)
         self._longest_wait = min(retry_for, _LONGEST_ASKED_WAIT)
         self._hosts: dict[str, _Host] = {}
-        self._stopped = threading.Event()
+        self._stopped, self._say = threading.Event(), current_progress.get().say
 
     def fetch_all(self, urls: Sequence[str], take: Callable[[int, Body], R]) -> list[R | Failure]:
         """`take` is given a URL's position and its body, once for each try that gets that far."""
@@ -102,12 +104,14 @@ class Fetcher:
                 host.write_off(failure, _WRITTEN_OFF_SECONDS)
             raise Failure(f"{failure}. {_AGAIN}")
         if asked:
+            if host.paused_until < time.monotonic():
+                self._say(f"{host.name} asks for a pause; trying again in {asked:.0f} s")
             host.paused_until = max(host.paused_until, time.monotonic() + asked)
         self._sleep(_FIRST_WAIT * 2 ** (tries - 1) * random.uniform(0.5, 1))
 
     @contextmanager
     def _turn(self, name: str, visited: list[_Host]) -> Iterator[None]:
-        visited.append(host := self._hosts.get(name) or self._hosts.setdefault(name, _Host()))
+        visited.append(host := self._hosts.get(name) or self._hosts.setdefault(name, _Host(name)))
         with host.slots:
             while (pause := host.paused_until - time.monotonic()) > 0:
                 self._sleep(pause)

@@ -177,6 +177,10 @@ class Finder:
         if self._searches_left <= 0:
             return None
         self._searches_left -= 1
+        # An archive often holds the data one folder further down than was meant.
+        top = [name for name in self.store.names("") if not is_hidden(name)]
+        if len(top) == 1 and isinstance(self.probe(deeper := f"{top[0]}/{path}"), File):
+            return deeper
         found = ""
         for part in path.split("/"):
             names = self.store.names(found)

@@ -11,6 +11,7 @@ from huggingface_hub import parse_hf_uri
 from huggingface_hub.errors import HfUriError
 
 from ..errors import ConfigError, TargetError
+from ..execution.progress import current_progress
 from ..model.assets import File
 from ..targets.hub import HubTarget
 from ..targets.retry import Retry
@@ -33,7 +34,7 @@ class HubStore:
         if not uri or uri.type != "dataset":
             raise ConfigError(f"`root`: write {url} as hf://datasets/ORG/NAME[@REVISION][/FOLDER].")
         self._url, self._prefix = url, f"{uri.path_in_repo}/".lstrip("/")
-        self._repo = HubTarget(uri.id, Retry(retry_for))
+        self._repo = HubTarget(uri.id, Retry(retry_for, current_progress.get().say))
         try:
             self._snapshot = self._repo.snapshot(commit or uri.revision or "main")
         except TargetError:

@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 import os
-import re
 from typing import NamedTuple
 
 from ..errors import ConfigError
 from ..model.assets import File
 from ..system import slashed
-from .archives import ArchiveStore, names_an_archive
+from .archives import ArchiveStore, names_an_archive, refuse_compressed_archive
 from .bucket import BucketStore
 from .local import LocalStore, UnconfinedStore
 from .store import Store
 from .subtree import Subtree
 from .urls import is_url
-
-_COMPRESSED_TAR = re.compile(r"\.(tar\.\w+|tgz|tbz2?|txz|7z|rar)$", re.IGNORECASE)
 
 
 class Root(NamedTuple):
@@ -43,10 +40,7 @@ def open_root(root: Root) -> tuple[ArchiveStore | Subtree, Root]:
                 if not store.names(folder := path[len(parent) + 1 :]):
                     raise ConfigError(f"There is nothing in {path}. Name another root with --root.")
                 return Subtree(store, folder), root
-    if _COMPRESSED_TAR.search(path) and os.path.isfile(path):
-        raise ConfigError(
-            f"{path} cannot be read in place, as a .zip or an uncompressed .tar can. Unpack it."
-        )
+    refuse_compressed_archive(path)
     outer, root = _open_folder(path, root)
     return ArchiveStore(outer), root
 

@@ -6,19 +6,23 @@ import random
 import shutil
 import stat
 import struct
+import subprocess
 import tarfile
 import zipfile
+from unittest.mock import Mock
 
 import pytest
 
+import shardship
 from shardship import ConfigError, DataError
 from shardship.model.findings import Fault
+from shardship.storage import archives
 from shardship.storage.archives import ArchiveStore
 from shardship.storage.finder import Finder
 from tests.support.archives import KINDS, pack
 from tests.support.media import picture
 from tests.support.project import settle
-from tests.support.systems import needs
+from tests.support.systems import KILLED, needs
 
 each_kind = pytest.mark.parametrize("kind", KINDS)
 
@@ -123,6 +127,36 @@ def test_root_may_be_a_folder_in_an_archive_that_is_a_link(tmp_path):
         Finder(f"{archive}/v2")
 
 
+def test_data_that_lies_one_folder_down_is_pointed_out(tmp_path):
+    archive = zip_of(tmp_path / "export.zip", {"pets/rows.csv": "", "__MACOSX/x": ""})
+    with pytest.raises(Fault, match=r"nearest match is 'pets/rows\.csv'"):
+        read(archive, "rows.csv")
+
+
+def test_an_archive_in_a_deflated_zip_is_inflated_once(tmp_path, monkeypatch):
+    inner = tar_of(tmp_path / "in.tar", [(name, name) for name in "abc"]).read_bytes()
+    finder = Finder(str(zip_of(tmp_path / "a.zip", {"in.tar": inner}, zipfile.ZIP_DEFLATED)))
+    monkeypatch.setattr(archives, "inflate", spy := Mock(wraps=archives.inflate))
+    contents = [finder.read(finder.file(path)) for path in finder.members("in.tar")]
+    assert (contents, spy.call_count) == ([b"a", b"b", b"c"], 1)
+
+
+@pytest.mark.parametrize("kind", ["deflated.zip", "plain.tar"])
+def test_a_killed_run_resumes(on_lfs, hub, kind):
+    def kill_when_due(_):
+        if sum("/put/" in each.path for each in hub.log) == 8:
+            process.kill()
+
+    rows = on_lfs.gallery(12, shard_size=1)
+    on_lfs.options["root"] = pack(on_lfs.root, on_lfs.folder / kind)
+    hub.on_request = kill_when_due
+    process = subprocess.Popen(on_lfs.command("upload"), stderr=subprocess.DEVNULL)
+    assert process.wait(120) == KILLED
+    hub.on_request = None
+    assert on_lfs.upload().shards.built < 8
+    assert on_lfs.rows() == on_lfs.embedded(rows)
+
+
 def test_members_come_in_stored_order_and_a_later_one_replaces_an_earlier(tmp_path):
     tar_of(tmp_path / "s.tar", [("./s/b", "1"), ("s/._b", "x"), ("s/a", "2"), ("s/b", "3")])
     finder = Finder(str(tmp_path))
@@ -221,6 +255,8 @@ def test_what_cannot_be_read_in_place_says_so(tmp_path):
     (tmp_path / "a.tar.gz").write_bytes(b"\x1f\x8b")
     with pytest.raises(ConfigError, match="Unpack it"):
         Finder(str(tmp_path / "a.tar.gz"))
+    with pytest.raises(ConfigError, match="Unpack it"):
+        shardship.upload(tmp_path / "a.tar.gz", out=tmp_path / "out")
     archive = zip_of(tmp_path / "a.zip", {"a": "content"})
     archive.write_bytes(archive.read_bytes()[:-30])
     with pytest.raises(DataError, match="not a whole zip file"):

@@ -33,6 +33,11 @@ def test_a_wrong_region_is_named(project, s3):
         project.upload()
 
 
+def test_a_web_address_is_not_taken_for_a_bucket_that_is_down(project, s3):
+    with pytest.raises(ConfigError, match="is a web address"):
+        project.upload(root=f"{s3.env['AWS_ENDPOINT_URL']}/data.zip")
+
+
 def test_a_profiles_credentials_are_asked_for_before_botocore_would_renew(tmp_path, monkeypatch):
     (file := tmp_path / "aws").write_text("[default]\naws_access_key_id=a\naws_secret_access_key=b")
     monkeypatch.delenv("AWS_ACCESS_KEY_ID", raising=False)
