@@ -6,9 +6,9 @@ import json
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from ..model.features import card_label
 from ..model.markdown import code_span, plain_text, table
 from ..model.phrases import count, format_size, printable
-from ..model.features import card_label
 from .index import Index
 from .readers_version import needed_by
 
