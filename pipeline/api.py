@@ -14,6 +14,7 @@ from typing import Any, Unpack, get_args
 
 from .commands.requests import source_request, target_request
 from .config.options import (
+    Data,
     Keywords,
     Location,
     Stage,
@@ -43,14 +44,18 @@ def _command(bars: bool = False) -> Iterator[Progress]:
 
 
 def upload(
-    config: Location,
+    config: Location | Data,
     *,
     until: Stage | None = None,
     dry_run: bool = False,
     progress: bool = False,
     **options: Unpack[Keywords],
 ) -> Report:
-    """Scan, resolve, build and push. Call it again to resume."""
+    """Scan, resolve, build and push. Call it again to resume.
+
+    `config` is the path of a config, of a data file or of a folder. Or it is the data itself: a
+    Dataset, a data frame, an Arrow table or stream, an iterable of dicts, or those by split.
+    """
     from .commands.upload import upload as run
 
     with _command(progress) as shown:
@@ -64,7 +69,7 @@ def upload(
 
 
 def diff(
-    config: Location,
+    config: Location | Data,
     *,
     html: Location | None = None,
     summary: Location | None = None,
@@ -82,7 +87,7 @@ def diff(
 
 
 def release(
-    config: Location,
+    config: Location | Data,
     *,
     summary: Location | None = None,
     progress: bool = False,

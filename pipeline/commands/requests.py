@@ -1,22 +1,26 @@
-"""The request behind a command's first argument: a config, or a file or folder that has none."""
+"""The request behind a command's first argument: a config, or data that has none."""
 
 from __future__ import annotations
 
 import json
 import os
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
 from ..config.load import CONFIG_KEYS, CONFIG_NAME, locate
 from ..config.options import (
+    Data,
     Keywords,
     Location,
     Request,
     make_data_request,
     make_request,
     make_target_request,
+    with_each_subset,
 )
+from ..errors import ConfigError
 from ..readers.manifest import manifest_suffix
 from ..storage.archives import is_archive, refuse_compressed_archive
 from ..storage.finder import is_url
@@ -24,13 +28,28 @@ from ..storage.finder import is_url
 _LARGEST_JSON_CONFIG = 1_000_000
 
 
-def source_request(given: Location, **options: Unpack[Keywords]) -> Request:
+def source_request(given: Location | Data, **options: Unpack[Keywords]) -> Request:
+    if not isinstance(given, str | os.PathLike):
+        return _memory_request(given, options)
     if not is_data(given):
         refuse_compressed_archive(os.fspath(given))
         return make_request(given, **options)
     from .unconfigured import guessed_request
 
     return guessed_request(locate(os.fspath(given), Path.cwd()), options)
+
+
+def _memory_request(data: Data, options: Keywords) -> Request:
+    from ..scan.given import by_split
+
+    for key in ("manifest", "format", "source", "subsets"):
+        if options.get(key):
+            raise ConfigError(f"`{key}` does not go with data in memory. Leave one of them out.")
+    if isinstance(data, Mapping) and isinstance(split := options.get("split"), str):
+        raise ConfigError(f"The data's keys name its splits. Leave out split={split!r}.")
+    by_split(data, "train")  # refuses what cannot be rows, before anything else is checked
+    request = make_data_request(None, **options)
+    return replace(with_each_subset(request, in_memory=True), data=data)
 
 
 def target_request(given: Location | None, **options: Unpack[Keywords]) -> Request:

@@ -5,14 +5,11 @@ from __future__ import annotations
 import os
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
 from ..config.load import locate
-from ..config.options import Keywords, Request, make_data_request, subset_names
+from ..config.options import Keywords, Request, make_data_request, subset_names, with_each_subset
 from ..errors import ConfigError
 from ..model.assets import File
 from ..model.findings import Fault
@@ -50,7 +47,7 @@ def guessed_request(place: str, options: Keywords) -> Request:
     settings = _overlaid(guesses.settings, settings, options)
     request = make_data_request(Path(place), settings, **options)
     if "key" in settings:
-        request = _with_each_subset(request, key_is_guessed=True)
+        request = with_each_subset(request, key_is_guessed=True)
     return replace(request, remarks=tuple(guesses.remarks))
 
 
@@ -114,11 +111,3 @@ def _overlaid(guessed: dict[str, Any], place: dict[str, Any], options: Keywords)
     if is_dropped or options.get("transform"):  # which may give other columns
         settings.pop("key", None)
     return settings
-
-
-def _with_each_subset(request: Request, **changes: Any) -> Request:
-    config, change = request.config, partial(msgspec.structs.replace, **changes)
-    subsets = {name: change(each) for name, each in config.subsets.items()}
-    each_subset = config.each_subset and change(config.each_subset)
-    config = msgspec.structs.replace(config, subsets=subsets, each_subset=each_subset)
-    return replace(request, config=config, subsets=list(map(change, request.subsets)))

@@ -64,6 +64,7 @@ class Subset(Struct, frozen=True):
     manifests: dict[str, tuple[str, ...]] = {}  # paths and globs, by split
     format: Format | None = None
     source: str | None = None
+    in_memory: bool = False  # the caller gives the rows
     transform: str | None = None
     processes: bool = False
     split: str = "train"
@@ -92,7 +93,9 @@ class Subset(Struct, frozen=True):
         """Whether the data names the splits, rather than the config."""
         is_in_data = self.split_column or self.split_folder or self.has_slot(SPLIT_SLOT)
         is_in_layout = self.format and not self.split_is_named
-        return bool(is_in_data or is_in_layout) or not (self.manifests or self.source)
+        return bool(is_in_data or is_in_layout) or not (
+            self.manifests or self.source or self.in_memory
+        )
 
     def has_slot(self, slot: str) -> bool:
         return any(slot in pattern for each in self.manifests.values() for pattern in each)

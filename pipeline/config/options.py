@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
+from functools import partial
 from pathlib import Path
-from typing import Any, Literal, TypedDict, Unpack, get_args
+from typing import Any, Literal, Protocol, TypedDict, Unpack, get_args
 
 from msgspec.structs import replace
 
@@ -23,6 +25,14 @@ from .model import Config, Format, Mode, OnError, Subset
 Location = str | os.PathLike[str]
 Stage = Literal["scan", "resolve", "build"]
 DEFAULT_RETRY_FOR = "15m"
+
+
+class ArrowStream(Protocol):
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
+
+
+Data = ArrowStream | Iterable[Any] | Mapping[str, Any]
+"""Rows in memory: a dataset, a data frame, a table, an iterable of dicts, or those by split."""
 
 
 class Settings(TypedDict, total=False):
@@ -97,6 +107,7 @@ class Request:
     prune: bool = False
     fresh: bool = False
     remarks: tuple[str, ...] = ()  # on how data with no config is read
+    data: object = None  # in memory, in place of the subset's own source
 
 
 def make_request(path: Location, **options: Unpack[Keywords]) -> Request:
@@ -172,6 +183,14 @@ def _request(config: Config, subsets: list[Subset], origin: Path, options: Keywo
     known = {field.name for field in fields(Request)}
     given = {key: value for key, value in options.items() if key in known}
     return Request(**given | settled)  # type: ignore[arg-type]
+
+
+def with_each_subset(request: Request, **changes: Any) -> Request:
+    config, change = request.config, partial(replace, **changes)
+    subsets = {name: change(each) for name, each in config.subsets.items()}
+    each_subset = config.each_subset and change(config.each_subset)
+    config = replace(config, subsets=subsets, each_subset=each_subset)
+    return dataclasses.replace(request, config=config, subsets=list(map(change, request.subsets)))
 
 
 def subset_names(given: str | Sequence[str] | None) -> list[str]:

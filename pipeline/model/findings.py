@@ -46,7 +46,7 @@ _PROBLEMS = {
     "type_conflict": "{0} here, but {1} at {2}. Make them agree, or settle it with "
     "`columns: {{{3}: json}}` (or `string`).",
     "hook_failed": "the hook raised {0}: {1}",
-    "hook_result": "the hook gave {0}. Give a dict of plain values, or `ctx.drop(reason)`.",
+    "hook_result": "found {0}. Give a dict of plain values or, from a hook, `ctx.drop(reason)`.",
     "hook_problem": "{0}",
     "damaged": "{0}",
 }

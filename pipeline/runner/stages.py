@@ -42,6 +42,7 @@ def open_finder(request: Request) -> Finder:
         config.allow_roots,
         request.retry_for,
         _own_folders(request),
+        confined=config.root_is_named or request.data is None,
         allow_hosts=config.allow_hosts,
         downloads=request.work.downloads,
     )
@@ -50,7 +51,7 @@ def open_finder(request: Request) -> Finder:
 def _own_folders(request: Request) -> tuple[str, ...]:
     """Those of the target and the work folder that lie under root, as paths from there."""
     config = request.config
-    if is_url(config.root):
+    if is_url(config.root) or (request.data is not None and not config.root_is_named):
         return ()
     root = Path(config.root).resolve()
     out, work = config.out and config.out.resolve(), request.work.path.resolve()
@@ -107,8 +108,17 @@ class Stages:
                 yield subset.name, self._scan(subset, advance)
 
     def _scan(self, subset: Subset, advance: Advance, exact: bool = False) -> Scanned:
-        folder, limit = self._request.work.subset(subset.name), self._request.limit
-        scanned = scan(subset, self.finder, self._code, folder, limit, advance, exact=exact)
+        request, folder = self._request, self._request.work.subset(subset.name)
+        scanned = scan(
+            subset,
+            self.finder,
+            self._code,
+            folder,
+            request.limit,
+            advance,
+            exact=exact,
+            data=request.data,
+        )
         self.scanned[subset.name] = scanned
         return scanned
 
@@ -134,7 +144,7 @@ class Stages:
         job = ResolveJob(
             subset=subset,
             scanned=scanned,
-            batches=scanned_batches(scanned, folder, self.finder),
+            batches=scanned_batches(scanned, folder, self.finder, request.data),
             published_schema=schema,
             finder=self.finder,
             code=self._code,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +12,7 @@ from ..hooks.context import Context, Dropped, Row
 from ..model.findings import Fault, Finding, brief, describe, failure
 from ..model.rows import Rows
 from ..model.values import Values, pack, plain
+from ..readers.objects import ObjectTypes
 from ..readers.reading import CHUNK_CHARACTERS, Reading
 
 if TYPE_CHECKING:
@@ -42,29 +43,35 @@ def by_split(data: Any, default: str) -> dict[str, Any]:
 
 
 @contextmanager
-def running(name: str) -> Iterator[None]:
+def running(name: str, is_hook: bool) -> Iterator[None]:
     """An error in the user's code ends the run, since the rows it never gave cannot be listed."""
     try:
         yield
     except ShardshipError:
         raise
     except (Exception, SystemExit) as error:
-        raise DataError(f"{name}: {describe(failure(error))}") from None
+        complaint = describe(failure(error))
+        if not is_hook:
+            raise DataError(f"{name}: {complaint.replace('the hook', 'reading it', 1)}") from error
+        raise DataError(f"{name}: {complaint}") from None
 
 
-def read_given(data: Any, context: Context, reading: Reading) -> Iterator[Rows | Batch]:
+def read_given(
+    data: Any, context: Context, reading: Reading, objects: ObjectTypes
+) -> Iterator[Rows | Batch]:
     """Reads `data` once, as columns if it has them. The caller sets the split and the base."""
     if hasattr(data, "__arrow_c_stream__") or hasattr(data, "features"):
         from ..readers.memory import arrow_batches
 
-        if (batches := arrow_batches(data, reading)) is not None:
+        if (batches := arrow_batches(data, reading, objects)) is not None:
             return batches
-    return _rows(data, context, reading.manifest, reading.report)
+    return _rows(data, context, reading, objects)
 
 
 def _rows(
-    data: Iterable[Any], context: Context, name: str, report: Callable[[Finding], None]
+    data: Iterable[Any], context: Context, reading: Reading, objects: ObjectTypes
 ) -> Iterator[Rows]:
+    name, report = reading.manifest, reading.report
     rows, size = Rows("", "", False, [], [], []), 0
     for number, row in enumerate(data, 1):
         # A row that the hook made itself takes the place of the last one that it read.
@@ -82,6 +89,7 @@ def _rows(
         except Fault as fault:
             report(fault.at(manifest, line))
             continue
+        objects.observe(row)
         rows.manifests.append(manifest)
         rows.lines.append(line)
         size += _size(values)

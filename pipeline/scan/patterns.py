@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import glob
+import posixpath
 import re
 from functools import cache
 
 from ..config.model import SPLIT_SLOT, SUBSET_SLOT, Subset, is_split_name, is_subset_name
 from ..errors import ConfigError
+from ..model.assets import File
 from ..model.findings import Fault
 from ..model.splits import SPLIT_WORDS
 from ..storage.finder import Finder, is_glob
 
+_SAVED_SHARDS = "data-*-of-*.arrow"
 _PARTS = re.compile(r"(\{subset\}|\{split\}|\*\*/|\*|\?|\[!?\]?[^\]]*\])")
 # In `{subset}_{split}`, either name might hold the underscore. The first of these that fits counts.
 _SPLIT_NAMES = ("|".join(SPLIT_WORDS), r"\w+?", r"[^/]+?")
@@ -36,7 +39,10 @@ def named_manifests(
             unmatched += [] if matches else [pattern.replace(SUBSET_SLOT, subset.name)]
     if unmatched and not any(found.values()):
         raise Fault("missing_file", unmatched[0])
-    return {split: list(paths) for split, paths in found.items()}
+    by_split = {split: list(paths) for split, paths in found.items()}
+    if not subset.split_is_named and any(by_split.values()):  # the paths named other splits
+        return {split: paths for split, paths in by_split.items() if paths}
+    return by_split
 
 
 def subsets_in_paths(subset: Subset, finder: Finder) -> list[str]:
@@ -54,6 +60,8 @@ def _matches(pattern: str, finder: Finder, subset: str | None) -> dict[str, dict
     if finder.is_own(pattern):
         raise ConfigError(f"The manifest {pattern} is inside the target. Choose another --out.")
     if SUBSET_SLOT not in pattern and SPLIT_SLOT not in pattern:
+        if tables := _tables_in_folder(pattern, finder):
+            return tables
         is_path = not is_glob(pattern) or finder.probe(pattern)
         return {path: {} for path in ([pattern] if is_path else finder.glob(pattern))}
     filled = pattern.replace(SUBSET_SLOT, "*" if subset is None else glob.escape(subset))
@@ -68,6 +76,27 @@ def _matches(pattern: str, finder: Finder, subset: str | None) -> dict[str, dict
             _refuse_bad_names(path, names)
             found[path] = names
     return found
+
+
+def _tables_in_folder(folder: str, finder: Finder) -> dict[str, dict[str, str]]:
+    """The files of a `save_to_disk` folder, or of a Parquet table that is written in parts."""
+    if is_glob(folder) or isinstance(finder.probe(folder), File):
+        return {}
+    prefix = posixpath.join(folder, "")
+    names = finder.store.names(folder)
+    if "dataset_dict.json" in names:
+        paths = finder.glob(f"{prefix}*/{_SAVED_SHARDS}")
+        return {path: {"split": path.split("/")[-2]} for path in paths}
+    if "state.json" in names:  # the folder may also hold cache files, which are not its rows
+        return {path: {} for path in finder.glob(prefix + _SAVED_SHARDS)}
+    # Spark and its relatives start the names of their own bookkeeping with an underscore.
+    paths = finder.glob(f"{prefix}**/*.parquet") if names else []
+    if "_delta_log" in names:
+        raise ConfigError(
+            f"{folder or '.'} is a Delta table, whose files also hold rows that were deleted. "
+            "Give its rows from a `source` hook, as `DeltaTable(path).to_pyarrow_table()`."
+        )
+    return {path: {} for path in paths if "/_" not in f"/{path[len(folder) :]}"}
 
 
 def fits(path: str, pattern: str) -> bool:

@@ -19,6 +19,7 @@ from ..model.findings import Fault, Finding
 from ..model.rows import Rows
 from ..model.schema import Type
 from ..readers.manifest import read_parts, table_in_place
+from ..readers.objects import ObjectTypes
 from ..readers.reading import Chunk, Reading
 from ..storage.finder import Finder
 from ..storage.store import is_settled
@@ -128,20 +129,20 @@ class Source:
         context = Context(self._finder, subset, self._base)
         context._reads = None  # it runs every time, so there is nothing to reuse
         function = self._code.function(hook) if hook else None
-        with running(f"{hook or 'The data'}, for {subset.name}"):
-            for split, each in by_split(
-                function(context) if function else data, subset.split
-            ).items():
+        objects = ObjectTypes(times=not hook)  # a hook's dates have always been text
+        with running(f"{hook or 'The data'}, for {subset.name}", bool(hook)):
+            splits = by_split(function(context) if function else data, subset.split)
+            for split, each in splits.items():
                 reading = Reading(hook or memory_name(split), self.findings.append)
                 # A hook's table is gone by the time of the next stage, so it is copied.
-                table = None if hook else _lasting_table(each, reading.manifest)
-                parts: Iterable[_Read] = (
-                    [self._in_place(table, split, self._base, None)]
-                    if table
-                    else (_placed(p, split, self._base) for p in read_given(each, context, reading))
-                )
+                if not hook and (table := _lasting_table(each, reading.manifest)):
+                    parts: Iterable[_Read] = [self._in_place(table, split, self._base, None)]
+                else:
+                    read = read_given(each, context, reading, objects)
+                    parts = (_placed(part, split, self._base) for part in read)
                 yield from self._within_limit(parts, split)
         self.findings += context._take_findings(hook, None)
+        self.assets, self.types = objects.assets(), objects.types()
 
     def _manifests(self) -> Iterator[_Read]:
         subset = self._subset

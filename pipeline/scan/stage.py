@@ -82,7 +82,9 @@ def _digest_if_few(parts: Iterator[Part], source: Source) -> tuple[Iterator[Part
         if not isinstance(part, Gathered) or size > _HELD_BYTES:
             return chain(_handed_over(held), parts), os.urandom(16).hex()
         digests.append(part.digest)
-    return _handed_over(held), digest(digests, source.findings)
+    return _handed_over(held), digest(
+        digests, source.findings, source.assets, [*source.types.items()], [*source.taken]
+    )
 
 
 def _handed_over(held: list[Part]) -> Iterator[Part]:

@@ -1,0 +1,53 @@
+"""The types that Python objects imply, which their plain values no longer show."""
+
+from __future__ import annotations
+
+import datetime
+from collections.abc import Mapping
+from typing import Any
+
+from ..model.assets import Asset
+from ..model.fields import EACH, FieldPath
+from ..model.schema import Type
+from ..model.values import is_picture
+
+_IMPLY_NOTHING = {type(None), bool, int, float, str, bytes}
+
+
+class ObjectTypes:
+    """A PIL image makes its field an image. With `times`, dates and times keep their types too."""
+
+    def __init__(self, times: bool) -> None:
+        self._times = times
+        self._seen: dict[FieldPath, set[str]] = {}
+
+    def observe(self, value: Any, path: FieldPath = ()) -> None:
+        if isinstance(value, Mapping):
+            for name, each in value.items():
+                if type(each) not in _IMPLY_NOTHING:
+                    self.observe(each, (*path, name))
+        elif isinstance(value, list | tuple):
+            for each in () if _IMPLY_NOTHING.issuperset(map(type, value)) else value:
+                self.observe(each, (*path, EACH))
+        elif kind := self._kind(value):
+            self._seen.setdefault(path, set()).add(kind)
+
+    def _kind(self, value: Any) -> str | None:
+        if is_picture(value):
+            return "image"
+        if not self._times or not isinstance(value, datetime.date):
+            return None
+        if not isinstance(value, datetime.datetime):
+            return "date32"
+        unit = "ns" if getattr(value, "nanosecond", 0) else "us"
+        return f"timestamp[{unit}, tz=UTC]" if value.tzinfo else f"timestamp[{unit}]"
+
+    def assets(self) -> list[Asset]:
+        return [
+            Asset(path, Type("image")) for path, kinds in self._seen.items() if "image" in kinds
+        ]
+
+    def types(self) -> dict[FieldPath, Type]:
+        """A field with several kinds of time stays text."""
+        alike = {path: min(kinds) for path, kinds in self._seen.items() if len(kinds) == 1}
+        return {path: Type(kind) for path, kind in alike.items() if kind != "image"}
