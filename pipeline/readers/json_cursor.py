@@ -17,6 +17,7 @@ TOO_MANY_VALUES = (
     f"this row is over the limit of {limits.ROW_VALUES:,} values, or of "
     f"{limits.ROW_CONTAINERS:,} lists and objects. Split it, or move them to an asset file."
 )
+_COMMA = "this is not valid JSON (a comma comes before {!r}). Remove the comma."
 _SPACE = re.compile(r"[ \t\r\n]*")
 _HOLDS_OBJECTS = re.compile(r'(\[|\{\s*"(?:[^"\\]|\\.)*+"\s*:)\s*\{')
 _PEEK = 1000  # characters
@@ -28,7 +29,13 @@ _SKIPPER = json.JSONDecoder()  # for what is not published, and so needs no rema
 def complaint(error: Exception) -> str:
     if isinstance(error, RecursionError):
         return f"the row is nested too deeply; the limit is {limits.NESTING} levels. Flatten it."
-    return f"this is not valid JSON ({getattr(error, 'msg', error)}). Correct it."
+    if not isinstance(error, json.JSONDecodeError):
+        return f"this is not valid JSON ({error}). Correct it."
+    found = error.doc[error.pos : error.pos + 20].partition("\n")[0]
+    if found[:1] in ("]", "}") and error.doc[: error.pos].rstrip().endswith(","):
+        return _COMMA.format(found[0])
+    reason = f"{error.msg.removesuffix(' at')} at {repr(found) if found else 'the end of the line'}"
+    return f"this is not valid JSON ({reason}). Correct it."
 
 
 class Cursor:
@@ -110,7 +117,8 @@ class Cursor:
             return
         yield
         while self.take("," + brackets[1]) == ",":
-            self.peek()
+            if self.peek() == brackets[1]:
+                raise self._reading.error(self.line, _COMMA.format(brackets[1]))
             yield
 
     def items(self, decoder: json.JSONDecoder = _SKIPPER) -> Iterator[tuple[int, Any]]:

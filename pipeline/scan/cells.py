@@ -26,6 +26,11 @@ _ADVICE = {
     _SEPARATED: "has cells such as {!r}, where a separator may mark decimals or thousands, so it "
     'stays text. For a decimal comma, set `csv: {{decimal: ","}}` and `columns: {{{}: float64}}`.',
 }
+_THOUSANDS = r"-?(0|[1-9]\d{0,2}(\.\d{3})?)"
+_THOUSANDS_ADVICE = (
+    "has cells such as {!r}, which are read as fractions. If the point marks thousands, save the "
+    "file without it. If not, say so with `columns: {{{}: float64}}`."
+)
 _MISSING = re.compile(
     r"(?i)\s*(#?n/?a|nan|null|none|nil|missing|unknown|\\n|[-\u2013\u2014?.]*|#.*[!?])\s*"
 )
@@ -80,6 +85,8 @@ class _Candidate:
     def __init__(self, kinds: list[str], decimal: str) -> None:
         self.kinds, self._decimal = kinds, decimal  # types, then the patterns in _ADVICE
         self.example: tuple[str, Place] | None = None  # a number whose spelling would be lost
+        self.may_be_thousands = decimal == "."  # every point so far has three digits after it
+        self.thousands: tuple[str, Place] | None = None
         self.numbers = self.others = 0  # how many cells are numbers, and how many are not
         self.words: dict[str, Place] = {}  # those others, while there are few distinct ones
 
@@ -102,6 +109,10 @@ class _Candidate:
             for kind in self.kinds
             if kind in fits or (kind in _ADVICE and pc.all(_matches(cells, kind)).as_py())
         ]
+        if self.kinds[:1] == ["float64"] and self.may_be_thousands:
+            self.may_be_thousands = pc.all(_matches(cells, _THOUSANDS)).as_py()
+            for cell in cells.filter(pc.match_substring(cells, "."))[:1].to_pylist():
+                self.thousands = self.thousands or (cell, locate(cell))
         if self.kinds and self.kinds[0] in _ADVICE and not self.example:
             # Digits alone, as in a postcode or a long id, are text and need no remark.
             odd = pc.unique(cells.filter(pc.invert(pc.ascii_is_decimal(cells)))).to_pylist()
@@ -127,6 +138,8 @@ class _Candidate:
                 self.words[word] = locate(word)
 
     def remark(self, name: str) -> tuple[str, Place] | None:
+        if self.kinds[:1] == ["float64"] and self.may_be_thousands and self.thousands:
+            return _THOUSANDS_ADVICE.format(self.thousands[0], name), self.thousands[1]
         if self.kinds:
             cell, where = self.example or (None, None)
             return (_ADVICE[self.kinds[0]].format(cell, name), where) if where else None

@@ -194,6 +194,8 @@ def test_bad_rows_are_all_reported_and_the_rest_are_read(read):
         ("a.csv", 'a,b\n1,"open\n2,3\n', "a.csv:2: a quoted cell is not closed"),
         ("a.csv", "a,b,a\n1,2,3\n", "has 'a' 2 times"),
         ("a.json", '[{"a": 1},\n{"a": 2,}]', "a.json:2: this is not valid JSON"),
+        ("a.json", '[{"a": 1},\n]', "a comma comes before ']'"),
+        ("a.json", "```json\n[]", "Expecting value at '```json'"),
         ("a.json", '[{"a": 1}', "found the end of the file"),
         ("a.json", '[{"a": 1}] []', "more after the end"),
         ("a.json", '{"a": [{}], "b": [{}]}', r"json: \{rows: a\}"),

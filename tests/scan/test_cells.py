@@ -57,6 +57,12 @@ def test_numbers_that_stay_text_get_a_notice(column, cells, line, advice):
     assert (values, at, advice in message) == (cells, line, True)
 
 
+def test_points_that_may_mark_thousands_get_a_notice(column):
+    values, [(line, message)] = column(["7", "999", "1.007", "12.345"])
+    assert (values[2], line, "marks thousands" in message) == (1.007, 4, True)
+    assert not column(["7", "999", "1.007", "0.345"])[1]
+
+
 def test_settings_settle_them(column):
     assert column(["1", "2", "3", "n/a", "4"], nulls=["n/a"]) == ([1, 2, 3, None, 4], [])
     assert column(["a", "b", "c", "n/a", ""], nulls=["n/a"]) == (["a", "b", "c", None, ""], [])
