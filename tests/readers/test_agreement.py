@@ -172,9 +172,10 @@ def delimited(rng, delimiter):
         writer.writerow([text(rng) + "x" * (number < 4) for _ in "abc"] if number else header)
         records.append(file.getvalue()[:-2].encode())
         file.seek(0), file.truncate()
-    for _ in range(rng.randrange(4)):
-        odd = rng.choice(ODD_RECORDS).replace(b",", delimiter.encode())
-        records.insert(rng.randrange(10, 60), odd)
+    odd = rng.choices(ODD_RECORDS, k=rng.randrange(4))
+    # Which of two fatal faults is met first depends on where blocks end, so a bad byte comes alone.
+    for record in [each for each in odd if b"\xff" in each] or odd:
+        records.insert(rng.randrange(10, 60), record.replace(b",", delimiter.encode()))
     return rng.choice([b"\n", b"\r\n"]).join(records) + rng.choice([b"", b"\n"])
 
 
