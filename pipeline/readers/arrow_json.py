@@ -11,14 +11,14 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.json
 
 from ..model import limits
-from ..model.arrays import Column, Columns, Numbers, numbers, storage
+from ..model.arrays import Column, Columns, Numbers, contains, numbers, storage
 from ..model.fields import EACH, FieldPath
 from ..model.schema import NULL, Type
 from ..model.tabulating import NATURAL_TYPES
@@ -34,6 +34,12 @@ class _NoSchemaError(Exception):
     """No one Arrow type holds these values."""
 
 
+class Parsed(NamedTuple):
+    columns: Columns
+    lines: Numbers  # counting from 0
+    is_exact: bool  # the careful reader is sure to give just the same
+
+
 class JsonShape:
     """What the careful reader has seen so far. Immutable, so that threads may parse with it."""
 
@@ -41,6 +47,8 @@ class JsonShape:
         self._type = type_
         self._ragged = ragged  # where objects have been seen to differ in their keys
         self._fields = sum(1 for _ in type_.leaves())
+        # Arrow does not keep the order of an object's keys, so then no block is exact.
+        self.has_objects = any(contains(each, _is_object) for each in type_.fields.values())
 
     def widened(self, rows: list[dict[str, Any]]) -> JsonShape | None:
         """None if Arrow cannot read such rows as they are."""
@@ -51,8 +59,8 @@ class JsonShape:
             return None
         return shape if shape._fields <= _MOST_FIELDS else None
 
-    def parse(self, block: bytes) -> tuple[Columns, Numbers, bool] | None:
-        """The rows, their lines counting from 0, and whether they are exact. None if in doubt."""
+    def parse(self, block: bytes) -> Parsed | None:
+        """None leaves the block to the careful reader."""
         if not self._type.fields or len(block) > 2 * BATCH_BYTES:
             return None
         is_wide = self._fields > _FEW_FIELDS
@@ -78,15 +86,12 @@ class JsonShape:
             return None
         if self._hides_raggedness(parts, len(batch), block):
             return None
-        return (
-            columns,
-            np.arange(len(batch)),
-            not (
-                any(column.array.null_count for column in columns.values())  # absent, or null
-                or any(part.type.kind == "struct" for _, part in parts)  # the order of keys
-                or any((each == np.trunc(each)).any() for each in floats)  # 1, or 1.0
-            ),
+        is_inexact = (
+            self.has_objects
+            or any(column.array.null_count for column in columns.values())  # absent, or null
+            or any((each == np.trunc(each)).any() for each in floats)  # 1, or 1.0
         )
+        return Parsed(columns, np.arange(len(batch)), not is_inexact)
 
     def _hides_raggedness(
         self, parts: list[tuple[FieldPath, Column]], rows: int, block: bytes
@@ -102,6 +107,10 @@ class JsonShape:
                     doubtful.add(name)
         # A quote inside a string is escaped, so this finds only keys.
         return any(block.count(f'"{name}":'.encode()) != expected[name] for name in doubtful)
+
+
+def _is_object(type_: Type) -> bool:
+    return type_.kind == "struct"
 
 
 def _widen(known: Type, values: list[Any], path: FieldPath, ragged: set[FieldPath]) -> Type:

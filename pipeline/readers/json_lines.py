@@ -21,13 +21,13 @@ def read_json_lines(text: TextFile, reading: Reading) -> Iterator[Chunk | Batch]
     if re.match(r"\s*\[\s*\{", next(text.blocks(), "")):  # a JSON list under the wrong name
         return read_json(text, reading)
     lines = _Lines(text, reading)
-    if reading.exact or not reading.fast:
+    if not reading.fast:
         return map(lines.read, text.byte_blocks())
-    return _read_with_arrow(text.byte_blocks(BLOCK_BYTES), lines, reading.manifest)
+    return _read_with_arrow(text.byte_blocks(BLOCK_BYTES), lines, reading)
 
 
 def _read_with_arrow(
-    blocks: Iterator[bytes], careful: _Lines, manifest: str
+    blocks: Iterator[bytes], careful: _Lines, reading: Reading
 ) -> Iterator[Chunk | Batch]:
     from ..model.batches import Batch, Places
     from .arrow_json import JsonShape
@@ -37,12 +37,12 @@ def _read_with_arrow(
     yield chunk
 
     def latest_parser() -> Callable[[bytes], Any] | None:
-        return shape.parse if shape else None
+        return shape.parse if shape and not (reading.exact and shape.has_objects) else None
 
     for block, parsed in parsed_ahead(latest_parser, blocks):
-        if parsed:
+        if parsed and (parsed.is_exact or not reading.exact):
             columns, rows, is_exact = parsed
-            places = Places.in_one(manifest, rows + careful.line)
+            places = Places.in_one(reading.manifest, rows + careful.line)
             careful.line += len(rows)
             yield Batch(columns, places, is_exact=is_exact)
         else:

@@ -67,7 +67,7 @@ class Reading:
     json: JsonSettings = field(default_factory=JsonSettings)
     columns: list[str] = field(default_factory=list)  # known already; a header may add to them
     fast: bool = False  # whether Arrow may parse text
-    exact: bool = True  # if not, it may also parse JSON, and give batches that are not exact
+    exact: bool = True  # if not, batches need not be: see `Batch.is_exact`
     position: int = 0  # how many of its bytes have been read
 
     def known_among(self, cells: Iterable[object]) -> int:
