@@ -124,17 +124,6 @@ def is_picture(value: Any) -> bool:
     return isinstance(value, getattr(sys.modules.get("PIL.Image"), "Image", ()))
 
 
-def pictures_in(value: Any, path: tuple[str | None, ...] = ()) -> set[tuple[str | None, ...]]:
-    """The fields at which it holds a PIL image."""
-    if type(value) in _SCALARS or "PIL.Image" not in sys.modules:
-        return set()
-    if isinstance(value, Mapping):
-        return set().union(*(pictures_in(item, (*path, key)) for key, item in value.items()))
-    if isinstance(value, list | tuple):
-        return set().union(*(pictures_in(item, (*path, None)) for item in value))
-    return {path} if is_picture(value) else set()
-
-
 def _picture_file(picture: Any) -> Values:
     """The image's own file while its pixels have not been touched, and else a lossless copy."""
     if getattr(picture, "tile", None) and picture.fp and not picture.tell():

@@ -21,7 +21,8 @@ from ..model.batches import Batch
 from ..model.fields import FieldPath
 from ..model.findings import Fault, Finding, brief, failure
 from ..model.rows import Rows
-from ..model.values import Values, digest, pack, pictures_in, plain, unpack
+from ..model.values import Values, digest, pack, plain, unpack
+from ..readers.objects import ObjectTypes
 from ..storage.finder import Finder
 from ..version import __version__
 from ..work import checkpoints
@@ -71,7 +72,8 @@ def _run(task: _Task) -> tuple[list[_Result], list[File]]:
                 return _Result(None, findings, context._reads)
             if not isinstance(result, dict):
                 raise Fault("hook_result", brief(result))
-            pictures = sorted(pictures_in(result), key=str)
+            (objects := ObjectTypes(times=False)).observe(result)
+            pictures = sorted((asset.field for asset in objects.assets()), key=str)
             return _Result(pack(plain(result)), findings, context._reads, pictures)
         except (Exception, SystemExit) as error:
             # A changed file or a failing store is no fault of this row.
