@@ -19,6 +19,7 @@ from ..storage.finder import Finder
 from .draft import Draft
 
 _PATHS_PER_PROBE = 2048
+_URLS_PER_PROBE = 32_768  # more, because each probe waits for its slowest server
 _FOLDER = r"(?s)^.*[/\\]"
 
 
@@ -50,8 +51,9 @@ class Locator:
             return column.array
         paths, owners, label = names.to_pylist(), rows.tolist(), field_label(asset.published)
         wanted = np.flatnonzero(~is_embedded & numbers(names.is_valid())).tolist()
-        for start in range(0, len(wanted), _PATHS_PER_PROBE):
-            cells = wanted[start : start + _PATHS_PER_PROBE]
+        step = _URLS_PER_PROBE if asset.download else _PATHS_PER_PROBE
+        for start in range(0, len(wanted), step):
+            cells = wanted[start : start + step]
             # Every path is normalised first, so that all of them can be probed together.
             for at in cells:
                 paths[at] = self._normalised(draft, asset, paths[at], owners[at])

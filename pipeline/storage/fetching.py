@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import random
 import threading
 import time
@@ -11,12 +12,12 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from itertools import chain, zip_longest
 from typing import TypeVar
 
 from ..execution.progress import current_progress
 from ..execution.threads import fan_out
 from ..model import limits
+from ..model.phrases import count
 from .urls import without_secrets
 from .web import Body, Failure, Passing, Unreachable, Web
 
@@ -28,6 +29,7 @@ _LONGEST_ASKED_WAIT = 120
 # Once this many of a host's URLs have failed in a row, the rest are not worth waiting for.
 _PATIENCE = 2 * limits.DOWNLOADS_PER_HOST
 _WRITTEN_OFF_SECONDS = 60
+_SECONDS_BETWEEN_REPORTS = 10
 _AGAIN = "Run the same command again to fetch only what is missing"
 
 
@@ -54,6 +56,7 @@ class Fetcher:
         self._longest_wait = min(retry_for, _LONGEST_ASKED_WAIT)
         self._hosts: dict[str, _Host] = {}
         self._stopped, self._say = threading.Event(), current_progress.get().say
+        self._done, self._reported_at = itertools.count(1), time.monotonic()
 
     def fetch_all(self, urls: Sequence[str], take: Callable[[int, Body], R]) -> list[R | Failure]:
         """`take` is given a URL's position and its body, once for each try that gets that far."""
@@ -63,12 +66,15 @@ class Fetcher:
                 return self.fetch(urls[at], lambda body: take(at, body))
             except Failure as failure:
                 return Failure(str(failure))  # without the traceback, which holds a connection
+            finally:
+                self._count_one()
 
         by_host = defaultdict(list)
         for at, url in enumerate(urls):
             by_host[without_secrets(url).split("/")[2]].append(at)
         # The hosts take turns, so that threads do not queue for one while another is idle.
-        order = [at for at in chain.from_iterable(zip_longest(*by_host.values())) if at is not None]
+        turns = sorted((turn, at) for each in by_host.values() for turn, at in enumerate(each))
+        order = [at for _, at in turns]
         wanted = sum(min(len(each), limits.DOWNLOADS_PER_HOST) for each in by_host.values())
         try:
             results = fan_out(fetch, order, min(wanted, limits.DOWNLOADS_AT_ONCE))
@@ -76,6 +82,13 @@ class Fetcher:
             self._stopped.set()
             raise
         return [result for _, result in sorted(zip(order, results, strict=True))]
+
+    def _count_one(self) -> None:
+        """The stage's own bar stands still meanwhile, since it moves by whole batches of rows."""
+        done = next(self._done)
+        if (now := time.monotonic()) - self._reported_at >= _SECONDS_BETWEEN_REPORTS:
+            self._reported_at = now
+            self._say(f"download: {count(done, 'URL')} so far")
 
     def fetch(self, url: str, take: Callable[[Body], R]) -> R:
         tries, fetched_before, visited = 0, None, list[_Host]()

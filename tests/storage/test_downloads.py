@@ -12,6 +12,7 @@ import time
 import pytest
 
 from shardship import DataError, TransientError
+from shardship.execution.progress import SILENT
 from shardship.model.assets import Asset
 from shardship.model.schema import Type
 from shardship.storage.finder import Finder
@@ -59,6 +60,13 @@ def test_urls_are_embedded_and_a_rerun_fetches_nothing(project, web):
     assert (project.upload().changed, len(web.log)) == (False, 2)
     web.pages["/img/0.png"] = picture(5)
     assert project.upload(fresh=True).rows.changed == 2
+
+
+def test_a_long_download_says_how_far_it_is(tmp_path, web, monkeypatch):
+    monkeypatch.setattr("shardship.storage.fetching._SECONDS_BETWEEN_REPORTS", 0)
+    monkeypatch.setattr(SILENT, "say", (said := []).append)
+    fetch(tmp_path, f"{web.url}/a", f"{web.url}/b")
+    assert sorted(said) == ["download: 1 URL so far", "download: 2 URLs so far"]
 
 
 def test_without_download_a_url_is_not_fetched(project, web):
