@@ -235,7 +235,7 @@ class UnconfinedStore(LocalStore):
     def relative(self, text: str) -> str:
         if "://" in text:
             raise url_fault(text)
-        return text
+        return system.slashed(text)
 
     def location(self, path: str) -> str:
         return system.slashed(os.path.join(self._root, path))

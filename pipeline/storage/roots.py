@@ -12,6 +12,7 @@ from .archives import ArchiveStore, names_an_archive, refuse_compressed_archive
 from .bucket import BucketStore
 from .local import LocalStore, UnconfinedStore
 from .store import Store
+from .streamed import StreamedPaths
 from .subtree import Subtree
 from .urls import is_url
 
@@ -29,7 +30,7 @@ class Root(NamedTuple):
 def open_root(root: Root) -> tuple[ArchiveStore | Subtree, Root]:
     """The store, and the root with its commit pinned if it has one."""
     if not root.confined:
-        return ArchiveStore(UnconfinedStore(root.path)), root
+        return ArchiveStore(StreamedPaths(UnconfinedStore(root.path), root.retry_for)), root
     path = root.path.rstrip("/") if is_url(root.path) else slashed(root.path)
     for archive in reversed(names_an_archive(path)):
         parent, _, name = archive.rpartition("/")

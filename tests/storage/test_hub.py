@@ -3,7 +3,9 @@
 import pytest
 from huggingface_hub import HfApi
 
+import shardship
 from shardship import ConfigError
+from tests.support.archives import pack
 from tests.support.media import picture
 
 
@@ -33,6 +35,17 @@ def test_a_revision_gives_the_folders_bytes_and_a_commit_costs_what_it_changed(p
     assert project.upload(root=raw.url).shards.built == 1
     assert 0 < len(set(reads(hub))) < 6 and all(raw.head() in path for path in reads(hub))
     assert project.upload(root=f"{raw.url}@v1").rows.changed == 1
+
+
+@pytest.mark.parametrize("zipped", [False, True])
+def test_the_paths_in_a_streamed_dataset_are_read_where_they_are(on_lfs, project, zipped):
+    image = on_lfs.write("img/a b.png", picture()).read_bytes()
+    archive = pack(on_lfs.root, on_lfs.folder / "images.zip").read_bytes()
+    on_lfs.tamper({"images.zip": archive} if zipped else {"img/a b.png": image})
+    streamed = on_lfs.load(split="train", streaming=True)
+    assert [row["image"]["bytes"] for row in streamed.decode(False)] == [None]
+    shardship.upload(streamed, **project.places)
+    assert project.rows() == [{"image": {"bytes": image, "path": "a b.png"}}]
 
 
 def test_a_passing_failure_is_retried(project, raw, hub):
