@@ -78,6 +78,12 @@ def approximations(arrow: Any, path: FieldPath = ()) -> Iterator[tuple[FieldPath
         yield path, "`datasets` has no map type, so this is published as a list of {key, value}."
     elif isinstance(arrow, pa.UuidType):
         yield path, "`datasets` has no UUID type, so this is published as text."
+    elif getattr(arrow, "extension_name", "").startswith(("pandas.", "arrow.fixed", "arrow.bool8")):
+        stored = arrow.storage_type
+        yield (
+            path,
+            f"`datasets` has no type {arrow.extension_name}, so this is published as {stored}.",
+        )
     elif pa.types.is_struct(arrow):
         for field in arrow:
             yield from approximations(field.type, (*path, field.name))

@@ -80,7 +80,9 @@ def _words(column: Column) -> Numbers:
         return hash_texts(digits)
     if family == "digest":
         return numbers(array)
-    return np.zeros(len(array), np.uint64) if family == "null" else hash_texts(array)
+    return (
+        np.zeros(len(array), np.uint64) if family in ("null", "unsupported") else hash_texts(array)
+    )
 
 
 def _decimal_texts(array: pa.Array) -> pa.Array:
@@ -142,7 +144,7 @@ def cell_sizes(column: Column, with_assets: bool = True) -> Numbers:
         else:
             totals = running_total(cell_sizes(column.children()[EACH], with_assets))
             sizes = np.diff(totals[offsets]) + 4
-    elif (width := _width(type_)) or type_.kind == "null":
+    elif (width := _width(type_)) or type_.kind in ("null", "unsupported"):
         sizes = np.full(len(array), width)
     else:
         sizes = numbers(pc.binary_length(array)).astype(np.int64) + 4

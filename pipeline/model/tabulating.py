@@ -11,6 +11,7 @@ from collections.abc import Collection
 from itertools import chain, pairwise
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from . import limits
@@ -30,20 +31,32 @@ class _IrregularError(Exception):
 
 def to_columns(rows: list[Values]) -> tuple[Columns, frozenset[str]]:
     """Also gives the columns that some rows lack. In those, null stands for the absent key."""
-    columns, sparse = {}, set()
     names = names_in(rows)
-    is_dense = sum(map(len, rows)) == len(names) * len(rows)
-    for name in names:
-        values = column_of(rows, name)
-        absent = 0 if is_dense else sum(name not in row for row in rows)
-        if absent and absent < values.count(None):
-            mask = pa.array([name not in row for row in rows])
-            columns[name] = Column(pa.array(pack_each(values), storage(MIXED), mask=mask), MIXED)
-        else:
-            columns[name] = to_column(values)
-        if absent:
-            sparse.add(name)
-    return columns, frozenset(sparse)
+    if sum(map(len, rows)) == len(names) * len(rows):
+        return {name: to_column(column_of(rows, name)) for name in names}, frozenset()
+    # Rows may each have a few of very many keys, so only the cells that exist are visited.
+    holders: dict[str, list[int]] = {name: [] for name in names}
+    for at, row in enumerate(rows):
+        for name in row:
+            holders[name].append(at)
+    columns = {
+        name: _spread([rows[at][name] for at in ats], ats, len(rows))
+        for name, ats in holders.items()
+    }
+    return columns, frozenset(name for name in names if len(holders[name]) < len(rows))
+
+
+def _spread(values: list[Any], rows: list[int], length: int) -> Column:
+    """With null in all other rows. A value that is None is then packed, to tell the two apart."""
+    if len(values) == length:
+        return to_column(values)
+    if None in values:
+        column = Column(pa.array(pack_each(values), storage(MIXED)), MIXED)
+    else:
+        column = to_column(values)
+    positions = np.full(length, -1)
+    positions[rows] = np.arange(len(rows))
+    return column.take(pa.array(positions, mask=positions < 0))
 
 
 def to_column(values: list[Any], opened: Collection[FieldPath] = ()) -> Column:

@@ -26,7 +26,7 @@ def frame_batches(frame: Any, reading: Reading, objects: ObjectTypes) -> Iterato
         index = frame.index
         is_copy = index.name in frame.columns and list(index) == list(frame[index.name])
         frame = frame.reset_index(drop=is_copy, allow_duplicates=True)
-    names = list(map(str, frame.columns))
+    names = list(map(_column_name, frame.columns))
     series = [frame.iloc[:, at] for at in range(len(names))]
     arrays = list(map(_as_arrow, series))
     table = MemoryTable(name, pa.table([_or_nulls(each, len(frame)) for each in arrays], names))
@@ -51,6 +51,12 @@ def frame_batches(frame: Any, reading: Reading, objects: ObjectTypes) -> Iterato
         yield batch
 
 
+def _column_name(label: Any) -> str:
+    """A column under several levels of headers, such as ("price", "max"), is `price_max`."""
+    levels = label if isinstance(label, tuple) else [label]
+    return "_".join(filter(None, map(str, levels)))
+
+
 def _or_nulls(array: Any, length: int) -> Any:
     return pa.nulls(length) if array is None else array
 
@@ -59,6 +65,8 @@ def _as_arrow(cells: Any) -> Any:
     """None for dicts, whose keys and numbers Arrow would make uniform, and for what it refuses."""
     if cells.dtype == object and any(map(_holds_dicts, cells)):
         return None
+    if cells.dtype.name.startswith("period"):  # Arrow would give the number of periods since 1970
+        cells = cells.astype("string")
     try:
         return pa.array(cells, from_pandas=True)
     except (pa.ArrowException, OverflowError, TypeError, UnicodeError):

@@ -27,9 +27,8 @@ def by_split(data: Any, default: str) -> dict[str, Any]:
     for split, part in splits.items():
         is_iterable = isinstance(part, Iterable) and not isinstance(part, str | bytes | Mapping)
         first = part[0] if isinstance(part, list | tuple) and part else {}
-        is_column = isinstance(data, Mapping) and (
-            not isinstance(first, Mapping | Dropped) or getattr(part, "ndim", 2) == 1
-        )
+        is_column = isinstance(data, Mapping) and not isinstance(first, Mapping | Dropped)
+        is_column |= type(part).__name__ in ("Series", "ndarray")
         if is_column or not (is_iterable or hasattr(part, "__arrow_c_stream__")):
             holder = f"The split {split!r} holds" if isinstance(data, Mapping) else "The data is"
             raise ConfigError(

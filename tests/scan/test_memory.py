@@ -138,6 +138,7 @@ def test_a_frame_keeps_its_types_its_named_index_and_its_objects(project):
             "vector": [np.ones(2, "float32")] * 3,
             "when": pd.to_datetime(["2024-01-02"] * 3),
             "kind": pd.Categorical(["a", None, "a"]),
+            "month": pd.period_range("2024-01", periods=3, freq="M"),
             "arguments": [{"n": 1}, {"n": 0.5, "path": "/a"}, {}],
         },
         pd.Index([7, 8, 9], name="id"),
@@ -147,10 +148,17 @@ def test_a_frame_keeps_its_types_its_named_index_and_its_objects(project):
     assert loaded.features["small"].dtype == "int8"
     assert loaded.features["vector"].feature.dtype == "float32"
     assert (list(loaded["id"]), list(loaded["kind"])) == ([7, 8, 9], ["a", None, "a"])
-    assert loaded[0]["when"] == datetime.datetime(2024, 1, 2)
+    assert (loaded[0]["when"], loaded[0]["month"]) == (datetime.datetime(2024, 1, 2), "2024-01")
     assert repr(list(loaded["arguments"])) == repr(list(frame["arguments"]))
     assert not upload(project, frame.reset_index().set_index("id", drop=False), key="id").changed
     assert not upload(project, frame.reset_index().set_axis([5, 3, 1]), key="id").changed
+
+
+def test_a_type_that_parquet_lacks_is_refused_unless_it_is_dropped(project):
+    table = pa.table({"n": [1], "gap": pa.array([(1, 2, 3)], pa.month_day_nano_interval())})
+    with pytest.raises(DataError, match="gap has the type month_day_nano_interval"):
+        upload(project, table)
+    assert upload(project, table, drop="gap").rows.total == 1
 
 
 def test_dates_in_dicts_keep_their_types(project):
@@ -166,6 +174,7 @@ def test_dates_in_dicts_keep_their_types(project):
     [
         ({"text": ["a", "b"]}, {}, "For a dict of columns"),
         ({"text": np.ones(3)}, {}, "For a dict of columns"),
+        (pd.Series([1]), {}, "not rows"),
         (None, {}, "The data is None, not rows"),
         ({"dev-clean": []}, {}, "cannot name a split"),
         ({"train": []}, {"split": "test"}, "keys name its splits"),
