@@ -18,7 +18,6 @@ from ..model.features import card_label, to_card
 from ..model.findings import Problem
 from ..report.text import printable
 from ..runner.stages import Stages
-from ..runner.subsets import with_subsets
 from ..scan.guesses.folder import guess
 from ..storage.archives import is_archive
 from ..storage.finder import Finder
@@ -82,7 +81,7 @@ def _try_out(text: str, root: Path) -> _Trial:
     with tempfile.TemporaryDirectory() as scratch:
         (config := Path(scratch, CONFIG_NAME)).write_text(text, encoding="utf-8")
         request = make_request(config, root=root, work=scratch, out=Path(scratch, "out"))
-        stages = Stages(with_subsets(request), SILENT)
+        stages = Stages(request, SILENT)
         findings = [finding for _, scanned in stages.scan() for finding in scanned.findings]
         subsets = dict(stages.resolve(local_pool(1), None))
     findings += [finding for each in subsets.values() for finding in each.findings]

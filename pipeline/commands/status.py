@@ -41,7 +41,8 @@ def _subset_status(request: Request, subset: Subset, uploads: Uploads) -> dict[s
     findings = [finding for stage in (scanned, resolved) if stage for finding in stage.findings]
     return {
         "name": subset.name,
-        "scanned": scanned and scanned.rows,
+        # Subsets that a column names share one scan, and have none of their own.
+        "scanned": scanned.rows if scanned else resolved and resolved.rows + resolved.skipped,
         "resolved": resolved and resolved.rows,
         "problems": sum(finding.is_problem for finding in findings),
         "shards": None

@@ -91,7 +91,8 @@ class Subset(Struct, frozen=True):
     @property
     def derives_splits(self) -> bool:
         """Whether the data names the splits, rather than the config."""
-        is_in_data = self.split_column or self.split_folder or self.has_slot(SPLIT_SLOT)
+        columns = self.name_column, self.split_column, self.split_folder
+        is_in_data = any(columns) or self.has_slot(SPLIT_SLOT)
         is_in_layout = self.format and not self.split_is_named
         return bool(is_in_data or is_in_layout) or not (
             self.manifests or self.source or self.in_memory

@@ -226,11 +226,14 @@ def _asset(assets: Section, key: str) -> Asset:
         raise section.error("sampling_rate", "only audio has one. Remove it")
     return Asset(
         field,
-        Type(kind, decode=section.get("decode", bool, True) or kind not in MEDIA_KINDS),
+        Type(
+            kind,
+            decode=section.get("decode", bool, True) or kind not in MEDIA_KINDS,
+            options={"sampling_rate": sampling_rate} if sampling_rate else {},
+        ),
         rename=section.get("as", str),
         template=template,
         download=section.get("download", bool, False),
-        sampling_rate=sampling_rate,
     )
 
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from ..model.phrases import nearest
-from ..model.schema import ASSET_KINDS, INTEGER_RANGES, Type
+from ..model.schema import ASSET_KINDS, FLOAT_KINDS, INTEGER_RANGES, Type
 
-_SCALARS = ("string", "large_string", "bool", "float32", "float64", "json", "class_label")
+_SCALARS = ("string", "large_string", "bool", *FLOAT_KINDS, "json", "class_label")
 _KINDS = {name: name for name in (*_SCALARS, *INTEGER_RANGES)} | {
     "str": "string",
     "int": "int64",

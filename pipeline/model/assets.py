@@ -14,7 +14,6 @@ class Asset(Struct, frozen=True):
     rename: str | None = None
     template: str | None = None
     download: bool = False  # whether a value may be a URL to fetch
-    sampling_rate: int | None = None
 
     @property
     def named_step(self) -> int:

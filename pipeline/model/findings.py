@@ -41,6 +41,7 @@ _PROBLEMS = {
     "bad_row": "{0}",
     "bad_value": "{0} is not {1}. Correct the value, or its type in `columns`.",
     "bad_split": "{0} cannot name a split. Use letters, digits and underscores, and not 'all'.",
+    "bad_subset": "{0} cannot name a subset. Use letters, digits, '-', '_' and '.', not 'data'.",
     "missing_key": "the key is empty. Fill it in, or choose another `key`.",
     "duplicate_key": "the key {0!r} is also at {1}. Make one differ, or add a column to `key`.",
     "type_conflict": "{0} here, but {1} at {2}. Make them agree, or settle it with "

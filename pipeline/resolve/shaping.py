@@ -23,7 +23,7 @@ from ..work.scanned import Scanned
 from .conforming import Conformer
 from .draft import Draft
 from .locating import Locator
-from .splitting import split_by_column, split_by_shares
+from .splitting import split_by_column, split_by_folder, split_by_shares
 
 
 class Shaper:
@@ -31,6 +31,7 @@ class Shaper:
 
     def __init__(self, subset: Subset, scanned: Scanned, finder: Finder) -> None:
         self._subset, self.locator = subset, Locator(finder)
+        self._finder, self._split_folders = finder, scanned.split_folders
         self._conformer = Conformer(subset.csv.decimal)
         named = {asset.field[0] for asset in subset.assets} | {p[0] for p, _ in subset.columns}
         implied_assets = [a for a in scanned.implied_assets if a.field[0] not in named]
@@ -97,6 +98,11 @@ class Shaper:
         for asset in assets:
             if asset.template:
                 _fill_template(draft, asset, asset.template)
+        if self._split_folders:
+            column, splits = self._split_folders
+            # A transform may have moved `file_name` to an asset field of its own.
+            field = assets[0].field if column not in draft.columns and assets else (column,)
+            split_by_folder(draft, field, splits, self._finder)
         if subset.shares:
             split_by_shares(draft, subset.shares, self._share_fields())
         self.locator.locate(draft, assets)
@@ -128,7 +134,7 @@ class Shaper:
             "assets": [c for a in self._required for c in template_columns(a.template or "")]
             + [asset.field[0] for asset in self._required],
             "key": subset.key,
-            "split": [subset.split_column] if subset.split_column else subset.shares_by,
+            "split": [*filter(None, [subset.split_column, subset.split_folder]), *subset.shares_by],
             "keep": subset.keep or (),
             "drop": [path[0] for path in subset.drop],
             "columns": [path[0] for path, _ in subset.columns],

@@ -1,6 +1,8 @@
-"""Giving each row its split: by the value in a column, or by shares."""
+"""Giving each row its split: by the value in a column, by its file's folder, or by shares."""
 
 from __future__ import annotations
+
+from contextlib import suppress
 
 import numpy as np
 import pyarrow.compute as pc
@@ -14,6 +16,7 @@ from ..model.keys import key_texts
 from ..model.schema import NULL, STRING
 from ..model.splits import Shares
 from ..model.tabulating import to_values
+from ..storage.finder import Finder
 from .draft import Draft
 
 
@@ -28,6 +31,25 @@ def split_by_column(draft: Draft, name: str) -> None:
     draft.split_numbers = np.where(is_valid[positions], positions, -1)
     for row in np.flatnonzero(draft.split_numbers < 0).tolist():
         draft.report(row, Fault("bad_split", brief(values[positions[row]])), name, lose=True)
+
+
+def split_by_folder(draft: Draft, field: FieldPath, splits: dict[str, str], finder: Finder) -> None:
+    """A row whose file lies in none of the folders in `splits` keeps the split that it has."""
+    paths = key_texts([_first_values(draft, field)])
+    folders = pc.replace_substring_regex(paths, r"[^/\\]*$", "").dictionary_encode()
+
+    def split_of(folder: str) -> str:
+        with suppress(Fault):  # locating the file will report its path
+            path = finder.normalise(folder.lstrip(), draft.batch.base)
+            while path and path not in splits:
+                path = path.rpartition("/")[0]
+            return splits.get(path, draft.batch.split)
+        return draft.batch.split
+
+    of_folders = list(map(split_of, folders.dictionary.to_pylist()))
+    draft.split_names = list(dict.fromkeys(of_folders))
+    positions = np.array(list(map(draft.split_names.index, of_folders)), np.int64)
+    draft.split_numbers = positions[numbers(folders.indices)]
 
 
 def split_by_shares(draft: Draft, shares: Shares, by: list[FieldPath]) -> None:

@@ -27,7 +27,6 @@ from ..storage.finder import Finder
 from ..targets.target import Target
 from .opening import open_target
 from .stages import Stages
-from .subsets import with_subsets
 
 _LARGE_ROWS = (
     "these rows are so large that each has a shard to itself, and `load_dataset` then needs "
@@ -39,7 +38,7 @@ _LARGE_ROWS = (
 def scanned_run(request: Request, progress: Progress) -> Iterator[Run]:
     """Holds the work folder, and starts with the scan done."""
     with ExitStack() as cleanup:
-        run = Run(with_subsets(request), progress, cleanup)
+        run = Run(request, progress, cleanup)
         cleanup.enter_context(reporting(run.report))
         cleanup.enter_context(request.work.held())
         cleanup.callback(run.findings.save, request.work.problems)
@@ -56,9 +55,13 @@ class Run:
     """Takes the stages in order, and keeps the report up to date."""
 
     def __init__(self, request: Request, progress: Progress, cleanup: ExitStack) -> None:
-        self.request, self._progress, self._cleanup = request, progress, cleanup
+        self._progress, self._cleanup = progress, cleanup
         self.report = Report(target=request.config.repo or str(request.config.out))
         self.findings, self.stages = Findings(self.report), Stages(request, progress)
+
+    @property
+    def request(self) -> Request:
+        return self.stages.request
 
     def open_target(self) -> Target:
         target = open_target(self.request, self._progress, holds_work=True)

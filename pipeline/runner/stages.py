@@ -29,10 +29,12 @@ from ..model.values import Values, digest
 from ..push.refusals import Outline
 from ..resolve.job import InexactScanError, ResolveJob
 from ..resolve.stage import resolve
+from ..scan.division import forget_others
 from ..scan.stage import scan, scanned_batches
 from ..storage.finder import Finder, is_url
 from ..work.resolved import PlannedRows, Resolved, ResolvedRows
 from ..work.scanned import Scanned
+from .subsets import ColumnSubsets, names_in_paths, with_subsets
 
 
 def open_finder(request: Request) -> Finder:
@@ -93,40 +95,62 @@ class Stages:
     """Each stage fills one of the dicts here, by subset, for the next to read."""
 
     def __init__(self, request: Request, progress: Progress) -> None:
-        self._request, self._progress, config = request, progress, request.config
+        self.request, self._progress, config = request, progress, request.config
         self.finder = open_finder(request)
-        has_hooks = any(subset.source or subset.transform for subset in request.subsets)
+        subsets = [config.each_subset] if config.each_subset else request.subsets
+        has_hooks = any(subset.source or subset.transform for subset in subsets)
         self._code = HookCode(config.path.parent, read=has_hooks)
+        self._scan_folders: dict[str, Path] = {}
         self.scanned: dict[str, Scanned] = {}
         self.resolved: dict[str, Resolved] = {}
         self.rows: dict[str, ResolvedRows] = {}
         self.planned: dict[str, PlannedSubset] = {}
 
     def scan(self) -> Iterator[tuple[str, Scanned]]:
+        """If the data names the subsets, `request` lists them from here on."""
         with self._progress.stage("scan", "rows") as advance:
-            for subset in self._request.subsets:
-                yield subset.name, self._scan(subset, advance)
+            each, divided = self.request.config.each_subset, None
+            if each and each.name_column:
+                forget_others((divided := self._divide(each, advance)).folder)
+            if each:
+                names = divided.names() if divided else names_in_paths(each, self.finder)
+                self.request = with_subsets(self.request, each, names)
+            for subset in self.request.subsets:
+                yield subset.name, self._scan(subset, advance, divided=divided)
 
-    def _scan(self, subset: Subset, advance: Advance, exact: bool = False) -> Scanned:
-        request, folder = self._request, self._request.work.subset(subset.name)
-        scanned = scan(
-            subset,
-            self.finder,
-            self._code,
-            folder,
-            request.limit,
-            advance,
-            exact=exact,
-            data=request.data,
-        )
-        self.scanned[subset.name] = scanned
+    def _scan(
+        self,
+        subset: Subset,
+        advance: Advance,
+        exact: bool = False,
+        divided: ColumnSubsets | None = None,
+    ) -> Scanned:
+        if subset.name_column:
+            divided = divided or self._divide(subset, advance, exact)
+            folder, is_first = divided.folder, subset is self.request.subsets[0]
+            scanned = divided.scanned(subset.name, with_findings=is_first)
+        else:
+            folder, limit = self.request.work.subset(subset.name), self.request.limit
+            scanned = self._read(subset, folder, limit, advance, exact)
+        self.scanned[subset.name], self._scan_folders[subset.name] = scanned, folder
         return scanned
+
+    def _divide(self, subset: Subset, advance: Advance, exact: bool = False) -> ColumnSubsets:
+        work, each = self.request.work, msgspec.structs.replace(subset, name="default")
+        whole = self._read(each, work.undivided, None, advance, exact)
+        return ColumnSubsets(whole, str(each.name_column), self.request, self.finder)
+
+    def _read(
+        self, subset: Subset, folder: Path, limit: int | None, advance: Advance, exact: bool
+    ) -> Scanned:
+        data = self.request.data
+        return scan(subset, self.finder, self._code, folder, limit, advance, exact=exact, data=data)
 
     def resolve(self, pool: Pool, published: Published | None) -> Iterator[tuple[str, Resolved]]:
         """The columns keep the types that they have in `published`, as far as the data fits."""
         total = sum(each.rows for each in self.scanned.values())
         with self._progress.stage("resolve", "rows", total) as advance:
-            for subset in self._request.subsets:
+            for subset in self.request.subsets:
                 schema = published.schema(subset.name) if published else None
                 with _pool_for_transform(subset, pool) as own:
                     try:
@@ -139,12 +163,14 @@ class Stages:
     def _resolve(
         self, subset: Subset, schema: Type | None, pool: Pool, advance: Advance
     ) -> Resolved:
-        request, folder = self._request, self._request.work.subset(subset.name)
+        request, folder = self.request, self.request.work.subset(subset.name)
         scanned = _with_text_kept(self.scanned[subset.name], subset, schema)
         job = ResolveJob(
             subset=subset,
             scanned=scanned,
-            batches=scanned_batches(scanned, folder, self.finder, request.data),
+            batches=scanned_batches(
+                scanned, self._scan_folders[subset.name], self.finder, request.data
+            ),
             published_schema=schema,
             finder=self.finder,
             code=self._code,
@@ -158,9 +184,9 @@ class Stages:
         return resolved
 
     def plan(self, published: Published) -> None:
-        for subset in self._request.subsets:
+        for subset in self.request.subsets:
             splits = [*self.resolved[subset.name].splits]
-            if subset.derives_splits and not self._request.prune:
+            if subset.derives_splits and not self.request.prune:
                 # One that the data used to name has lost its rows: the config never left it out.
                 earlier = published.indexed_splits(subset.name).items()
                 splits += [name for name, split in earlier if split.derived and name not in splits]
@@ -168,10 +194,10 @@ class Stages:
 
     def _tasks(self, subset: Subset, published: Published) -> list[ShardTask]:
         resolved, rows = self.resolved[subset.name], self.rows[subset.name]
-        folder = self._request.work.subset(subset.name)
+        folder = self.request.work.subset(subset.name)
         plans = plan_shards(resolved, rows, subset.shard_size, folder)
         receipts = Receipts(folder, subset, resolved.digest)
-        if not self._request.limit:  # a trial should not cost the real release its receipts
+        if not self.request.limit:  # a trial should not cost the real release its receipts
             receipts.forget_others(plans)
         intact = published.intact_shards(subset.name).values()
         blobs, known = {s.content: s.blob for s in intact}, {s.plan for s in intact}
@@ -219,7 +245,7 @@ class Stages:
         for shard in (task.shard() for task in planned.tasks):
             if shard.content.rows:
                 splits[shard.plan.split].append(shard)
-        derived = self._request.config.subsets[name].derives_splits
+        derived = self.request.config.subsets[name].derives_splits
         return BuiltSubset(name, resolved.schema, resolved.identity, derived, splits)
 
     def _task(self, subset: str, shard: Shard) -> ShardTask:

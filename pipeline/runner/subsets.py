@@ -6,25 +6,51 @@ from dataclasses import replace
 
 import msgspec
 
+from ..config.model import Subset
 from ..config.options import Request
-from ..errors import ConfigError
+from ..errors import ConfigError, DataError
 from ..model import limits
-from ..model.findings import Fault
+from ..model.findings import Fault, Problem
 from ..model.phrases import nearest
+from ..model.values import digest
+from ..scan.division import divide
 from ..scan.patterns import subsets_in_paths
-from .stages import open_finder
+from ..scan.stage import scanned_batches
+from ..storage.finder import Finder
+from ..work.scanned import Scanned
 
 
-def with_subsets(request: Request) -> Request:
-    """The request that a config which listed the same subsets would give."""
-    config = request.config
-    if not (each := config.each_subset):
-        return request
-    finder = open_finder(request)
+def names_in_paths(each: Subset, finder: Finder) -> list[str]:
     try:
-        names = subsets_in_paths(each, finder)
+        return subsets_in_paths(each, finder)
     except Fault as fault:
         raise ConfigError(f"The manifest, in {finder.root}: {fault}") from None
+
+
+class ColumnSubsets:
+    """One scan of all the rows, divided among the subsets that a column names."""
+
+    def __init__(self, whole: Scanned, column: str, request: Request, finder: Finder) -> None:
+        self.folder = request.work.undivided / "divisions" / digest(whole.digest, column)
+        # The cells stay text, as in any scan, until their types are settled for each subset.
+        untyped = msgspec.structs.replace(whole, cell_types={})
+        batches = scanned_batches(untyped, request.work.undivided, finder, request.data)
+        self._whole, self._division = whole, divide(batches, column, self.folder)
+
+    def names(self) -> list[str]:
+        if not self._division.portions:
+            first = [*self._division.problems, *self._whole.findings][:1]
+            reason = "".join(f" {Problem(each)}" for each in first)
+            raise DataError(f"No row names a subset, so there is nothing to publish.{reason}")
+        return list(self._division.portions)
+
+    def scanned(self, name: str, with_findings: bool) -> Scanned:
+        return self._division.scanned(self._whole, name, with_findings)
+
+
+def with_subsets(request: Request, each: Subset, names: list[str]) -> Request:
+    """The request that a config which listed these subsets would give."""
+    config = request.config
     _refuse_clashes(names)
     chosen = [subset.name for subset in request.subsets]
     for setting, name in [
@@ -44,8 +70,8 @@ def with_subsets(request: Request) -> Request:
 def _refuse_clashes(names: list[str]) -> None:
     if len(names) > limits.SUBSETS:
         raise ConfigError(
-            f"The data names {len(names):,} subsets, and the limit is {limits.SUBSETS:,}. "
-            "Publish the names as a column."
+            f"The data names more than {limits.SUBSETS:,} subsets, which is the limit. "
+            "Publish the names as an ordinary column."
         )
     folded: dict[str, str] = {}
     for name in names:

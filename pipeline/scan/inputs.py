@@ -8,14 +8,14 @@ from typing import NamedTuple
 from ..config.model import Subset
 from ..errors import ConfigError
 from ..model.assets import File
-from ..model.findings import Fault, Finding
+from ..model.findings import Fault, Finding, notice
 from ..model.media import media_kind
 from ..storage.finder import Finder
+from ..work.scanned import FolderSplits
 from .discovery import data_files, is_metadata, media_without_metadata
 from .layouts.known import layout_class
 from .layouts.layout import Layout
 from .layouts.media_folder import MediaFolder
-from .layouts.split_by_folder import SplitByFolder
 from .patterns import named_manifests
 from .split_folders import SplitFolders
 
@@ -28,6 +28,7 @@ class Inputs(NamedTuple):
     files: list[File]
     listing: list[str]  # of the folder, if the rows depend on which files it holds
     findings: list[Finding]
+    split_folders: FolderSplits | None = None
 
 
 def find_inputs(subset: Subset, finder: Finder) -> Inputs:
@@ -46,26 +47,34 @@ def _find(subset: Subset, finder: Finder) -> Inputs:
     if subset.manifests and not subset.split_folder:
         return _of_manifests(named_manifests(subset, finder), finder, [])
     listing = data_files(finder, base)
-    if subset.split_folder:
-        return _of_layout(SplitByFolder(subset, finder, listing))
-    if not (metadata := list(filter(is_metadata, listing))):
+    if subset.manifests:
+        inputs = _of_manifests(named_manifests(subset, finder), finder, listing)
+    elif metadata := list(filter(is_metadata, listing)):
+        inputs = _of_metadata(metadata, subset, finder, listing)
+    else:
         return _of_layout(MediaFolder(subset, finder, listing))
-    if lies_above_splits(metadata, listing, base, subset):
-        return _of_layout(SplitByFolder(subset, finder, listing))
-    folders, by_split = SplitFolders(metadata, base, subset), dict[str, list[str]]()
-    for path in metadata:
+    if not subset.split_folder:
+        return inputs
+    splits = SplitFolders(listing, base, subset).by_folder()
+    return inputs._replace(split_folders=FolderSplits(subset.split_folder, splits))
+
+
+def _of_metadata(paths: list[str], subset: Subset, finder: Finder, listing: list[str]) -> Inputs:
+    base = finder.normalise(subset.base or "")
+    folders, by_split = SplitFolders(paths, base, subset), dict[str, list[str]]()
+    for path in paths:
         by_split.setdefault(folders.split(path), []).append(path)
-    inputs = _of_manifests(by_split, finder, listing)
-    return inputs._replace(findings=folders.notices() + media_without_metadata(listing))
-
-
-def lies_above_splits(metadata: list[str], listing: list[str], base: str, subset: Subset) -> bool:
-    """Whether one metadata file describes the media in the folders of several splits."""
-    if len(metadata) > 1 or subset.split_is_named:
-        return False
-    prefix = posixpath.join(posixpath.dirname(metadata[0]), "")
+    findings = folders.notices() + media_without_metadata(listing)
+    inputs = _of_manifests(by_split, finder, listing)._replace(findings=findings)
+    if len(paths) > 1 or subset.split_is_named:
+        return inputs
+    prefix = posixpath.join(posixpath.dirname(paths[0]), "")
     media = [path for path in listing if path.startswith(prefix) and media_kind(path)]
-    return len(set(map(SplitFolders(media, base, subset).named_split, media)) - {None}) > 1
+    if len(set((splits := SplitFolders(media, base, subset).by_folder()).values())) < 2:
+        return inputs
+    text = "a row's split is the folder of its file. To have one split, set `split: train`."
+    findings.append(notice(text, paths[0]))
+    return inputs._replace(split_folders=FolderSplits("file_name", splits))
 
 
 def _of_layout(layout: Layout) -> Inputs:

@@ -76,9 +76,10 @@ class Source:
     ) -> None:
         self._subset, self._finder, self._code = subset, finder, code
         self._exact, self._data = exact, data
-        # With a split column or shares, the splits are only known in the next stage.
-        self._limit = None if subset.split_column or subset.shares else limit
         self.inputs = find_inputs(subset, finder) if data is None else Inputs({}, None, [], [], [])
+        # With any of these, the splits are only known in the next stage.
+        is_split_later = subset.split_column or subset.shares or self.inputs.split_folders
+        self._limit = None if is_split_later else limit
         self._base = finder.normalise(subset.base or "")
         self.stamp = self.inputs.manifests, self.inputs.files, self.inputs.listing
         self.is_settled = all(map(is_settled, self.inputs.files))
@@ -198,7 +199,8 @@ def _lasting_table(data: Any, name: str) -> Table | None:
 def _expected_columns(subset: Subset, by_convention: bool) -> set[str]:
     """Those that the config expects the manifests to have."""
     named = [*stated_columns(subset), *columns_in_paths(subset), *subset.key, *(subset.keep or ())]
-    named += filter(None, [subset.split_column, *(path[0] for path in subset.drop)])
+    named += filter(None, [subset.name_column, subset.split_column, subset.split_folder])
+    named += [str(path[0]) for path in subset.drop]
     made = {name for a in subset.assets for name in (a.rename, a.template and a.field[0])}
     return {*named, *["file_name"] * by_convention} - made
 

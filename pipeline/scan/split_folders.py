@@ -35,17 +35,28 @@ class SplitFolders:
     def _folders(self, path: str) -> tuple[str, ...]:
         return tuple(path.removeprefix(self._base).lstrip("/").split("/")[:-1])
 
-    def _place(self, folders: tuple[str, ...]) -> tuple[str | None, str | None]:
-        """The split that one of the folders names, and the label among the others."""
+    def _named(self, folders: tuple[str, ...]) -> tuple[int, str] | None:
+        """Which of the folders names a split, and that split."""
         named = [split_named(name) for name in folders]
         if not any(named):
             named = [self._by_company.get(folders[: at + 1]) for at in range(len(folders))]
-        for at, split in enumerate(named):
-            if split:
-                inside = [name for name in folders[at + 1 :] if name != folders[at]]
-                above = folders[:at] if folders[0] != "data" else ()
-                return split, next(reversed(inside or above), None)
-        return None, next(reversed(folders), None)
+        return next(((at, split) for at, split in enumerate(named) if split), None)
+
+    def _place(self, folders: tuple[str, ...]) -> tuple[str | None, str | None]:
+        """The split that one of the folders names, and the label among the others."""
+        if not (found := self._named(folders)):
+            return None, next(reversed(folders), None)
+        at, split = found
+        inside = [name for name in folders[at + 1 :] if name != folders[at]]
+        above = folders[:at] if folders[0] != "data" else ()
+        return split, next(reversed(inside or above), None)
+
+    def by_folder(self) -> dict[str, str]:
+        """The folders that name splits, by their paths from root."""
+        named = ((folders, self._named(folders)) for folders in sorted(self._places))
+        return {
+            posixpath.join(self._base, *f[: found[0] + 1]): found[1] for f, found in named if found
+        }
 
     def named_split(self, path: str) -> str | None:
         folders = self._folders(path)

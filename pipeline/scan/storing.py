@@ -38,7 +38,8 @@ def store(
     for part in parts:
         advance(frames.add(part), source.rows_left())
     findings, cells, taken = source.findings, frames.cells, source.taken
-    splits = [] if subset.split_column else [*taken] or [subset.split]
+    by_folder = source.inputs.split_folders
+    splits = [] if subset.split_column or by_folder else [*taken] or [subset.split]
     for split in splits:
         if not taken[split] and frames.rows:
             findings.append(notice(f"the split {split!r} has no rows, and is left out."))
@@ -48,7 +49,9 @@ def store(
     tables = frames.origins, frames.frames, None if is_known else os.urandom(16)
     types = list(source.types.items())
     return Scanned(
-        digest=digest(writer.digest(), tables, splits, cells.types(), types, source.assets),
+        digest=digest(
+            writer.digest(), tables, splits, cells.types(), types, source.assets, by_folder
+        ),
         frames=frames.frames,
         origins=frames.origins,
         rows=frames.rows,
@@ -60,6 +63,7 @@ def store(
         cell_types=cells.types(),
         implied_columns=types,
         implied_assets=source.assets,
+        split_folders=by_folder,
         findings=findings + cells.notices(),
     )
 

@@ -38,6 +38,7 @@ class WorkFolder:
         self.problems = self.path / "problems.jsonl"
         self._holder = self.path / "holder.txt"
         self._checkpoints = self.path / "checkpoints"
+        self.undivided = self._checkpoints / "undivided"  # rows whose subset is in a column
         self.guesses = self._checkpoints / "guesses"
         self.downloads = self._checkpoints / "downloads"
 

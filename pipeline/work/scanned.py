@@ -38,6 +38,13 @@ class Span(NamedTuple):
     stop: int
 
 
+class FolderSplits(NamedTuple):
+    """A row goes to the split of the folder that holds its file."""
+
+    column: str
+    splits: dict[str, str]  # by the folder's path from root
+
+
 class Scanned(Struct):
     """The summary of the scan checkpoint."""
 
@@ -53,4 +60,5 @@ class Scanned(Struct):
     cell_types: dict[str, str]
     implied_columns: list[tuple[FieldPath, Type]]
     implied_assets: list[Asset]
+    split_folders: FolderSplits | None
     findings: list[Finding]

@@ -41,7 +41,6 @@ class Record(NamedTuple):
     line: int = 0
     size: int = 0  # of its values, roughly, if they may be large
     base: str = ""  # the folder that its asset paths start from
-    textual: bool = False  # its values are the cells of a CSV file
 
 
 class BadRecord(Exception):
@@ -124,14 +123,14 @@ class Layout(ABC):
         runs: dict[str, Rows] = {}
         held = size = 0
         try:
-            for split, values, file, line, row_size, base, textual in self.records():
+            for split, values, file, line, row_size, base in self.records():
                 rows = runs.get(split)
-                is_unlike = rows is not None and (rows.base, rows.textual) != (base, textual)
+                is_unlike = rows is not None and rows.base != base
                 if is_unlike or held >= CHUNK_ROWS or size >= _CHUNK_BYTES:
                     yield from runs.values()
                     runs, rows, held, size = {}, None, 0, 0
                 if rows is None:
-                    rows = runs[split] = Rows(split, base, textual, [], [], [])
+                    rows = runs[split] = Rows(split, base, False, [], [], [])
                 rows.values.append(values)
                 rows.manifests.append(file)
                 rows.lines.append(line)

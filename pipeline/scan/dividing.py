@@ -1,0 +1,106 @@
+"""Sorting batches into subsets by the value in a column."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import xxhash
+
+from ..config.model import is_subset_name
+from ..errors import ConfigError
+from ..model import limits
+from ..model.arrays import Column, Numbers, numbers
+from ..model.batches import Batch, Places
+from ..model.findings import Fault, brief
+from ..model.keys import key_texts
+from ..model.phrases import nearest
+from ..model.schema import NULL
+from ..model.tabulating import to_values
+from ..model.values import digest
+from ..readers.reading import rows_per_batch
+from ..work import checkpoints
+from ..work.frames import pack_batch
+from .division import Division, Portion
+
+# Where subsets take turns, each has few rows in a batch, so batches are joined before sorting.
+_JOINED_BYTES = 32_000_000
+
+
+def write_portions(batches: Iterable[Batch], column: str, writer: checkpoints.Writer) -> Division:
+    division, columns = Division(), dict[str, None]()
+    for batch in _joined(batches):
+        columns |= dict.fromkeys(batch.columns)
+        for value, rows in _groups(batch.columns.get(column) or Column.nulls(len(batch), NULL)):
+            if type(value) in (str, int) and is_subset_name(str(value)):
+                _add(division.portions.setdefault(str(value), Portion()), batch.take(rows), writer)
+            else:
+                fault = Fault("bad_subset", brief(value))
+                division.problems += [fault.at(*batch.places.at(row), column) for row in rows]
+            if len(division.portions) > limits.SUBSETS:
+                return division  # the caller refuses so many
+    if columns and column not in columns:
+        raise ConfigError(f"`name`: no row has {column!r}. {nearest(column, columns)}")
+    return division
+
+
+def _groups(column: Column) -> Iterator[tuple[object, Numbers]]:
+    """Each distinct value with its rows, in the order in which they first occur."""
+    positions = numbers(key_texts([column]).dictionary_encode().indices)
+    order = np.argsort(positions, kind="stable")
+    groups = np.split(order, np.flatnonzero(np.diff(positions[order])) + 1)
+    firsts = np.array([rows[0] for rows in groups])
+    return zip(to_values(column.take(firsts)), groups, strict=True)
+
+
+def _add(portion: Portion, batch: Batch, writer: checkpoints.Writer) -> None:
+    # A key that only the rows of other subsets have is no column of this one.
+    absent = {name for name in batch.sparse if batch.columns[name].array.null_count == len(batch)}
+    columns = {name: each for name, each in batch.columns.items() if name not in absent}
+    batch = replace(batch, columns=columns, sparse=batch.sparse - absent)
+    step = rows_per_batch(len(columns))
+    for start in range(0, len(batch), step):
+        payload = pack_batch(batch.slice(start, start + step))
+        portion.frames.append(writer.append(payload))
+        portion.digest = digest(portion.digest, xxhash.xxh3_128_digest(payload))
+    portion.rows += len(batch)
+    portion.splits[batch.split] = None
+
+
+def _joined(batches: Iterable[Batch]) -> Iterator[Batch]:
+    held: list[Batch] = []
+    size = 0
+    for batch in filter(len, batches):
+        own = sum(column.array.nbytes for column in batch.columns.values())
+        if held and (size + own > _JOINED_BYTES or _form(batch) != _form(held[0])):
+            yield _concatenated(held)
+            held, size = [], 0
+        held.append(batch)
+        size += own
+    if held:
+        yield _concatenated(held)
+
+
+def _form(batch: Batch) -> tuple[object, ...]:
+    types = [(name, column.type) for name, column in batch.columns.items()]
+    return types, batch.split, batch.base, batch.is_typed, batch.is_exact, batch.sparse
+
+
+def _concatenated(batches: list[Batch]) -> Batch:
+    if len(batches) == 1:
+        return batches[0]
+    columns = {
+        name: Column(pa.concat_arrays([each.columns[name].array for each in batches]), column.type)
+        for name, column in batches[0].columns.items()
+    }
+    manifests = dict.fromkeys(name for each in batches for name in each.places.manifests)
+    position = {name: at for at, name in enumerate(manifests)}
+    sources = [
+        np.array([position[name] for name in each.places.manifests], np.uint32)[each.places.sources]
+        for each in batches
+    ]
+    lines = np.concatenate([each.places.lines for each in batches])
+    places = Places(list(manifests), np.concatenate(sources), lines)
+    return replace(batches[0], columns=columns, places=places)
