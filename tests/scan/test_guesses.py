@@ -1,8 +1,13 @@
 """`init` is right, or says that it is unsure."""
 
+import bz2
 import json
+import lzma
 from pathlib import Path
 
+import datasets
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import yaml
 
@@ -11,6 +16,7 @@ from shardship.scan.guesses.globs import manifest_patterns
 from tests.support.archives import pack
 from tests.support.layouts import initialise, stored, tar_of
 from tests.support.media import picture, sound
+from tests.support.project import undecoded
 
 
 @pytest.mark.parametrize(
@@ -28,7 +34,7 @@ from tests.support.media import picture, sound
             "dev-data/Train.csv dev-data/val.csv",
             {"train": "dev-data/Train.csv", "validation": "dev-data/val.csv"},
         ),
-        ("lang=en/part-0.parquet lang=fr/part-0.parquet", "lang=*/part-0.parquet"),
+        ("lang=en/part-0.parquet lang=fr/part-0.parquet", "lang=*/*.parquet"),
         ("en.jsonl fr.jsonl pt-BR.jsonl", "{subset}.jsonl"),
         ("wiki_en_01.csv wiki_en_02.csv wiki_fr_01.csv", "wiki_{subset}_*.csv"),
         (
@@ -183,3 +189,63 @@ def test_a_metadata_file_for_each_class_makes_one_subset(project):
         project.write(f"{name}/a.png", picture())
         project.write(f"{name}/metadata.csv", "file_name\na.png\n")
     assert settings_of(shardship.init(project.root))["manifest"] == "*/metadata.csv"
+
+
+@pytest.mark.parametrize("splits", [None, ["hard"], ["train", "dev"]])
+def test_what_save_to_disk_wrote(project, splits):
+    features = datasets.Features(
+        label=datasets.ClassLabel(names=["z", "a"]), image=datasets.Image()
+    )
+    row = {"label": 1, "image": {"bytes": picture(), "path": "a.png"}}
+    one = datasets.Dataset.from_list([row], features)
+    (datasets.DatasetDict(dict.fromkeys(splits, one)) if splits else one).save_to_disk(project.root)
+    project.write("train/cache-1a2b.arrow" if splits else "cache-1a2b.arrow", "left by map")
+    assert initialise(project)["remarks"] == []
+    loaded = project.load()
+    assert set(loaded) == set(splits or ["train"])
+    assert all((s.features, list(undecoded(s))) == (features, [row]) for s in loaded.values())
+
+
+def test_several_saved_datasets_are_subsets(project):
+    for name in ("en", "fr"):
+        datasets.Dataset.from_list([{name: 1}]).save_to_disk(project.root / name)
+    assert shardship.init(project.root)["subsets"] == {"en": ["train"], "fr": ["train"]}
+
+
+def test_a_delta_table_is_not_taken_for_its_files(project):
+    project.write("_delta_log/000.json", "{}")
+    pq.write_table(pa.table({"n": [1]}), project.root / "part-0.parquet")
+    with pytest.raises(shardship.ConfigError, match="Delta table"):
+        shardship.init(project.root)
+
+
+def test_hive_partitions_stay_columns(project):
+    table = pa.table({"id": [1, 2], "lang": ["en", "fr"], "year": [2023, 2024]})
+    pq.write_to_dataset(table, project.root / "wiki", partition_cols=["lang", "year"])
+    found = initialise(project)
+    assert (found["remarks"], stored(project)) == ([], {"train": table.to_pylist()})
+    pq.write_to_dataset(
+        pa.table({"id": [3], "lang": ["de"], "year": [2025]}),
+        project.root / "wiki",
+        ["lang", "year"],
+    )
+    assert project.upload().rows.added == 1
+
+
+@pytest.mark.parametrize("ending", ["zst", "bz2", "xz"])
+def test_compressed_files(project, ending):
+    pack = {"zst": lambda b: pa.compress(b, "zstd", True), "bz2": bz2.compress, "xz": lzma.compress}
+    for number in (1, 2):
+        project.write(f"{number}.jsonl.{ending}", pack[ending](b'{"id": %d}' % number))
+    assert settings_of(shardship.init(project.root)) == {
+        "manifest": f"*.jsonl.{ending}",
+        "key": "id",
+    }
+
+
+def test_json_keyed_by_id(project):
+    project.write("a.png", picture())
+    project.write("rows.json", json.dumps({name: {"photo": "a.png"} for name in ("x", "y")}))
+    found = initialise(project)
+    assert (found["rows"], found["columns"]["photo"]) == (2, "image")
+    assert "key" in settings_of(found)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import posixpath
 import re
 from collections import Counter
@@ -13,7 +14,7 @@ from ...config.model import Format, Subset, is_subset_name
 from ...errors import DataError
 from ...model.findings import Fault
 from ...model.media import media_kind, suffix_of
-from ...model.splits import words_in
+from ...model.splits import split_named, words_in
 from ...readers.manifest import manifest_suffix
 from ...readers.text import split_lines
 from ...storage.archives import is_archive
@@ -68,11 +69,13 @@ class _Folder:
     def anything(self) -> Guesses:
         paths = data_files(self._finder, "")
         data = [p for p in paths if not is_about_the_data(p) and not p.endswith((".py", ".yaml"))]
-        if saved := _saved_by_datasets(paths):
-            tables = Tables(self._finder, saved, self._keys)
-            return tables.of_all(manifest_patterns(saved, paths, self._whole))
+        if saved := self._saved(paths):
+            return saved
         if annotated := self._annotated(paths):
             return annotated
+        if log := next((path for path in paths if "_delta_log/" in path), None):
+            # Its Parquet files are not its rows. The scan refuses it, and says what to do.
+            return Guesses({"manifest": log.partition("_delta_log/")[0] or "."})
         if speech := self._ljspeech(paths):
             return speech
         tables = Tables(self._finder, paths, self._keys)
@@ -117,6 +120,34 @@ class _Folder:
         tables = Tables(self._finder, alone, find_keys=False)
         has_rows = any(manifest_suffix(path) != ".json" for path in tables.paths)
         return has_rows or tables.name_files() or bool(alone and self._annotated(paths))
+
+    def _saved(self, paths: list[str]) -> Guesses | None:
+        """For folders that `save_to_disk` wrote, which `manifest` can name as they are."""
+        names = {path: posixpath.split(path) for path in paths if suffix_of(path) == ".json"}
+        dicts = [folder for folder, name in names.values() if name == "dataset_dict.json"]
+        shards = {
+            folder: self._finder.glob(posixpath.join(glob.escape(folder), "data-*.arrow"))
+            for folder, name in names.values()
+            if name == "state.json"
+        }
+        if not (shards := {folder: each for folder, each in shards.items() if each}):
+            return None
+        tables = Tables(self._finder, [p for each in shards.values() for p in each], self._keys)
+        guesses = tables.of_all(Guesses({"manifest": shards}))
+        tops = [
+            each or "." for each in dicts + [f for f in shards if posixpath.dirname(f) not in dicts]
+        ]
+        splits = {split_named(posixpath.basename(each)): each for each in tops}
+        subsets = {posixpath.basename(each): {"manifest": each} for each in tops}
+        if not dicts and None not in splits and len(splits) == len(tops):
+            guesses.settings["manifest"] = splits
+        elif (
+            len(subsets) == len(tops) > 1 and all(map(is_subset_name, subsets)) and not self._whole
+        ):
+            guesses.settings = {"subsets": subsets}  # their columns may differ
+        else:
+            guesses.settings["manifest"] = tops[0] if len(tops) == 1 else tops
+        return guesses
 
     def _annotated(self, paths: list[str]) -> Guesses | None:
         layouts = (
@@ -197,14 +228,3 @@ class _Folder:
                     )
                     break
         return guesses
-
-
-def _saved_by_datasets(paths: list[str]) -> list[str]:
-    """The shards that `save_to_disk` wrote, without the caches that `map` leaves beside them."""
-    saved = {posixpath.dirname(path) for path in paths if posixpath.basename(path) == "state.json"}
-    shard = re.compile(r"(data-\d+-of-\d+|dataset)\.arrow")
-    return [
-        path
-        for path in paths
-        if posixpath.dirname(path) in saved and shard.fullmatch(posixpath.basename(path))
-    ]

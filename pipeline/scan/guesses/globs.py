@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from itertools import takewhile
 from typing import Any
 
-from ...config.model import SUBSET_SLOT, is_split_name, is_subset_name
+from ...config.model import SUBSET_SLOT, is_subset_name
 from ...model.splits import split_mentioned
 from ...readers.manifest import manifest_suffix
 from ..patterns import fits, names_in_path
@@ -68,11 +68,6 @@ def _by_split(paths: list[str]) -> dict[str, list[str]]:
     shared = len(posixpath.commonpath(paths)) if len(set(map(posixpath.dirname, paths))) > 1 else 0
     for path in paths:
         split = split_mentioned(path[shared:]) or split_mentioned(path)
-        # Each folder of a saved DatasetDict is a split, whatever its name.
-        folder = posixpath.basename(posixpath.dirname(path))
-        is_saved = path.endswith(".arrow") and "/data-" in path and is_split_name(folder)
-        if is_saved and (split or len(set(map(posixpath.dirname, paths))) > 1):
-            split = folder
         found.setdefault(split or "", []).append(path)
     return dict(sorted(found.items(), key=lambda each: _USUAL_ORDER.get(each[0], 2)))
 
@@ -91,9 +86,11 @@ def _globs(paths: list[str], everything: list[str]) -> list[str]:
             star if _counts(each, is_file=at == len(names)) else glob.escape(each[0])
             for at, (star, each) in enumerate(zip(starred.split("/"), names, strict=True), 1)
         )
+        if "=*/" in pattern:  # the next partition's files may have any names
+            pattern = f"{posixpath.dirname(pattern)}/*{posixpath.splitext(members[0])[1]}"
         is_exact = "*" in pattern and _matches(pattern, everything) <= set(paths)
         patterns += [pattern] if is_exact else members
-    return patterns
+    return list(dict.fromkeys(patterns))
 
 
 def _counts(names: tuple[str, ...], is_file: bool) -> bool:
