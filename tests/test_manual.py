@@ -1,0 +1,122 @@
+"""The manual's examples run, and its links lead somewhere."""
+
+import re
+import sys
+
+import click
+import datasets
+import pytest
+import yaml
+from click.testing import CliRunner
+
+from shardship.cli import exits, main
+from shardship.config.load import CONFIG_KEYS
+from tests.support import layouts, manual
+from tests.support.media import picture, sound
+from tests.support.project import CHECKOUT
+
+PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").rglob("*.md"))]
+
+
+def pets(project, owner):
+    for number in range(1, 7):
+        project.write(f"pets/{number}.png", picture(number))
+    rows = "".join(f"{n},{n}.png,{'cat' if n % 2 else 'dog'}\n" for n in range(1, 7))
+    project.write("pets/pets.csv", f"id,photo,species\n{rows}")
+
+
+def birds(project, owner):
+    for seed, part in enumerate(("train", "val")):
+        layouts.write_coco(
+            project, f"birds/annotations/instances_{part}.json", f"birds/{part}", 3, seed
+        )
+
+
+def talks(project, owner):
+    for name in ("a1", "a2", "b1", "c1", "d1"):
+        project.write(f"talks/clips/{name}.wav", sound(name))
+
+
+# What each page takes for granted.
+GIVEN = {
+    "README.md": pets,
+    "docs/walkthrough.md": None,
+    "docs/memory.md": None,
+    "docs/guides/push-to-hub.md": None,
+    "docs/guides/detection.md": birds,
+    "docs/guides/speech.md": talks,
+}
+
+
+@pytest.fixture
+def run_command(monkeypatch):
+    """The command line in this process, without its hold on the streams and the signals."""
+
+    def invoke(verb, context):
+        context.meta["stdout"] = sys.stdout
+        click.Command.invoke(verb, context)
+
+    def run(arguments):
+        result = CliRunner().invoke(main, arguments, catch_exceptions=False)
+        assert result.exit_code == 0, result.output
+        return result.stdout
+
+    monkeypatch.setattr(exits.Verb, "invoke", invoke)
+    monkeypatch.setattr(exits, "forgive_stderr", lambda: None)
+    return run
+
+
+@pytest.mark.parametrize("page", GIVEN)
+def test_a_page_works_as_written(on_lfs, monkeypatch, run_command, page):
+    monkeypatch.chdir(on_lfs.root)
+    owner, variables = (
+        manual.new_owner(),
+        {"dataset": datasets.Dataset.from_dict({"text": ["Fine."]})},
+    )
+    if GIVEN[page]:
+        GIVEN[page](on_lfs, owner)
+    manual.follow(CHECKOUT / page, run_command, lambda code: exec(code, variables), owner)
+    assert any(name.startswith(owner) for name in on_lfs.hub.state["repos"])
+
+
+def test_every_guide_is_run():
+    assert {f"docs/guides/{page.name}" for page in CHECKOUT.glob("docs/guides/*.md")} <= set(GIVEN)
+
+
+def test_the_example_of_a_new_format_works(project, monkeypatch):
+    [(_, code)], variables = manual.blocks(CHECKOUT / "docs/extending.md"), {}
+    exec(code, variables)
+    monkeypatch.setattr("shardship.scan.inputs.layout_class", lambda _: variables["Lab"])
+    for path, content in {"a.lab": "Hello.\n", "a.wav": sound(), "b.lab": ""}.items():
+        project.write(f"test/{path}", content)
+    [problem] = layouts.problems_of(project.configure(format="lines"))
+    assert problem.startswith("test/b.lab: ")
+    assert layouts.stored(project) == {"test": [{"audio": "test/a.wav", "text": "Hello."}]}
+
+
+def test_every_config_in_the_manual_has_only_known_keys():
+    for page in PAGES:
+        for language, text in manual.blocks(page):
+            settings = yaml.safe_load(text) if language == "yaml" else {}
+            is_a_config = settings.keys() & set(CONFIG_KEYS)
+            assert not is_a_config or settings.keys() <= set(CONFIG_KEYS), page.name
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}
+
+
+def test_every_link_and_source_path_leads_somewhere_and_every_page_is_listed():
+    broken, listed = [], set()
+    for page in PAGES:
+        text = page.read_text(encoding="utf-8")
+        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+            target = (page.parent / path).resolve() if path else page
+            listed |= {target} if page == PAGES[0] else set()
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {path}#{anchor}")
+        paths = re.findall(r"`((?:pipeline|tests)/[\w/.]+)`", text)
+        broken += [f"{page.name}: {path}" for path in paths if not (CHECKOUT / path).exists()]
+    assert broken == []
+    assert [page.name for page in PAGES[1:] if page.resolve() not in listed] == []
