@@ -8,7 +8,7 @@ import importlib
 if __name__ == "pipeline":
     importlib.import_module("shardship.alias").answer_to_pipeline()
 
-from .api import clean, diff, init, pull, release, revert, status, upload, verify
+from .api import clean, diff, init, log, pull, release, revert, status, upload, verify
 from .errors import (
     ConfigError,
     DataError,
@@ -34,6 +34,7 @@ __all__ = [
     "clean",
     "diff",
     "init",
+    "log",
     "pull",
     "release",
     "revert",

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, Unpack, get_args
 
 from .commands.requests import source_request, target_request
+from .config.load import CONFIG_NAME
 from .config.options import (
     Data,
     Keywords,
@@ -69,21 +70,33 @@ def upload(
 
 
 def diff(
-    config: Location | Data,
+    config: Location | Data | None = None,
     *,
+    from_: str | None = None,
+    to: str | None = None,
     html: Location | None = None,
     summary: Location | None = None,
     progress: bool = False,
     **options: Unpack[Keywords],
 ) -> Report:
-    """What an upload would change. Writes nothing to the target."""
-    from .commands.diff import diff as run
+    """What an upload would change, or what changed from the release `from_` to the release `to`."""
+    from .commands.diff import diff as with_source
+    from .commands.diff import diff_releases
+
+    def run() -> Report:
+        page = Path(html).absolute() if html else None
+        if from_ is None and to is None:
+            given = CONFIG_NAME if config is None else config
+            return with_source(source_request(given, **options), shown, page)
+        if not from_ or to == "":
+            raise ConfigError("--from and --to each name a commit or a tag, and --to needs --from.")
+        if not isinstance(config, str | os.PathLike | None):
+            raise ConfigError("`from_` compares two releases, and takes no data. Leave that out.")
+        request, key = target_request(config, **options), subset_names(options.get("key"))
+        return diff_releases(request, shown, from_, to, key, page)
 
     with _command(progress) as shown:
-        page = Path(html).absolute() if html else None
-        return summarised(
-            lambda: run(source_request(config, **options), shown, page), summary, is_preview=True
-        )
+        return summarised(run, summary, is_preview=True)
 
 
 def release(
@@ -113,6 +126,15 @@ def verify(
 
     with _command(progress) as shown:
         return run(target_request(config, **options), shown, deep)
+
+
+def log(config: Location | None = None, **options: Unpack[Keywords]) -> dict[str, Any]:
+    """The releases, newest first, up to `limit` of them. Returns what `--json` prints."""
+    from .commands.log import log as run
+
+    with _command() as shown:
+        limit = options.pop("limit", None)
+        return run(target_request(config, **options), shown, limit)
 
 
 def revert(

@@ -1,4 +1,4 @@
-"""The verbs that work on what is published, and need no source: `verify`, `pull` and `revert`."""
+"""The verbs that need no source: `verify`, `pull`, `log` and `revert`."""
 
 from __future__ import annotations
 
@@ -47,4 +47,16 @@ def revert(config: str | None, as_json: bool, to: str, **options: Any) -> None:
     finish(report, summaries.reverted(report, config, options))
 
 
-VERBS = [verify, pull, revert]
+@click.command(cls=Verb)
+@flags.config_if_any
+@flags.places
+@flags.revision
+@flags.retry_for
+@click.option("--limit", metavar="N", type=int, help="Only the newest N.")
+def log(config: str | None, as_json: bool, **options: Any) -> None:
+    """List the releases, newest first."""
+    found = api.log(config, **options)
+    finish(found, summaries.releases(found))
+
+
+VERBS = [verify, pull, log, revert]

@@ -46,15 +46,19 @@ def upload(
 
 
 @click.command(cls=Verb)
-@flags.config
+@flags.config_if_any
 @flags.places
 @flags.reading
 @flags.building
 @flags.landing
 @flags.showing
 @flags.summary
-def diff(config: str, as_json: bool, exit_code: bool, html: str | None, **options: Any) -> None:
-    """Show what an upload would change. Writes nothing to the target."""
+@click.option("--from", "from_", metavar="REV", help="Compare this release with a later one.")
+@click.option("--to", metavar="REV", help="That later release.  [default: the branch]")
+def diff(
+    config: str | None, as_json: bool, exit_code: bool, html: str | None, **options: Any
+) -> None:
+    """Show what an upload would change, or with --from what has changed. Writes nothing."""
     _diff(config, as_json, exit_code, html, options)
 
 
@@ -75,7 +79,7 @@ def release(config: str, as_json: bool, **options: Any) -> None:
 
 
 def _diff(
-    config: str, as_json: bool, exit_code: bool, html: str | None, options: dict[str, Any]
+    config: str | None, as_json: bool, exit_code: bool, html: str | None, options: dict[str, Any]
 ) -> NoReturn:
     if html not in _STDOUT_NAMES:
         report = api.diff(config, html=html, **options)

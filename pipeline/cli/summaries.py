@@ -53,8 +53,12 @@ def stopped(report: Report, until: str) -> Iterator[str]:
 
 
 def compared(report: Report, html: str | None) -> Iterator[str]:
-    if report.changed:
-        yield from change_lines(report)
+    if report.commit and report.previous:  # two releases
+        yield from change_lines(report) if report.changed else ()
+        span = f"from {report.previous[:7]} to {report.commit[:7]} of {report.target}"
+        yield f"{'That is what changed' if report.changed else 'No changes'} {span}"
+    elif report.changed:
+        yield from change_lines(report, is_estimate=True)
         size = most_bytes_sent([split for subset in report.subsets for split in subset.splits])
         yield f"An upload would send up to {format_size(size)} to {report.target}"
         yield from (
@@ -83,6 +87,24 @@ def reverted(report: Report, config: str | None, options: dict[str, Any]) -> Ite
     verb = "Restored" if report.changed else "Nothing to do: it already has those"
     yield f"{verb} {_size(report)} in {report.target}"
     yield from _landing(report, config, options)
+
+
+def releases(found: dict[str, Any]) -> Iterator[str]:
+    for release in found["releases"]:
+        rows = release["rows"]
+        figures = "" if rows["total"] is None else count(rows["total"], "row")
+        if not release["commit"]:
+            yield f"{found['target']} is a folder, which keeps only its present release. {figures}"
+            continue
+        if rows["added"] is not None:
+            figures += f" (+{rows['added']:,} ~{rows['changed']:,} -{rows['removed']:,})"
+        date, title = release["date"][:16].replace("T", " "), release["message"].partition("\n")[0]
+        tags = f"[{', '.join(release['tags'])}]" * bool(release["tags"])
+        yield printable(
+            "  ".join(filter(None, [release["commit"][:7], date, figures, tags, title]))
+        )
+    if not found["releases"]:
+        yield f"{found['target']} has no release yet."
 
 
 def status(found: dict[str, Any]) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""`diff`: showing the release plan."""
+"""`diff`: showing the release plan, or what changed between two releases."""
 
 from __future__ import annotations
 
@@ -7,12 +7,19 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..build.stage import Builder
+from ..compare.classes import class_shifts
+from ..compare.releases import card_changes, compare_subset
 from ..compare.subsets import EXAMPLES, Comparison
 from ..config.options import Request
 from ..execution.progress import Progress
+from ..expect.secrets import Concealer
+from ..model.findings import notice
+from ..report.collecting import Findings
 from ..report.examples import Shown, readable
 from ..report.model import Report
 from ..report.page import write_page
+from ..runner.opening import open_target
+from ..runner.overview import chosen_subsets, describe, read_revision, sum_up
 from ..runner.run import scanned_run
 
 
@@ -32,16 +39,47 @@ def diff(request: Request, progress: Progress, html: Path | None = None) -> Repo
         ]
         report.shards.built = report.shards.uploaded = sum(s.change == "added" for s in shards)
         if html:
-            write_page(html, report, _shown(comparison))
+            write_page(html, report, _shown(comparison, run.conceal))
+        run.rules.refuse()
     return report
 
 
-def _shown(comparison: Comparison) -> Iterator[Shown]:
+def diff_releases(
+    request: Request,
+    progress: Progress,
+    start: str,
+    end: str | None,
+    key: list[str],
+    html: Path | None = None,
+) -> Report:
+    target = open_target(request, progress)
+    old, new = read_revision(target, start), read_revision(target, end or request.revision)
+    names, comparison = chosen_subsets(request, new, old), Comparison(list_changes=True)
+    report = describe(new, names)
+    conceal = Concealer(request.config)
+    for name in names:
+        own = request.config.subsets[name].key if name in request.config.subsets else key
+        report.subsets.append(changes := compare_subset(comparison, old, new, name, own))
+        report.classes += class_shifts(changes, old.index(name), new.index(name))
+    sum_up(report, comparison.changes, conceal)
+    splits = [split for subset in report.subsets for split in subset.splits]
+    report.rows.total = sum(split.rows.total for split in splits)
+    report.previous, report.changes = old.snapshot.commit, comparison.changes
+    report.card = card_changes(old.card, new.card)
+    report.changed = bool(report.card) or any(s.change != "kept" for x in splits for s in x.shards)
+    Findings(report).add(None, map(notice, comparison.notices))
+    if html:
+        write_page(html, report, _shown(comparison, conceal), is_past=True)
+    return report
+
+
+def _shown(comparison: Comparison, conceal: Concealer) -> Iterator[Shown]:
     """Changed rows first, since they have two sides to show."""
     examples = comparison.examples
     share = max((EXAMPLES - len(examples["changed"])) // 2, 3)
     for example in examples["changed"] + examples["added"][:share] + examples["removed"][:share]:
         old, new = (
-            read and readable(read(), example.schema) for read in (example.old, example.new)
+            read and readable(read(), example.schema, conceal)
+            for read in (example.old, example.new)
         )
         yield Shown(example.change, old, new)

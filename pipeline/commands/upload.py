@@ -39,6 +39,7 @@ def upload(
             run.resolve(run.pool(), None)
         if until:
             run.refuse_problems()
+            run.rules.refuse()
     return run.report
 
 
@@ -91,6 +92,7 @@ def _release(run: Run, published: Published, builder: Builder, uploads: Uploads)
     release, comparison = run.compare(published, list_changes=report.changes is not None)
     if report.changes is not None:
         report.changes = comparison.changes
+    run.rules.refuse()
     run.refuse_removals()
 
     def resend() -> bool:

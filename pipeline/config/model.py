@@ -12,6 +12,7 @@ from ..model.assets import Asset
 from ..model.fields import FieldPath
 from ..model.schema import Type
 from ..model.splits import Shares
+from .expect import Expect
 
 OnError = Literal["fail", "skip", "empty"]
 Mode = Literal["replace", "append", "upsert", "delete"]
@@ -87,6 +88,7 @@ class Subset(Struct, frozen=True):
     check: Literal["quick", "full"] = "quick"
     on_error: OnError = "fail"
     mode: Mode = "replace"
+    expect: Expect = Expect()
 
     @property
     def derives_splits(self) -> bool:

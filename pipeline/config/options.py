@@ -65,6 +65,7 @@ class Settings(TypedDict, total=False):
     check: Literal["quick", "full"] | None
     on_error: OnError | None
     mode: Mode | None
+    expect: dict[str, Any] | None
 
 
 class Keywords(Settings, total=False):

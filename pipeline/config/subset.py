@@ -17,6 +17,7 @@ from ..model.phrases import nearest, parse_size
 from ..model.schema import ASSET_KINDS, MEDIA_KINDS, Type
 from ..model.splits import Shares
 from .document import Section
+from .expect import parse_expect
 from .model import (
     SPLIT_SLOT,
     CsvSettings,
@@ -33,7 +34,7 @@ from .types import parse_type
 SUBSET_KEYS = (
     *("manifest", "format", "source", "transform", "split", "key", "unique_key", "keep", "drop"),
     *("columns", "assets", "base", "csv", "json", "shard_size", "check", "on_error", "processes"),
-    "mode",
+    *("mode", "expect"),
 )
 # Keys that cannot be set together. Setting one also hides its rivals among the defaults.
 _RIVALS = {
@@ -115,6 +116,7 @@ def read_subset(name: str, layers: Sequence[Section]) -> Subset:
         check=get("check", Literal["quick", "full"], "quick"),
         on_error=get("on_error", OnError, "fail"),
         mode=get("mode", Mode, "replace"),
+        expect=parse_expect(holder("expect").section("expect")),
     )
     has_splits = len(manifests) > 1 or subset.has_slot(SPLIT_SLOT)
     if has_splits and (subset.shares or subset.split_folder):

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import json
+from collections import Counter
 from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import Any
 
 from ..model.features import card_label
 from ..model.markdown import code_span, plain_text, table
 from ..model.phrases import count, format_size, printable
+from .classes import class_counts
 from .index import Index
 from .readers_version import needed_by
 
 # The Hub refuses a large card, and nobody reads one.
 _TABLE_ROWS = 100
 _TABLES = 10
+_CLASSES = 30
 _CHARACTERS = 200
 
 
@@ -119,7 +123,32 @@ def _columns(dataset: Described) -> Iterator[str]:
         yield from ("The columns of the other subsets are in this card's metadata.", "")
 
 
-PARTS = {"loading": _loading, "splits": _splits, "columns": _columns}
+def _classes(dataset: Described) -> Iterator[str]:
+    labelled = [
+        name for name, info in dataset.infos.items() if "class_label" in str(info.get("features"))
+    ]
+    fields = (
+        (name, field, splits)
+        for name in labelled
+        for field, splits in class_counts(dataset.index_of(name)).items()
+    )
+    for name, field, by_split in islice(fields, _TABLES):
+        order = [split.get("name") for split in dataset.infos[name].get("splits") or ()]
+        splits = [split for split in order or by_split if split in by_split][:_TABLES]
+        totals = Counter[str]()
+        for counts in by_split.values():
+            totals.update(counts)
+        names = list(totals)
+        if len(names) > _CLASSES:
+            names = [each for each, _ in totals.most_common(_CLASSES)]
+        rows = [[_name(n), *(f"{by_split[split][n]:,}" for split in splits)] for n in names]
+        yield from [f"In {_name(name)}:", ""] * (len(dataset.infos) > 1)
+        yield from table([_name(field), *map(_name, splits)], rows, figures=len(splits))
+        if len(totals) > _CLASSES:
+            yield from (f"These are the commonest of {len(totals):,} classes.", "")
+
+
+PARTS = {"loading": _loading, "splits": _splits, "classes": _classes, "columns": _columns}
 
 
 def whole_section(dataset: Described, has_title: bool) -> Iterator[str]:

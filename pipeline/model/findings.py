@@ -50,6 +50,15 @@ _PROBLEMS = {
     "hook_result": "found {0}. Give a dict of plain values or, from a hook, `ctx.drop(reason)`.",
     "hook_problem": "{0}",
     "damaged": "{0}",
+    "expect_not_null": "the value is missing, which breaks `expect.not_null`.",
+    "expect_unique": "{0} is also at {1}, which breaks `expect.unique`.",
+    "expect_disjoint": "{0} is in {3}, and also in {2} at {1}, which breaks `expect.disjoint`.",
+    "expect_values": "{0} is not among `expect.values`.",
+    "expect_range": "{0} is outside `expect.range`.",
+    "expect_forbid": "the value matches `expect.forbid`. It is not shown, in case it is a secret.",
+    "expect_max_removed": "{0:,} of the {1:,} rows of {2} would go, and `expect.max_removed` "
+    "is {3}.",
+    "expect_schema": "`expect.schema` is frozen, and the release has this change: {0}.",
 }
 _NOTICES = {
     "notice": "{0}",

@@ -21,6 +21,7 @@ from .desired import Desired
 from .release import Release, plan_release
 from .steps import plan_steps
 
+PREPARING, TIDYING = "Prepare the next release", "Tidy up after the last release"
 _MOST_RACES = 50
 _MOST_REFUSALS = 6  # of a commit whose parent is still the head, when it is read again
 _MOST_RESENDS = 3
@@ -154,7 +155,7 @@ class _Landing:
 
 
 def _title(is_early: bool) -> str:
-    return "Prepare the next release" if is_early else "Tidy up after the last release"
+    return PREPARING if is_early else TIDYING
 
 
 def _state(published: Published, name: str) -> tuple[str | None, dict[str, list[str]]]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -17,12 +17,16 @@ from .model import Report
 class Findings:
     """Collects a run's problems and notices in its report."""
 
-    def __init__(self, report: Report) -> None:
-        self._report = report
+    def __init__(self, report: Report, conceal: Callable[[str], str] | None = None) -> None:
+        """`conceal` hides a text that must be neither shown nor stored."""
+        self._report, self._conceal = report, conceal
         self._facts: list[tuple[str | None, Finding]] = []
 
     def add(self, subset: str | None, findings: Iterable[Finding]) -> None:
         for finding in findings:
+            if conceal := self._conceal:
+                facts = tuple(conceal(f) if isinstance(f, str) else f for f in finding.facts)
+                finding = msgspec.structs.replace(finding, facts=facts)
             self._facts.append((subset, finding))
             listed = self._report.problems if finding.is_problem else self._report.notices
             listed.append(Problem(finding, subset))

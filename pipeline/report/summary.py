@@ -62,7 +62,7 @@ def _markdown(report: Report, error: BaseException | None = None, is_preview: bo
         lines += table(("Rule", "Field", "Subset", "Result"), _results(report))
     if any(subset.splits for subset in report.subsets):
         lines += ["What it would have changed:", ""] * bool(error and not report.commit)
-        lines += _block(change_lines(report))
+        lines += _block(change_lines(report, is_estimate=is_preview and not report.commit))
     return "\n".join(lines) + "\n"
 
 

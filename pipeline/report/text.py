@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 
 from ..model.findings import Problem
 from ..model.phrases import count, format_size
 from ..model.phrases import printable as printable
-from .model import Change, Report, RowCounts, SplitChanges, SubsetChanges
+from .model import Change, ColumnChanges, Report, RowCounts, SplitChanges, SubsetChanges
 
 _GROUPS = 12
 _EXAMPLES = 3
@@ -60,7 +61,11 @@ def column_lines(subset: SubsetChanges) -> Iterator[str]:
     columns = subset.columns
     if subset.new:
         yield f"new, with the columns {', '.join(columns.added)}"
-        return
+    else:
+        yield from column_differences(columns)
+
+
+def column_differences(columns: ColumnChanges) -> Iterator[str]:
     yield from (f"+ column {name} ({kind})" for name, kind in columns.added.items())
     yield from (f"- column {name} ({kind})" for name, kind in columns.removed.items())
     for name, (old, new) in columns.changed.items():
@@ -72,7 +77,8 @@ def _change_line(change: Change) -> str:
     return f"{_SIGNS[change.change]} {change.key[:200]}{columns}"
 
 
-def change_lines(report: Report) -> Iterator[str]:
+def change_lines(report: Report, is_estimate: bool = False) -> Iterator[str]:
+    """`is_estimate` is for shards that are not built yet, whose sizes are upper bounds."""
     shown: dict[tuple[str, str], list[Change]] = {}
     for change in report.changes or ():
         shown.setdefault((change.subset, change.split), []).append(change)
@@ -81,12 +87,19 @@ def change_lines(report: Report) -> Iterator[str]:
         for split in subset.splits:
             rows, shards = split_summary(split)
             if size := most_bytes_sent([split]):
-                shards += f", {'up to ' * (report.changes is not None)}{format_size(size)}"
+                shards += f", {'up to ' * is_estimate}{format_size(size)}"
             yield printable(f"{subset.name}/{split.name}: {rows}; {shards}")
             changes = [] if subset.new else shown.get((subset.name, split.name), [])
             yield from ("  " + printable(_change_line(change)) for change in changes[:_CHANGES])
             if len(changes) > _CHANGES:
                 yield f"  … and {len(changes) - _CHANGES:,} more"
+    new_subsets = {subset.name for subset in report.subsets if subset.new}
+    shifts = [each for each in report.classes if each.subset not in new_subsets]
+    for each in shifts[:_CHANGES]:
+        where = f"{each.subset}/{each.split}: {each.field} {each.name[:200]!r}"
+        yield printable(f"{where}: {each.before:,} → {each.after:,}")
+    if len(shifts) > _CHANGES:
+        yield f"… and {len(shifts) - _CHANGES:,} more classes"
     if report.card:
         yield printable(f"card: {', '.join(report.card)}")
 
@@ -107,3 +120,12 @@ def commit_message(report: Report) -> str:
         title = "Update the card" if report.card else "Repair the index"
     body = "\n".join(f"    {line[:300]}" for line in list(change_lines(report))[:100])
     return f"{title}\n\nChanges:\n\n{body}"  # indented, so that Markdown shows it as it is
+
+
+def counts_in_message(message: str) -> dict[str, int] | None:
+    """The rows added, changed and removed, if `commit_message` wrote the message and gave them."""
+    title = re.match(r"Release .*: ([\d,]+ rows? \w+(?:, [\d,]+ \w+)*)\n\nChanges:\n", message)
+    if not title:
+        return None
+    stated = {kind: n for n, kind in re.findall(r"(\d[\d,]*) (?:rows? )?(\w+)", title[1])}
+    return {kind: int(stated.get(kind, "0").replace(",", "")) for kind in _SIGNS}

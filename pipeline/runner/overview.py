@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
+from ..config.options import Request
 from ..dataset.published import Published
-from ..report.model import Report
+from ..errors import ConfigError, TargetError
+from ..expect.secrets import Concealer
+from ..model.phrases import nearest
+from ..report.model import Change, Report
+from ..targets.target import Target
 
 
 def shard_paths(published: Published, subsets: list[str]) -> list[str]:
@@ -22,3 +27,51 @@ def describe(published: Published, subsets: list[str]) -> Report:
     splits = [split for name in subsets for split in published.indexed_splits(name).values()]
     report.rows.total = sum(shard.rows for split in splits for shard in split.shards)
     return report
+
+
+def read_revision(target: Target, revision: str | None) -> Published:
+    published = Published(target, revision)
+    if not published.snapshot.commit and not published.configs:
+        raise TargetError(f"{target.name} has no dataset that this token can read. Check the name.")
+    return published
+
+
+def chosen_subsets(request: Request, *releases: Published) -> list[str]:
+    """Those that the request names, as far as they are published, or else all."""
+    known = list(dict.fromkeys(name for each in releases for name in each.configs))
+    names = [subset.name for subset in request.subsets]
+    if names and not any(name in known for name in names):
+        target = releases[0].target.name
+        raise ConfigError(f"{target} has no subset {names[0]!r}. {nearest(names[0], known)}")
+    return [name for name in names if name in known] or known
+
+
+def row_count(published: Published, subsets: list[str]) -> int | None:
+    """From the card, or else from an index. None if only the shards could tell."""
+    total = 0
+    for name in subsets:
+        stated = published.infos.get(name, {}).get("splits") or ()
+        counts = {split.get("name"): split.get("num_examples") for split in stated}
+        for split in (split for split, paths in published.splits(name).items() if paths):
+            if isinstance(rows := counts.get(split), int):
+                total += rows
+            elif indexed := published.indexed_splits(name).get(split):
+                total += sum(shard.rows for shard in indexed.shards)
+            else:
+                return None
+    return total
+
+
+def sum_up(report: Report, changes: list[Change], conceal: Concealer) -> None:
+    """Once the report has its subsets: add up their counts, and hide what must not be shown."""
+    for split in (split for subset in report.subsets for split in subset.splits):
+        report.rows.added += split.rows.added
+        report.rows.changed += split.rows.changed
+        report.rows.removed += split.rows.removed
+        report.shards.removed += sum(shard.change == "removed" for shard in split.shards)
+    report.classes.sort(key=lambda shift: -abs(shift.after - shift.before))
+    for change, key in zip(changes, conceal.each([each.key for each in changes]), strict=True):
+        change.key = key
+    names = conceal.each([shift.name for shift in report.classes])
+    for shift, name in zip(report.classes, names, strict=True):
+        shift.name = name

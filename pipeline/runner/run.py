@@ -8,13 +8,16 @@ from functools import partial
 
 from ..build.plan import overflows_the_loader
 from ..build.stage import Builder
+from ..compare.classes import class_shifts
+from ..compare.releases import card_changes
 from ..compare.subsets import Comparison
 from ..config.options import Request
 from ..dataset.card import Card
-from ..dataset.published import INDEXES_KEY, Published
+from ..dataset.published import Published
 from ..errors import ConfigError, DataError, RemovalError
 from ..execution.progress import Progress
 from ..execution.threads import Pool, local_pool
+from ..expect.secrets import Concealer
 from ..model.findings import notice
 from ..model.phrases import count
 from ..push import desired
@@ -26,6 +29,8 @@ from ..report.model import Report
 from ..storage.finder import Finder
 from ..targets.target import Target
 from .opening import open_target
+from .overview import sum_up
+from .rules import Rules
 from .stages import Stages
 
 _LARGE_ROWS = (
@@ -42,6 +47,7 @@ def scanned_run(request: Request, progress: Progress) -> Iterator[Run]:
         cleanup.enter_context(reporting(run.report))
         cleanup.enter_context(request.work.held())
         cleanup.callback(run.findings.save, request.work.problems)
+        cleanup.callback(run.rules.forget_secrets)
         if request.fresh:
             request.work.clear()
         run.findings.add(None, map(notice, request.remarks))
@@ -57,7 +63,10 @@ class Run:
     def __init__(self, request: Request, progress: Progress, cleanup: ExitStack) -> None:
         self._progress, self._cleanup = progress, cleanup
         self.report = Report(target=request.config.repo or str(request.config.out))
-        self.findings, self.stages = Findings(self.report), Stages(request, progress)
+        self.conceal = Concealer(request.config)
+        self.findings = Findings(self.report, self.conceal or None)
+        self.stages = Stages(request, progress)
+        self.rules = Rules(self.stages, self.report, self.findings, self.conceal)
 
     @property
     def request(self) -> Request:
@@ -99,8 +108,9 @@ class Run:
             rows.skipped += resolved.skipped
 
     def plan(self, published: Published) -> None:
-        """Plan the shards, and refuse now what would leave the target unloadable."""
+        """Plan the shards, judge their rows, and refuse what would leave the target unloadable."""
         self.stages.plan(published)
+        self.rules.judge_rows(published)
         if not self.fatal_problems():
             refuse_unloadable(published, self.stages.outlines(), self.request.prune)
 
@@ -122,15 +132,20 @@ class Run:
         self.refuse_problems()
 
     def fatal_problems(self) -> int:
+        return self._fatal_in_rows() + len(self.rules.broken)
+
+    def _fatal_in_rows(self) -> int:
         strict = {subset.name for subset in self.request.subsets if subset.on_error == "fail"}
-        return sum(p.subset in strict or p.kind == "type_conflict" for p in self.report.problems)
+        problems = (each for each in self.report.problems if not each.kind.startswith("expect_"))
+        return sum(each.subset in strict or each.kind == "type_conflict" for each in problems)
 
     def refuse_problems(self) -> None:
-        if fatal := self.fatal_problems():
+        """A broken rule alone lets the run go on to its diff, which more rules need."""
+        if fatal := self._fatal_in_rows():
             message = f"{count(fatal, 'problem')} in the data, so nothing was published."
             if all(problem.kind != "type_conflict" for problem in self.report.problems):
                 message += " To go on regardless, use --on-error skip or --on-error empty."
-            error = DataError(message)
+            error = DataError("\n".join([message, *self.rules.lines()]))
             error.add_note(f"The first: {self.report.problems[0]}")
             raise error
 
@@ -181,13 +196,13 @@ class Run:
             for name, each in release.desired.items()
         ]
         report.changed, report.removals = bool(release), comparison.removals
-        for split in (split for subset in report.subsets for split in subset.splits):
-            report.rows.added += split.rows.added
-            report.rows.changed += split.rows.changed
-            report.rows.removed += split.rows.removed
-            report.shards.removed += sum(shard.change == "removed" for shard in split.shards)
+        for each in report.subsets:
+            indexes = published.index(each.name), release.desired[each.name].index
+            report.classes += class_shifts(each, *indexes) if release else ()
+        sum_up(report, comparison.changes, self.conceal)
         if release.card is not None:
-            report.card = _card_changes(published.card, Card(release.card))
+            report.card = card_changes(published.card, Card(release.card))
+        self.rules.judge_removals()
         remarks = [published.snapshot.notice, *release.notices, *comparison.notices]
         self.findings.add(None, map(notice, filter(None, remarks)))
         return release, comparison
@@ -207,8 +222,3 @@ def _check_worker(finder: Finder, sample: list[str], target: Target | None) -> N
         raise ConfigError(f"A worker does not see the data in {finder.root}. Mount it there.")
     if target:
         target.check_from_worker()
-
-
-def _card_changes(old: Card, new: Card) -> list[str]:
-    keys = [key for key in new.data | old.data if old.data.get(key) != new.data.get(key)]
-    return [str(key) for key in keys if key != INDEXES_KEY] + ["body"] * (old.body != new.body)

@@ -16,6 +16,7 @@ from ..build.receipts import Receipts
 from ..build.stage import Builder
 from ..build.task import ShardTask
 from ..compare.guard import foreseen_removals
+from ..config.expect import Expect
 from ..config.model import Subset
 from ..config.options import Request
 from ..dataset.published import Published
@@ -85,6 +86,11 @@ def _with_text_kept(scanned: Scanned, subset: Subset, published: Type | None) ->
     return msgspec.structs.replace(scanned, cell_types=types, digest=digest(scanned.digest, kept))
 
 
+def _ruleless(subset: Subset) -> Subset:
+    """Scan and resolve keep their checkpoints when only `expect` is edited."""
+    return msgspec.structs.replace(subset, expect=Expect())
+
+
 @dataclass
 class PlannedSubset:
     splits: list[str]  # those that the release speaks for
@@ -144,7 +150,16 @@ class Stages:
         self, subset: Subset, folder: Path, limit: int | None, advance: Advance, exact: bool
     ) -> Scanned:
         data = self.request.data
-        return scan(subset, self.finder, self._code, folder, limit, advance, exact=exact, data=data)
+        return scan(
+            _ruleless(subset),
+            self.finder,
+            self._code,
+            folder,
+            limit,
+            advance,
+            exact=exact,
+            data=data,
+        )
 
     def resolve(self, pool: Pool, published: Published | None) -> Iterator[tuple[str, Resolved]]:
         """The columns keep the types that they have in `published`, as far as the data fits."""
@@ -166,7 +181,7 @@ class Stages:
         request, folder = self.request, self.request.work.subset(subset.name)
         scanned = _with_text_kept(self.scanned[subset.name], subset, schema)
         job = ResolveJob(
-            subset=subset,
+            subset=_ruleless(subset),
             scanned=scanned,
             batches=scanned_batches(
                 scanned, self._scan_folders[subset.name], self.finder, request.data

@@ -85,3 +85,21 @@ def test_a_release_that_needs_a_newer_reader_says_so(project):
 )
 def test_the_version_follows_types_at_any_depth_and_not_names(feature, version):
     assert str(needed_by({"default": {"features": [{"name": "pdf", **feature}]}})) == version
+
+
+def test_classes_are_counted_for_each_split_and_a_long_list_is_cut(project):
+    rows = [
+        {"pet": "a|b" if n < 3 else "cat", "tags": [f"t{n}", "all"], "fold": "ab"[n % 2]}
+        for n in range(50)
+    ]
+    project.write_rows(rows)
+    project.amend(split={"column": "fold"}, shard_size=200)
+    project.amend(columns={"pet": "class_label", "tags": "list[class_label]"}).upload()
+    cells = re.findall(
+        "<t[dh].*?>(?:<code>)?(.*?)<", MarkdownIt().enable("table").render(body(project))
+    )
+    assert "pet,a,b,a|b,2,1,cat,23,24,tags[],a,b,all,25,25," in ",".join(cells)
+    assert "the commonest of 51 classes" in body(project)
+    project.write_rows([rows[0] | {"pet": "dog"}, *rows[1:]])
+    shifts = [(each.split, each.name, each.before, each.after) for each in project.diff().classes]
+    assert shifts == [("a", "a|b", 2, 1), ("a", "dog", 0, 1)]

@@ -1,0 +1,116 @@
+"""One pass over the columns judges every rule. A second finds the places of any repeats."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from itertools import islice
+
+import numpy as np
+
+from ..config.expect import Rule
+from ..model.arrays import Column, Numbers, contains, values_at
+from ..model.fields import EACH, field_label
+from ..model.findings import Finding, brief, place
+from ..model.schema import Type
+from ..model.tabulating import to_values
+from .repeats import Repeats, content_digests
+from .rows import FutureRows, Rows
+from .values import is_missing, tests_for
+from .verdicts import PLACES, Verdict
+
+Conceal = Callable[[str], str]
+
+
+def judge(rules: list[Rule], dataset: FutureRows, conceal: Conceal) -> list[Verdict]:
+    judges = [
+        (_RepeatJudge if rule.name in ("unique", "disjoint") else _ValueJudge)(
+            rule, dataset.schema.at(rule.field) or Type("null"), conceal
+        )
+        for rule in rules
+    ]
+    for rows in dataset.read(rules):
+        for each in judges:
+            each.see(rows)
+    broken = [each for each in judges if isinstance(each, _RepeatJudge) and each.find_repeats()]
+    for rows in dataset.read([each.rule for each in broken]) if broken else ():
+        for each in broken:
+            each.find_places(rows)
+        if all(len(each.findings) == min(each.broken, PLACES) for each in broken):
+            break
+    return [Verdict(each.rule.name, each.rule.label, each.broken, each.findings) for each in judges]
+
+
+class _Judge:
+    def __init__(self, rule: Rule, conceal: Conceal) -> None:
+        self.rule, self._conceal = rule, conceal
+        self.broken, self.findings = 0, list[Finding]()
+
+    def see(self, rows: Rows) -> None:
+        raise NotImplementedError
+
+    def _shown(self, column: Column, at: int) -> str:
+        if contains(column.type, lambda type_: type_.is_file):
+            return "the file's content"
+        [value] = to_values(column.slice(at, at + 1))
+        shown = self._conceal(text := str(value))  # before it is cut, which could hide a match
+        return brief(value) if shown == text else shown
+
+
+class _ValueJudge(_Judge):
+    def __init__(self, rule: Rule, type_: Type, conceal: Conceal) -> None:
+        super().__init__(rule, conceal)
+        self._tests = tests_for(rule, type_)
+
+    def see(self, rows: Rows) -> None:
+        for path, test in self._tests:
+            column, owners = values_at(rows.columns, path)
+            bad = np.flatnonzero(test(column)) if len(owners) else owners
+            self.broken += len(bad)
+            for at in bad[: PLACES - len(self.findings)].tolist():
+                facts = (self._shown(column, at),) if self.rule.name in ("values", "range") else ()
+                where = rows.places.at(owners[at])
+                kind = f"expect_{self.rule.name}"
+                self.findings.append(Finding(kind, facts, *where, field_label(path)))
+
+
+class _RepeatJudge(_Judge):
+    def __init__(self, rule: Rule, type_: Type, conceal: Conceal) -> None:
+        super().__init__(rule, conceal)
+        self._path = (*rule.field, EACH) if type_.item and type_.item.is_file else rule.field
+        self._repeats = Repeats(across_splits_only=rule.name == "disjoint")
+        self._suspects = np.zeros(0, np.uint64)
+        self._first: dict[int, tuple[str, str]] = {}  # a digest's split and place
+        self._reported: set[tuple[int, str]] = set()
+
+    def _digests(self, rows: Rows) -> tuple[Column, Numbers, Numbers, Numbers]:
+        """The values, their rows, their digests, and which of them are not missing."""
+        (column, owners), name = values_at(rows.columns, self._path), str(self._path[0])
+        known = rows.digests.get(name) if len(self._path) == 1 else None
+        if known is None or column.type.is_file:
+            known = content_digests(name, column)
+        return column, owners, known, ~is_missing(column) & (known != 0)
+
+    def see(self, rows: Rows) -> None:
+        _, _, digests, is_present = self._digests(rows)
+        self._repeats.add(rows.split, digests[is_present])
+
+    def find_repeats(self) -> int:
+        self._suspects = self._repeats.repeated()
+        self.broken = len(self._suspects)
+        return self.broken
+
+    def find_places(self, rows: Rows) -> None:
+        self.findings += islice(self._repeated(rows), PLACES - len(self.findings))
+
+    def _repeated(self, rows: Rows) -> Iterator[Finding]:
+        column, owners, digests, is_present = self._digests(rows)
+        nearest = np.searchsorted(self._suspects, digests).clip(max=len(self._suspects) - 1)
+        for at in np.flatnonzero(is_present & (self._suspects[nearest] == digests)).tolist():
+            digest, where = int(digests[at]), rows.places.at(owners[at])
+            if digest not in self._first:
+                self._first[digest] = rows.split, place(*where)
+            elif self.rule.name == "unique" or (digest, rows.split) not in self._reported:
+                split, first = self._first[digest]
+                facts = self._shown(column, at), first, split, rows.split
+                yield Finding(f"expect_{self.rule.name}", facts, *where, self.rule.label)
+            self._reported.add((digest, rows.split))

@@ -1,0 +1,100 @@
+"""The rows that a subset will have: those about to be built, and the published ones that stay."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ..build.assets import AssetReader
+from ..build.task import ShardTask
+from ..config.expect import Rule
+from ..dataset.published import Published
+from ..dataset.published_rows import shard_columns
+from ..errors import TargetError
+from ..model.arrays import Column, Columns, Numbers
+from ..model.arrow_types import as_published
+from ..model.batches import Places
+from ..model.schema import Type
+
+
+class Rows(NamedTuple):
+    """Only the columns that the rules look at. A file has its bytes, or else their digest."""
+
+    split: str
+    columns: Columns
+    places: Places
+    digests: dict[str, Numbers]  # of the cells of those columns that have them already
+
+
+@dataclass
+class FutureRows:
+    subset: str
+    schema: Type
+    tasks: list[ShardTask]
+    published: Published
+    kept: dict[str, list[str]]  # the published shards that stay, by split
+    is_repeatable: bool = True  # files with the same times would give the same rows
+
+    def read(self, rules: list[Rule]) -> Iterator[Rows]:
+        """The published rows come first, so that a repeat is blamed on the new row."""
+        for split, paths in self.kept.items():
+            for path in paths:
+                yield from self._published(split, path, rules)
+        for task in self.tasks:
+            yield from self._planned(task, rules)
+
+    def _planned(self, task: ShardTask, rules: list[Rule]) -> Iterator[Rows]:
+        names, assets = {str(rule.field[0]) for rule in rules}, Type("struct")
+        for path, leaf in task.job.schema.assets():
+            if any(path[: len(rule.field)] == rule.field for rule in rules):
+                assets = assets.with_leaf(path, leaf)
+        plan, receipts = task.job.plan, task.receipts
+        known = receipts.known_digests(plan, receipts.load(plan)) if assets.fields else {}
+        has_text = any(leaf.kind == "text" for _, leaf in assets.leaves())
+        reader = AssetReader(replace(task.job, schema=assets, known=known), keeps_bytes=has_text)
+        for batch in task.job.rows:
+            columns = {name: batch.columns[name] for name in names}
+            digests = {k: v for k, v in batch.digests.items() if k not in assets.fields}
+            rows = Rows(plan.split, columns, batch.places, digests)
+            if assets.fields:
+                attached = reader.attach(columns, batch.files)
+                columns |= attached.whole if has_text else attached.digested
+                self.is_repeatable &= reader.is_repeatable
+                if attached.bad and task.job.on_error == "skip":
+                    rows = _without(rows, [each.row for each in attached.bad])
+            yield rows
+
+    def _published(self, split: str, path: str, rules: list[Rule]) -> Iterator[Rows]:
+        entry = self.published.intact_shards(self.subset).get(path)
+        full = [label for label, n in entry.filled.items() if n == entry.rows] if entry else []
+        names = {
+            str(rule.field[0])
+            for rule in rules
+            # The index knows that every row has its file, which spares fetching the files.
+            if not (rule.name == "not_null" and len(rule.field) == 1 and rule.label in full)
+        }
+        if not names:
+            return
+        types, start = as_published(self.schema).fields, 1
+        try:
+            held = self.published.parquet(path).schema_arrow.names
+            wanted = [name for name in held if name in names] or held[:1]
+            for columns in shard_columns(self.published, self.subset, path, wanted):
+                size = len(columns[wanted[0]].array)
+                columns = {k: columns.get(k) or Column.nulls(size, types[k]) for k in names}
+                places = Places.in_one(path, np.arange(start, start := start + size))
+                yield Rows(split, columns, places, {})
+        except (ValueError, OSError) as error:
+            raise TargetError(
+                f"{path} cannot be read ({error}), so `expect` cannot judge its rows. "
+                "Run `shardship verify`, and upload that split again."
+            ) from None
+
+
+def _without(rows: Rows, lost: list[int]) -> Rows:
+    kept = np.delete(np.arange(len(rows.places.lines)), lost)
+    columns = {name: column.take(kept) for name, column in rows.columns.items()}
+    return Rows(rows.split, columns, rows.places.take(kept), {})

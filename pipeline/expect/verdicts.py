@@ -1,0 +1,110 @@
+"""The verdict of each rule on one subset. A run in which nothing changed reads no row for it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec import Struct
+
+from ..build.task import ShardTask
+from ..compare.subsets import column_changes
+from ..config.expect import Expect
+from ..dataset.published import Published
+from ..errors import ConfigError
+from ..model.features import to_card
+from ..model.fields import FieldPath, field_label
+from ..model.findings import Finding
+from ..model.phrases import nearest
+from ..model.schema import Type
+from ..model.values import digest
+from ..report.model import SplitChanges
+from ..report.text import column_differences
+from ..version import __version__
+from ..work import checkpoints
+
+PLACES = 3
+_CHECKPOINT = "expect"
+
+
+class Verdict(Struct):
+    rule: str
+    field: str | None
+    broken: int  # how many values, rows or columns break the rule
+    findings: list[Finding]  # the first of those
+
+
+@dataclass
+class Planned:
+    """A subset as it will be."""
+
+    name: str
+    schema: Type
+    source: str  # a digest of the source's rows and their places
+    tasks: list[ShardTask]
+    published: Published
+    kept: dict[str, list[str]]  # the published shards that stay, by split
+    folder: Path  # of its checkpoints
+
+
+def on_rows(expect: Expect, subset: Planned, conceal: Callable[[str], str]) -> list[Verdict]:
+    schema, published = subset.schema, subset.published
+    for rule in expect.rules:
+        if not schema.at(rule.field):
+            known = map(field_label, _fields(schema, ()))
+            raise ConfigError(
+                f"{rule.place}: {subset.name} will have no field {rule.label!r}. "
+                f"{nearest(rule.label, known)}"
+            )
+    if not expect.rules:
+        return []
+    kept = {split: [published.files.get(p) for p in paths] for split, paths in subset.kept.items()}
+    versions = {split: [each and each.version for each in files] for split, files in kept.items()}
+    plans = [(task.job.plan.id, task.job.plan.stamps) for task in subset.tasks]
+    inputs = digest(__version__, expect.rules, subset.source, plans, versions)
+    verdicts = checkpoints.load(subset.folder / _CHECKPOINT, inputs, list[Verdict])
+    if verdicts is None:
+        from .judging import judge  # only now, since these import pyarrow
+        from .rows import FutureRows
+
+        rows = FutureRows(subset.name, schema, subset.tasks, published, subset.kept)
+        verdicts = judge(list(expect.rules), rows, conceal)
+        if rows.is_repeatable:
+            with checkpoints.writing(subset.folder / _CHECKPOINT, inputs) as writer:
+                writer.seal(verdicts)
+    return verdicts
+
+
+def _fields(type_: Type, path: FieldPath) -> Iterator[FieldPath]:
+    for step, child in type_.children.items():
+        yield (*path, step)
+        yield from _fields(child, (*path, step))
+
+
+def on_schema(expect: Expect, subset: Planned) -> list[Verdict]:
+    if not expect.frozen_schema:
+        return []
+    new = subset.schema
+    old = subset.published.schema(subset.name) or new
+    changes = column_changes(*({"features": to_card(each)["struct"]} for each in (old, new)))
+    lines = list(column_differences(changes))
+    findings = [Finding("expect_schema", (line,)) for line in lines[:PLACES]]
+    return [Verdict("schema", None, len(lines), findings)]
+
+
+def on_removals(expect: Expect, splits: list[SplitChanges], has_keys: bool) -> list[Verdict]:
+    """Without keys an edited row looks removed and added, so only the net loss counts."""
+    rows, percent = expect.max_removed_rows, expect.max_removed_percent
+    if rows is None and percent is None:
+        return []
+    verdict = Verdict("max_removed", None, 0, [])
+    for split in splits:
+        before = split.rows.total - split.rows.added + split.rows.removed
+        removed = split.rows.removed if has_keys else before - split.rows.total
+        if removed > rows if rows is not None else removed * 100 > before * (percent or 0):
+            limit = f"{rows:,}" if rows is not None else f"{percent:g}%"
+            verdict.broken += removed
+            facts = (removed, before, split.name, limit)
+            verdict.findings.append(Finding("expect_max_removed", facts))
+    return [verdict]
