@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..config.load import locate
+from ..config.load import CONFIG_NAME, locate
 from ..config.options import Keywords, Request, make_data_request, subset_names, with_each_subset
 from ..errors import ConfigError
 from ..model.assets import File
@@ -74,6 +74,9 @@ def _place_settings(place: str, options: Keywords) -> dict[str, Any]:
     """The `root`, and the `manifest` if `place` is one."""
     if not is_url(place) and not os.path.exists(place):
         raise ConfigError(f"There is no file or folder {place}. Check its name.")
+    if os.path.lexists(misnamed := Path(place, "shardship.yml")):
+        # Guessing would publish what that file may be meant to leave out.
+        raise ConfigError(f"{misnamed} is not read. Rename it {CONFIG_NAME}, or give its path.")
     folder, name = place.rsplit("/", 1) if is_url(place) else os.path.split(place)
     # Guessing tells whether a tar is a manifest or a packed folder, unless an option has.
     is_opened = options.get("manifest") or options.get("format") not in (None, "webdataset")

@@ -35,7 +35,12 @@ class Shaper:
         self._conformer = Conformer(subset.csv.decimal)
         named = {asset.field[0] for asset in subset.assets} | {p[0] for p, _ in subset.columns}
         implied_assets = [a for a in scanned.implied_assets if a.field[0] not in named]
-        implied = {path: type_ for path, type_ in scanned.implied_columns if path[0] not in named}
+        stated = [*(asset.field for asset in subset.assets), *(path for path, _ in subset.columns)]
+        implied = {
+            path: type_
+            for path, type_ in scanned.implied_columns
+            if not any(path[: len(each)] == each[: len(path)] for each in stated)
+        }
         self._assets = {asset.field: asset for asset in (*implied_assets, *subset.assets)}
         # A transform may give rows of any shape, so what the source implied is then only a hint.
         self._required = list(subset.assets if subset.transform else self._assets.values())

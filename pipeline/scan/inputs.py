@@ -45,7 +45,14 @@ def _find(subset: Subset, finder: Finder) -> Inputs:
     if subset.format:
         return _of_layout(layout_class(subset.format)(subset, finder))
     if subset.manifests and not subset.split_folder:
-        return _of_manifests(named_manifests(subset, finder), finder, [])
+        inputs = _of_manifests(named_manifests(subset, finder), finder, [])
+        if len(inputs.files) != 1 or not is_metadata(inputs.files[0].path):
+            return inputs
+        # Root is not listed for a named manifest, so only the folders beside it are looked at.
+        start = posixpath.dirname(inputs.files[0].path) if subset.base is None else base
+        names = sorted(name for name, is_folder in finder.store.names(start).items() if is_folder)
+        beside = [posixpath.join(start, name, "") for name in names]
+        return _over_splits(inputs, SplitFolders(beside, start, subset), subset)
     listing = data_files(finder, base)
     if subset.manifests:
         inputs = _of_manifests(named_manifests(subset, finder), finder, listing)
@@ -66,15 +73,24 @@ def _of_metadata(paths: list[str], subset: Subset, finder: Finder, listing: list
         by_split.setdefault(folders.split(path), []).append(path)
     findings = folders.notices() + media_without_metadata(listing)
     inputs = _of_manifests(by_split, finder, listing)._replace(findings=findings)
-    if len(paths) > 1 or subset.split_is_named:
+    if len(paths) > 1:
         return inputs
     prefix = posixpath.join(posixpath.dirname(paths[0]), "")
     media = [path for path in listing if path.startswith(prefix) and media_kind(path)]
-    if len(set((splits := SplitFolders(media, base, subset).by_folder()).values())) < 2:
+    return _over_splits(inputs, SplitFolders(media, base, subset), subset)
+
+
+def _over_splits(inputs: Inputs, folders: SplitFolders, subset: Subset) -> Inputs:
+    """If one metadata file describes several splits' folders, each row follows its file."""
+    splits = folders.by_folder()
+    if subset.split_is_named or len(set(splits.values())) < 2:
         return inputs
     text = "a row's split is the folder of its file. To have one split, set `split: train`."
-    findings.append(notice(text, paths[0]))
-    return inputs._replace(split_folders=FolderSplits("file_name", splits))
+    return inputs._replace(
+        listing=inputs.listing or list(splits),
+        findings=[*inputs.findings, notice(text, inputs.files[0].path)],
+        split_folders=FolderSplits("file_name", splits),
+    )
 
 
 def _of_layout(layout: Layout) -> Inputs:

@@ -11,6 +11,7 @@ from tests.support.archives import pack
 from tests.support.layouts import stored
 from tests.support.media import picture
 from tests.support.project import settle
+from tests.support.s3 import in_bucket
 
 
 def bare(project, path=""):
@@ -122,3 +123,17 @@ def test_slips_are_named(project):
         bare(project, "rows.jsonl").upload(manifest="rows.jsonl")
     with pytest.raises(ConfigError, match=r"The nearest match is 'rows.jsonl'"):
         bare(project).upload(manifest="row.jsonl")
+    project.write("shardship.yml", "drop: [n]")
+    with pytest.raises(ConfigError, match=r"Rename it shardship.yaml"):
+        project.upload()
+
+
+def test_a_bucket_or_a_file_in_one(project, s3):
+    project.write("a.png", picture())
+    project.write("rows.csv", "id,photo\n1,a.png\n")
+    in_bucket(s3, project)
+    project.config = project.options.pop("root")
+    project.upload()
+    assert stored(project) == {"train": [{"id": 1, "photo": "a.png"}]}
+    project.config += "/rows.csv"
+    assert not project.diff().changed

@@ -135,16 +135,16 @@ def test_a_class_that_mentions_a_split_stays_a_class(project):
     ]
 
 
-@pytest.mark.parametrize("with_init", [False, True])
-def test_one_metadata_file_over_two_splits(project, with_init):
+@pytest.mark.parametrize("settings", [None, {}, {"manifest": "metadata.csv"}])
+def test_one_metadata_file_over_two_splits(project, settings):
     paths = ["train/a.png", "test/b.png", "train/c.png"]
     for path in paths:
         project.write(path, picture())
     project.write("metadata.csv", "file_name,n\n" + "".join(f"{p},{len(p)}\n" for p in paths))
-    if with_init:
+    if settings is None:
         initialise(project)
     else:
-        assert "set `split: train`" in project.configure().upload().notices[0].message
+        assert "set `split: train`" in project.configure(**settings).upload().notices[0].message
     assert stored(project) == {
         "train": [{"image": "train/a.png", "n": 11}, {"image": "train/c.png", "n": 11}],
         "test": [{"image": "test/b.png", "n": 10}],

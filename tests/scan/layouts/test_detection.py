@@ -62,6 +62,25 @@ def test_a_bad_coco_annotation_is_a_problem_with_its_line(project, change, expec
     assert expected in problem
 
 
+def test_a_declared_field_of_the_objects_leaves_their_classes(project):
+    layouts.write_coco(project, "train.json", "images")
+    project.configure(format="coco", columns={"objects.area": "list[float32]"}).upload()
+    objects = project.load()["train"].features["objects"]
+    assert (objects["area"].feature.dtype, objects["category"].feature.names) == (
+        "float32",
+        CLASSES,
+    )
+
+
+def test_a_transform_keeps_the_image_and_the_order_of_the_classes(project):
+    layouts.write_coco(project, "train.json", "images")
+    project.write("../hooks.py", "def f(row, ctx): return row | {'n': len(row['objects']['id'])}")
+    project.configure(format="coco", transform="hooks.py:f").upload()
+    rows = project.load()["train"]
+    assert rows.features["objects"]["category"].feature.names == CLASSES
+    assert (rows[2]["n"], rows[2]["image"].width) == (2, rows[2]["width"])
+
+
 def test_a_cut_coco_file_and_a_folder_with_none_are_named(project):
     with pytest.raises(DataError, match="Expected a JSON file with `images`"):
         project.configure(format="coco").upload()
