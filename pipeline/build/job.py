@@ -7,6 +7,7 @@ they are called, so that a run with nothing to build stays quick.
 from __future__ import annotations
 
 from collections.abc import Iterable
+from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -59,13 +60,13 @@ def survey_shard(job: ShardJob, leniency: Leniency = Leniency.NONE) -> Outcome:
 
 def build_shard(job: ShardJob, path: Path, advance: Advance = unheard) -> Outcome:
     """The same, and write the shard to `path`, unless it is empty or may not be published."""
-    from .parquet import shard_writer
+    from .parquet import ShardWriter
     from .shard import ShardMaker
 
     with writing_under(path.parent):
         try:
-            with shard_writer(path, job.schema) as write:
-                outcome = ShardMaker(job, write).make(advance)
+            with closing(ShardWriter(path, job.schema)) as writer:
+                outcome = ShardMaker(job, writer.write_group).make(advance)
         except BaseException:
             path.unlink(missing_ok=True)
             raise

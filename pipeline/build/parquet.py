@@ -2,63 +2,78 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ..model.arrays import Columns
+from ..model.arrays import Column, Columns, values_at
 from ..model.arrow_types import published_array, to_arrow_schema
+from ..model.digests import cell_sizes, value_digests
 from ..model.fields import EACH, FieldPath
 from ..model.schema import Type
 
 # As `datasets` sets it. Lets Xet send only the changed pages of a shard of compressed text.
 _CHUNKING = {"min_chunk_size": 256 * 1024, "max_chunk_size": 1024 * 1024, "norm_level": 0}
+_SAMPLE = 2_000
+_SHORT_BYTES = 64
 
 
-@contextmanager
-def shard_writer(path: Path, schema: Type) -> Iterator[Callable[[Columns], None]]:
-    """Gives a function that writes one row group."""
-    arrow_schema = to_arrow_schema(schema)
-    with (
-        pa.OSFile(bytes(path), "wb") as file,
-        pq.ParquetWriter(file, arrow_schema, **_options(schema)) as writer,
-    ):
+class ShardWriter:
+    """The first row group shows how each column is best encoded."""
 
-        def write(columns: Columns) -> None:
-            # As one batch, because where batches end would show in the pages.
-            arrays = [published_array(columns[name]) for name in schema.fields]
-            batch = pa.RecordBatch.from_arrays(arrays, schema=arrow_schema)
-            writer.write_batch(batch, row_group_size=len(batch))
+    def __init__(self, path: Path, schema: Type) -> None:
+        self._schema, self._arrow_schema = schema, to_arrow_schema(schema)
+        self._file = pa.OSFile(str(path), "wb")
+        self._writer: Any = None
 
-        yield write
+    def write_group(self, columns: Columns) -> None:
+        if self._writer is None:
+            options = _options(self._schema, columns)
+            self._writer = pq.ParquetWriter(self._file, self._arrow_schema, **options)
+        # As one batch, because where batches end would show in the pages.
+        arrays = [published_array(columns[name]) for name in self._schema.fields]
+        batch = pa.RecordBatch.from_arrays(arrays, schema=self._arrow_schema)
+        self._writer.write_batch(batch, row_group_size=len(batch))
+
+    def close(self) -> None:
+        with self._file:
+            if self._writer is not None:
+                self._writer.close()
 
 
-def _options(schema: Type) -> dict[str, Any]:
-    compression, small = {}, []
+def _options(schema: Type, columns: Columns) -> dict[str, Any]:
+    compression: dict[str, str] = {}
+    repeating, short = [], []
+    first_rows = {name: column.slice(0, _SAMPLE) for name, column in columns.items()}
     for path, leaf in schema.leaves():
         name = _leaf_name(path)
         if leaf.is_file and leaf.kind != "text":
             # Media is compressed already, never repeats, and has no useful minimum or maximum.
-            compression[f"{name}.bytes"] = "none"
-            name += ".path"
+            compression |= {f"{name}.bytes": "none", f"{name}.path": "zstd"}
+            short.append(f"{name}.path")
+            continue
         compression[name] = "zstd"
-        # A dictionary or statistics would only slow down whole documents and vectors.
+        sample = values_at(first_rows, path)[0].slice(0, _SAMPLE)
+        if _is_repetitive(sample):
+            repeating.append(name)
+        # Nobody filters by the minimum of a document or of a vector, and finding it is slow.
         is_vector = leaf.family == "float" and EACH in path
-        if leaf.kind != "text" and not is_vector:
-            small.append(name)
-    has_files = bool(schema.assets())
+        if not is_vector and cell_sizes(sample).sum() <= _SHORT_BYTES * len(sample.array):
+            short.append(name)
     return {
         "compression": compression,
-        "use_dictionary": small,
-        "write_statistics": small,
+        "use_dictionary": repeating,
+        "write_statistics": short,
         "write_page_index": True,
         "use_content_defined_chunking": False if "none" in compression.values() else _CHUNKING,
-        "write_batch_size": 8 if has_files else None,  # a page can only end between two batches
+        "write_batch_size": 8 if schema.assets() else None,  # a page can end only between batches
     }
+
+
+def _is_repetitive(sample: Column) -> bool:
+    return len(set(value_digests(sample).tolist())) * 2 <= len(sample.array)
 
 
 def _leaf_name(path: FieldPath) -> str:

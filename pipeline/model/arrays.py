@@ -12,6 +12,9 @@ from numpy.typing import NDArray
 
 from .fields import EACH, FieldPath
 from .schema import ASSET_KINDS, FILE, NULL, Type
+from .startup import skip_pandas_if_needless
+
+skip_pandas_if_needless()  # every module that makes arrays imports this one first
 
 Numbers = NDArray[Any]
 

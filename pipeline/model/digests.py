@@ -7,6 +7,7 @@ alike, a label counts by its name, and a field that is null counts as one that i
 from __future__ import annotations
 
 from collections.abc import Iterable
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -24,6 +25,7 @@ _NULL, _STRUCT, _LIST, _BOOLEAN, _INTEGER, _TIME = (
 _NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 _TIME_FAMILIES = ("date32", "time", "timestamp", "zoned timestamp", "duration")
 _LONG_TEXT = 2048
+_RUN = 1_000  # so few bytes objects at a time that they stay in the processor's cache
 
 
 def mix(words: Numbers) -> Numbers:
@@ -116,7 +118,9 @@ def hash_texts(array: pa.Array) -> Numbers:
         return _hash_spans(offsets, data)
     # Arrow makes short bytes objects faster than Python makes views of them.
     as_bytes = array.view(pa.large_binary() if offsets.itemsize == 8 else pa.binary())
-    return _hash_each((as_bytes.fill_null(b"") if array.null_count else as_bytes).to_pylist())
+    filled = as_bytes.fill_null(b"") if array.null_count else as_bytes
+    runs = (filled[at : at + _RUN].to_pylist() for at in range(0, len(filled), _RUN))
+    return _hash_each(chain.from_iterable(runs))
 
 
 def _hash_spans(offsets: Numbers, data: memoryview) -> Numbers:

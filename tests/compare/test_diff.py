@@ -116,7 +116,7 @@ def test_a_library_upgrade_alone_republishes_nothing(project, monkeypatch):
     project.gallery()
     project.upload()
     monkeypatch.setattr("shardship.build.receipts.writer_version", lambda: "99.0")
-    monkeypatch.setattr("shardship.build.parquet.shard_writer", None)
+    monkeypatch.setattr("shardship.build.parquet.ShardWriter", None)
     assert not project.upload(fresh=True).changed
 
 
