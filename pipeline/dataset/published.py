@@ -64,6 +64,7 @@ class Published:
         self.index_paths: dict[str, str] = pointers
         self._indexes: dict[str, Index | None] = {}
         self._intact: dict[str, dict[str, IndexedShard]] = {}
+        self._paths: dict[str, dict[str, list[str]]] = {}
         self._splits: dict[str, dict[str, list[str]]] = {}
 
     def read(self, path: str, start: int = 0, stop: int | None = None) -> bytes:
@@ -113,8 +114,11 @@ class Published:
 
     def shard_paths(self, subset: str) -> dict[str, list[str]]:
         """Each split's files, with those that only the index knows of because they are missing."""
-        indexed = self.indexed_splits(subset).items()
-        return self.splits(subset) | {k: [s.path for s in split.shards] for k, split in indexed}
+        if subset not in self._paths:
+            indexed = self.indexed_splits(subset).items()
+            listed = {name: [shard.path for shard in split.shards] for name, split in indexed}
+            self._paths[subset] = self.splits(subset) | listed
+        return self._paths[subset]
 
     def intact_shards(self, subset: str) -> dict[str, IndexedShard]:
         if subset not in self._intact:
