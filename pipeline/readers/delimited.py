@@ -70,7 +70,9 @@ class _Records:
 
         def lines() -> Iterator[str]:
             nonlocal given
+            unfinished = 0  # bytes of the blocks in which no record has ended
             for each in chain([block], following):
+                before = self.line
                 for line in split_lines(self._text.decode(each)):
                     if len(line) > _LONG_LINE:
                         self._refuse_too_many_cells(line, first + given == self.line)
@@ -78,6 +80,9 @@ class _Records:
                     given += 1
                 if self.line == first + given:
                     return
+                unfinished = unfinished + len(each) if self.line == before else 0
+                if unfinished > limits.ROW_BYTES:
+                    raise self._reading.too_large(self.line)
 
         reader = self._dialect.records(lines())
         try:

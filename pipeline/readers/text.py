@@ -47,8 +47,8 @@ class TextFile:
             yield from map(str.encode, self.blocks())
             return
         self._stream.seek(0)
-        self._stream.read(len(codecs.BOM_UTF8) if self._encoding == "utf-8-sig" else 0)
-        data = self._stream.read(CHUNK_CHARACTERS)
+        data = self._stream.read(len(codecs.BOM_UTF8) + CHUNK_CHARACTERS)
+        data = data.removeprefix(codecs.BOM_UTF8)
         while data:
             yield data
             data = self._stream.read(size)

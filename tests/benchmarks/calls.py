@@ -9,8 +9,8 @@ from pathlib import Path
 REPO = "bench/data"
 
 
-def dataset(root, order, who, work_or_processes):
-    """Only the call is timed, since both contenders start from the same Dataset."""
+def dataset(root, order, work=None):
+    """Given a work folder it is shardship's turn, and else the peer's. Only the call is timed."""
     import datasets
     import pyarrow.parquet as pq
 
@@ -18,18 +18,17 @@ def dataset(root, order, who, work_or_processes):
     if order == "shuffled":
         data = data.shuffle(seed=0)
     started = time.perf_counter()
-    if who == "shardship":
+    if work:
         import shardship
 
-        shardship.upload(data, repo=REPO, work=work_or_processes)
+        shardship.upload(data, repo=REPO, work=work)
     else:
-        processes = int(work_or_processes)
-        data.push_to_hub(REPO, num_proc=processes if processes > 1 else None)
+        data.push_to_hub(REPO)
     print(f"\ntimed {time.perf_counter() - started}")
 
 
 def generator(count, work):
-    """Images of 1 MB, each made as it is asked for."""
+    """Images of 1 MB, each made as it is asked for. BMP, so that making them costs little."""
     from PIL import Image
 
     import shardship
@@ -38,7 +37,7 @@ def generator(count, work):
         rng = random.Random(0)
         for number in range(int(count)):
             image = Image.frombytes("RGB", (578, 578), rng.randbytes(578 * 578 * 3))
-            image.save(file := io.BytesIO(), "PNG", compress_level=0)
+            image.save(file := io.BytesIO(), "BMP")
             yield {"id": number, "image": Image.open(file)}
 
     report = shardship.upload(rows(), repo=REPO, work=work)

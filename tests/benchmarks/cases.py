@@ -122,11 +122,10 @@ def vectors(home):
 def _dataset(home, order):
     _, root = data.table(home, "short", 1_000_000, "parquet")
     with bench(home) as b:
-        yield DATASETS[order], US, b.run(b.call("dataset", root, order, US, b.folder / "work"))
-    for number in (1, 2):
-        with bench(home) as b:
-            sample = b.run(b.call("dataset", root, order, "peer", number))
-            yield DATASETS[order], f"push_to_hub, num_proc={number}", sample
+        yield DATASETS[order], US, b.run(b.call("dataset", root, order, b.folder / "work"))
+    # With num_proc=2, the peer copies the table to each process, and is several times slower.
+    with bench(home) as b:
+        yield DATASETS[order], "push_to_hub", b.run(b.call("dataset", root, order))
 
 
 def dataset(home):

@@ -217,6 +217,7 @@ def test_what_cannot_be_read_names_the_cause(read, name, content, expected):
 
 def test_settings_settle_what_detection_cannot(read):
     assert read("a.csv", CLEAN.encode("cp1252"), encoding="cp1252") == ROWS
+    assert read("a.csv", CLEAN, encoding="utf-8-sig") == ROWS
     assert read("a.xlsx", workbook([["x"], [1]], RECORDS), sheet="s1") == ROWS
     assert read("a.dat", "x:y\np:q\n1:2\n", delimiter=":", header=2) == [{"p": "1", "q": "2"}]
 
@@ -228,6 +229,12 @@ def test_an_endless_row_is_refused_at_the_limit(read, monkeypatch, name):
     content = gzip.compress(b'[{"a": "' + b"x" * 30_000_000, 1)[:-12]
     with pytest.raises(DataError, match="over the limit of 2,000,000 bytes"):
         read(name, content)
+
+
+def test_an_endless_row_of_short_lines_is_refused_at_the_limit(read, monkeypatch):
+    monkeypatch.setattr(limits, "ROW_BYTES", 600_000)
+    with pytest.raises(DataError, match=r"a\.csv:2: this row is over the limit"):
+        read("a.csv", "a,b\n" + f'"{"x" * 99}\n",' * 20_000)
 
 
 def test_a_missing_extra_gives_the_install_command(read, monkeypatch):
