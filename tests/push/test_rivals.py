@@ -92,7 +92,7 @@ def test_a_resumed_upload_sends_again_what_a_rival_swept(project, monkeypatch):
     project.write_rows(numbered(3))
     project.amend(shard_size=1).upload()
     project.write_rows(numbered(3, version=1))
-    with (interrupter := Interrupter(project)).watching(True, 5, interrupter.kill):
+    with (interrupter := Interrupter(project)).watching(True, 7, interrupter.kill):
         project.upload()
     assert (len(project.shards()), project.rows()) == (5, numbered(3))
     before_our_commit(monkeypatch, rival(project, "default", numbered(3)))

@@ -207,10 +207,17 @@ class TwoActors(RuleBasedStateMachine):
         if errors:
             raise errors[0]
 
-    @rule(command=uploads, theirs=commands, death=moments, moment=moments)
-    def killed_and_resumed_in_a_race(self, command, theirs, death, moment):
-        self.killed(command, death)
-        self.raced(command, theirs, moment, reply_is_lost=False)
+    @rule(command=uploads, death=st.integers(2, 7), nth=st.integers(1, 2))
+    def resumed_while_the_rival_uploads_the_old_rows(self, command, death, nth):
+        live = loaded(self.project.published()).get(command.subset)
+        theirs = Upload(command.subset, VERSIONS.index(live) if live in VERSIONS else 0)
+        self.killed(command, (True, death))
+        self.raced(command, theirs, (True, nth), reply_is_lost=False)
+
+    @rule(ours=uploads, theirs=uploads, moment=moments)
+    def pruned_while_the_rival_uploads_another_subset(self, ours, theirs, moment):
+        ours, theirs = Upload("default", ours.version, prune=True), Upload("other", theirs.version)
+        self.raced(ours, theirs, moment, reply_is_lost=False)
 
     @rule()
     def resumed(self):

@@ -81,7 +81,8 @@ class Interrupter:
             with self._unwatched():
                 if is_write:
                     self._before_write()
-            self._step(is_write)
+            # Taking the lock counts, as the last moment at which a rival can act.
+            self._step(is_write or (path.endswith("/lock") and event == "open"))
             if self.is_dead and not path.endswith("/lock"):
                 raise Killed
 
