@@ -62,7 +62,7 @@ class AssetReader:
     def attach(self, columns: Columns, files: list[FileCell]) -> Attached:
         attached = Attached({}, {}, [])
         sources: dict[tuple[File, str], _Source] = {}
-        for path, _ in self._job.schema.assets():
+        for path, _ in () if self._job.is_attached else self._job.schema.assets():
             name, label, (cells, rows) = str(path[0]), field_label(path), values_at(columns, path)
             own = [file for field, file in files if field == label]
             whole, digested, faults = self._field(cells, own, sources)

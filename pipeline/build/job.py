@@ -37,6 +37,7 @@ class ShardJob:
     on_error: OnError
     full_check: bool
     known: Digests = field(default_factory=dict)
+    is_attached: bool = False  # the rows come with their files, which need no check
 
     def stops_the_release(self, content: Content) -> bool:
         return bool(content.findings) and self.on_error == "fail"

@@ -48,7 +48,8 @@ def guessed_request(place: str, options: Keywords) -> Request:
     request = make_data_request(Path(place), settings, **options)
     if "key" in settings:
         request = with_each_subset(request, key_is_guessed=True)
-    return replace(request, remarks=tuple(guesses.remarks))
+    guessed = frozenset(key for key in guesses.settings if not options.get(key))
+    return replace(request, remarks=tuple(guesses.remarks), guessed=guessed)
 
 
 def _guess_once(request: Request, finder: Finder, paths: list[str], options: Keywords) -> Guesses:

@@ -12,14 +12,18 @@ from ..dataset.card import Card
 from ..dataset.published import Published
 from ..errors import ShardshipError, TransientError
 from ..execution.progress import Progress
+from ..execution.threads import Pool
 from ..model.shards import Blob
+from ..push.apply import Overtaken, overtaken
 from ..push.refusals import refuse_bad_card
 from ..push.uploads import Uploads
 from ..report.model import Report
 from ..report.text import commit_message
 from ..runner.landing import land
 from ..runner.run import Run, scanned_run
-from ..targets.target import StorageFull
+from ..targets.target import Moved, StorageFull
+
+_TRIES_OF_A_PATCH = 30
 
 
 def upload(
@@ -36,7 +40,8 @@ def upload(
             # Not on a cluster: shards that are not sent must wait on this machine's disk.
             run.build(Builder(run.local_pool(), request.max_disk, may_build=True))
         elif until == "resolve":
-            run.resolve(run.pool(), None)
+            needs_target = any(subset.mode != "replace" for subset in run.request.subsets)
+            run.resolve(run.pool(), run.read(run.open_target()) if needs_target else None)
         if until:
             run.refuse_problems()
             run.rules.refuse()
@@ -51,7 +56,24 @@ def _upload(run: Run) -> None:
         target.check_card(Card().edited(request.config.card, ""))  # before the slow stages
     if request.scheduler:
         target.prepare_for_workers()
-    run.resolve(pool := run.pool(sending_to=target), published)
+    pool, known = run.pool(sending_to=target), run.findings.count()
+    is_patch = all(subset.mode != "replace" for subset in request.subsets)
+    for tries_left in reversed(range(_TRIES_OF_A_PATCH if is_patch else 1)):
+        try:
+            return _publish(run, published, pool)
+        except (Overtaken, Moved):
+            if not tries_left:
+                raise
+        # A patch can be laid over the rival's release as well as over the one before.
+        target.retry.backoff().wait("Someone else has changed the dataset")
+        run.start_again(known)
+        published = run.read(target)
+    return None
+
+
+def _publish(run: Run, published: Published, pool: Pool) -> None:
+    request, target = run.request, published.target
+    run.resolve(pool, published)
     run.plan(published)
     if not run.fatal_problems():
         run.refuse_foreseen_removals(published)
@@ -59,6 +81,8 @@ def _upload(run: Run) -> None:
         if not published.snapshot.revision:
             target.create()
             published = run.read(target)
+            for name in filter(published.splits, run.stages.planned):
+                raise overtaken(name, target)
     uploads = Uploads(target, request.work.target(target.key), published.unlisted_shards())
     builder = Builder(pool, request.max_disk, may_build=True, uploads=uploads)
     try:

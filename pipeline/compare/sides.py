@@ -102,7 +102,7 @@ class PublishedShard:
         if self.entry:
             return Tally(self.entry.rows, Counter(self.entry.filled))
         try:
-            return Tally(self.published.parquet(self.path).metadata.num_rows, Counter())
+            return Tally(self.published.footer(self.path).num_rows, Counter())
         except (ValueError, OSError):
             return Tally(0, Counter())
 

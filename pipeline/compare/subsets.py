@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..dataset.index import FORMAT
+from ..dataset.index import FORMAT, IndexedSplit
 from ..dataset.published import Published
 from ..model.features import card_label
 from ..model.schema import Type
-from ..model.shards import BuiltSubset, Shard
+from ..model.shards import BuiltSubset, Leniency
 from ..model.values import Values
 from ..push.desired import Desired
 from ..report.model import (
@@ -73,23 +73,29 @@ class Comparison:
         built: BuiltSubset | None,
         desired: Desired,
         source: RowSource,
+        patched: dict[str, IndexedSplit] | None = None,
     ) -> SubsetChanges:
+        """`patched` outlines the splits that a patch changes, if the release is one."""
         before, splits = published.splits(name), []
         if built:
             self.removals += column_removals(published, name, built.schema)
-        for split, paths in desired.splits.items():
+        spoken_for = desired.splits if patched is None else before | desired.splits
+        for split, paths in spoken_for.items():
             if paths or before.get(split):
                 olds = published_shards(published, name, split)
-                shards = built.splits.get(split, []) if built else []
-                rows = self._split(name, split, olds, built, source)
-                changes = _shard_changes(published, name, olds, shards, paths)
+                own = built.splits.get(split, []) if built else []
+                news: list[BuiltShard | PublishedShard] = [BuiltShard(name, s, source) for s in own]
+                if patched is not None:
+                    news = _woven(patched[split], olds, news) if split in patched else [*olds]
+                rows = self._split(name, split, olds, news, built, patched is not None)
+                changes = _shard_changes(published, name, olds, news, paths)
                 splits.append(SplitChanges(split, rows.counts, rows.is_reordered, changes))
         self.notices += [
             f"{name}/{split} is kept as it is, since this config does not name it."
             for split in before
-            if split not in desired.splits
+            if split not in spoken_for
         ]
-        if built and (index := published.index(name)) and index.format < FORMAT:
+        if built and patched is None and (index := published.index(name)) and index.format < FORMAT:
             self.notices.append(
                 f"{name} was published in an older format, so this release writes all its shards "
                 "anew. That happens once, and changes no row by itself."
@@ -104,13 +110,15 @@ class Comparison:
         subset: str,
         split: str,
         olds: list[PublishedShard],
+        news: Sequence[ComparedShard],
         built: BuiltSubset | None,
-        source: RowSource,
+        is_patch: bool,
     ) -> RowChanges:
         if not built:  # --prune removes it, and needs no second consent
             return self.rows(subset, split, olds, [], olds[0].own_terms())
-        news = [BuiltShard(subset, shard, source) for shard in built.splits.get(split, [])]
-        terms = Terms(built.identity, built.schema, leniency_for(olds, built.schema))
+        # A patch leaves published rows as they are spelt.
+        leniency = Leniency.NONE if is_patch else leniency_for(olds, built.schema)
+        terms = Terms(built.identity, built.schema, leniency)
         rows = self.rows(subset, split, olds, news, terms)
         if split in built.splits:
             removed = rows.counts.removed if rows.has_keys else None
@@ -210,20 +218,31 @@ def column_changes(
     )
 
 
+def _woven(
+    outline: IndexedSplit, olds: list[PublishedShard], built: list[BuiltShard | PublishedShard]
+) -> list[BuiltShard | PublishedShard]:
+    kept, new = {shard.path: shard for shard in olds}, iter(built)
+    return [kept[shard.path] if shard.path else next(new) for shard in outline.shards]
+
+
 def _shard_changes(
     published: Published,
     subset: str,
     olds: list[PublishedShard],
-    shards: list[Shard],
+    news: list[BuiltShard | PublishedShard],
     paths: list[str],
 ) -> list[ShardChange]:
     changes, intact = [], published.intact_shards(subset)
     contents = {old.entry.content for old in olds if old.entry}
-    for shard, path in zip(shards, paths, strict=True):
-        state = "kept" if path in intact else "renamed" if shard.content.id in contents else "added"
-        size = shard.blob.size if shard.blob else shard.plan.most_bytes
-        changes.append(ShardChange(path, state, shard.content.rows, size))
-    staying = {*paths, *(shard.content.id for shard in shards)}
+    for new, path in zip(news, paths, strict=True):
+        if isinstance(new, PublishedShard):
+            file, state = published.files.get(new.path), "kept" if path == new.path else "renamed"
+            size = file.size if file else 0
+        else:
+            state = "kept" if path in intact else "renamed" if new.id in contents else "added"
+            size = new.shard.blob.size if new.shard.blob else new.shard.plan.most_bytes
+        changes.append(ShardChange(path, state, new.tally().rows, size))
+    staying = {*paths, *(new.id for new in news)}
     for old in sorted(olds, key=lambda each: each.path):
         if (file := published.files.get(old.path)) and staying.isdisjoint((old.path, old.id)):
             rows = old.entry.rows if old.entry else None

@@ -107,6 +107,7 @@ class Request:
     allow_removals: bool = False
     prune: bool = False
     fresh: bool = False
+    guessed: frozenset[str] = frozenset()  # the config keys that nobody gave
     remarks: tuple[str, ...] = ()  # on how data with no config is read
     data: object = None  # in memory, in place of the subset's own source
 

@@ -39,17 +39,20 @@ class IndexedShard(Struct, omit_defaults=True):
     labels: dict[str, list[int]] = {}
     keys: Span | None = None
     digests: Span | None = None
+    appended: bool = False  # by a patch, so a later one may merge it with its neighbours
 
     @property
     def blob(self) -> Blob:
         return Blob(self.size, self.sha256)
 
 
-class IndexedSplit(Struct):
+class IndexedSplit(Struct, omit_defaults=True):
     identity: Identity
     derived: bool
     shards: list[IndexedShard]
     packs: dict[str, Blob]
+    patches: int = 0  # since the last whole upload
+    batches: list[str] = []  # the ids of the keyless batches among those
 
     def files(self) -> dict[str, Blob]:
         return {shard.path: shard.blob for shard in self.shards} | self.packs

@@ -65,6 +65,7 @@ class Published:
         self._indexes: dict[str, Index | None] = {}
         self._intact: dict[str, dict[str, IndexedShard]] = {}
         self._paths: dict[str, dict[str, list[str]]] = {}
+        self._footers: dict[str, Any] = {}
         self._splits: dict[str, dict[str, list[str]]] = {}
 
     def read(self, path: str, start: int = 0, stop: int | None = None) -> bytes:
@@ -146,7 +147,14 @@ class Published:
 
         if path not in self.files:
             raise FileNotFoundError(path)
-        return pq.ParquetFile(RemoteReader(self.target, self.snapshot, path), pre_buffer=True)
+        reader = RemoteReader(self.target, self.snapshot, path)
+        parquet = pq.ParquetFile(reader, metadata=self._footers.get(path), pre_buffer=True)
+        self._footers[path] = parquet.metadata
+        return parquet
+
+    def footer(self, path: str) -> Any:
+        """A shard's Parquet metadata, which is fetched only once."""
+        return self._footers.get(path) or self.parquet(path).metadata
 
     @contextmanager
     def download(self, path: str) -> Iterator[tuple[BinaryIO, Blob]]:

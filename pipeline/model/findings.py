@@ -44,6 +44,11 @@ _PROBLEMS = {
     "bad_subset": "{0} cannot name a subset. Use letters, digits, '-', '_' and '.', not 'data'.",
     "missing_key": "the key is empty. Fill it in, or choose another `key`.",
     "duplicate_key": "the key {0!r} is also at {1}. Make one differ, or add a column to `key`.",
+    "key_taken": "the key {0!r} is published already, with another {1}. To change that row, use "
+    "--mode upsert.",
+    "ambiguous_key": "the key {0!r} is in both {1} and {2}. Name one of them with --split.",
+    "unknown_column": "the dataset has no such column. {0} To add it, declare it under `columns` "
+    "or `assets`; to leave it out, `drop` it.",
     "type_conflict": "{0} here, but {1} at {2}. Make them agree, or settle it with "
     "`columns: {{{3}: json}}` (or `string`).",
     "hook_failed": "the hook raised {0}: {1}",
@@ -65,9 +70,13 @@ _NOTICES = {
     "hook_notice": "{0}",
     "dropped": "row dropped by the hook: {0}",
     "respelt_file": "{0!r} was found under another Unicode spelling, or without its padding.",
+    "no_such_key": "the key {0!r} is not published, so there is nothing to delete.",
     "repeated_key": "an object repeats the key {0}, and only its last value is published.",
     "nan": "NaN is not JSON, and is published as null.",
 }
+
+NEVER_SKIPPED = ("type_conflict", "unknown_column")
+"""The problems that concern a whole column, so that `on_error` cannot get past them."""
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _NEAR_MISS = "no file at {0!r}. The nearest match is {1!r}."

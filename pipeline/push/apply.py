@@ -31,6 +31,13 @@ class Overtaken(TargetError):
     """Someone else changed a subset before this release could, so the release did not land."""
 
 
+def overtaken(subset: str, target: Target) -> Overtaken:
+    return Overtaken(
+        f"Someone else changed the subset {subset} in {target.name} during this run, so it was "
+        "left as they made it. Check with `shardship diff`, then upload again."
+    )
+
+
 class Landed(NamedTuple):
     revision: str  # holds the whole release
     superseded: list[str]  # the subsets that someone else has changed again since
@@ -131,11 +138,7 @@ class _Landing:
             return tidying, [name for name in self.first.desired if name not in ours]
         for name in self.first.desired:
             if name not in ours and not _is_untouched(start, now, name):
-                raise Overtaken(
-                    f"Someone else changed the subset {name} in {self.target.name} during this "
-                    "run, so it was left as they made it. Check with `shardship diff`, then "
-                    "upload again."
-                )
+                raise overtaken(name, self.target)
         return self.plan(now), []
 
     def _unanswered_switch(self, now: Published) -> str | None:

@@ -52,6 +52,10 @@ class Cards:
             "dataset_info": [info for info in infos.values() if info],
             INDEXES_KEY: {name: path for name, path in indexes.items() if path},
         }
+        has_files = settings.default_subset or any(each.splits for each in desired.values())
+        was = [info for info in published.infos.values() if info], published.index_paths
+        if not has_files and (ours["dataset_info"], ours[INDEXES_KEY]) == was:
+            ours = {}  # another tool's way of writing these is no reason for a release
         data = {key: value for key, value in card.data.items() if value != [UNFINISHED]}
         data |= (settings.metadata or {}) | ours
         data = {key: value for key, value in data.items() if value or key not in ours}

@@ -1,4 +1,4 @@
-"""How a subset should stand after a release: as it was built, pruned, or as it once was."""
+"""How a subset should stand after a release: built, pruned, or as it once was."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from ..dataset.published import Published
 from ..errors import TargetError
 from ..model import naming
 from ..model.features import to_card
+from ..model.phrases import count
 from ..model.shards import Blob, BuiltSubset
 from ..targets.target import Addition
 from .shard_names import name_shards, split_folder
@@ -26,11 +27,12 @@ class Desired:
     index_path: str | None = None
     index: Index | None = None
     files: dict[str, Addition] = field(default_factory=dict)  # all that must be there
-    kept: set[str] = field(default_factory=set)  # index files to leave as they are
+    kept: set[str] = field(default_factory=set)  # files to leave as they are
+    notices: list[str] = field(default_factory=list)
 
 
 def as_built(published: Published, built: BuiltSubset, prune: bool) -> Desired:
-    name, features = built.name, to_card(built.schema)["struct"]
+    name = built.name
     indexed = published.indexed_splits(name)
     desired = Desired({split: [] for split in [*built.splits, *(indexed if prune else ())]})
     kept = [split for split in published.splits(name) if split not in desired.splits]
@@ -50,6 +52,18 @@ def as_built(published: Published, built: BuiltSubset, prune: bool) -> Desired:
             )
             splits[split], files = index_split(built, split, desired.splits[split], known)
             desired.files |= files
+    if patches := sum(indexed[split].patches for split in desired.splits if split in indexed):
+        desired.notices.append(
+            f"{name} has been patched {count(patches, 'time')} since its last whole upload. This "
+            "one undoes whatever of that its source lacks."
+        )
+    return with_index(published, built, desired, splits)
+
+
+def with_index(
+    published: Published, built: BuiltSubset, desired: Desired, splits: dict[str, IndexedSplit]
+) -> Desired:
+    name, features = built.name, to_card(built.schema)["struct"]
     desired.index = Index(FORMAT, features, dict(sorted(splits.items())))
     content = encode_index(desired.index)
     desired.index_path = naming.index_path(name, blob_of(content).sha256)
@@ -59,8 +73,12 @@ def as_built(published: Published, built: BuiltSubset, prune: bool) -> Desired:
 
 
 def split_order(before: Collection[str], desired: dict[str, list[str]]) -> list[str]:
-    """The splits that remain: others' first, as they were, then ours in the config's order."""
-    return [s for s in before if s not in desired] + [s for s, paths in desired.items() if paths]
+    """The splits that remain. Others' keep their places, and ours come in the config's order."""
+    ours = iter([split for split, paths in desired.items() if paths])
+    old = [
+        next(ours) if split in desired else split for split in before if desired.get(split, True)
+    ]
+    return [*old, *ours]
 
 
 def _info(

@@ -48,6 +48,7 @@ def plan_release(
     cards = Cards(published, desired, settings)
     text, notices = cards.text_and_notices(listing)
     card = text if text != published.card.text else None
+    notices += [text for subset in desired.values() for text in subset.notices]
     if not published.configs and (tables := tables_among(published.files)):
         notices.append(
             f"{tables[0]} stays, but `load_dataset` will no longer pick it up by itself. "

@@ -31,6 +31,15 @@ class Findings:
             listed = self._report.problems if finding.is_problem else self._report.notices
             listed.append(Problem(finding, subset))
 
+    def count(self) -> int:
+        return len(self._facts)
+
+    def keep_first(self, number: int) -> None:
+        kept, self._facts = self._facts[:number], []
+        self._report.problems, self._report.notices = [], []
+        for subset, finding in kept:
+            self.add(subset, [finding])
+
     def save(self, path: Path) -> None:
         """One line of facts for each. No message is formatted for this."""
         if not self._facts:

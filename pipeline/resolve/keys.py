@@ -14,6 +14,7 @@ from ..model.digests import hash_texts
 from ..model.fields import field_label
 from ..model.findings import Fault, place
 from ..model.keys import row_keys
+from ..model.patches import KEY_PATH
 from ..model.shards import Identity
 from .draft import Draft
 
@@ -25,9 +26,9 @@ class Keys:
     """Hashes each row's key. Only hashes that repeat are looked into, on a second pass."""
 
     def __init__(
-        self, columns: tuple[str, ...], is_unique: bool, suspects: Numbers, spill: IO[bytes]
+        self, identity: Identity | None, is_unique: bool, suspects: Numbers, spill: IO[bytes]
     ) -> None:
-        self._identity = Identity("key", columns) if columns else None
+        self._identity = identity
         self._is_unique, self._suspects, self._spill = is_unique, suspects, spill
         self._first_seen: dict[tuple[str, str], str] = {}
         self._repeated: Numbers | None = None
@@ -43,10 +44,11 @@ class Keys:
         if identity.by == "asset" and len(keyless):
             self._identity = Identity("content")
             return NONE
+        label = ", ".join(name for name in identity.fields if name != KEY_PATH)
         for row in keyless.tolist():
-            draft.report(row, Fault("missing_key"), ", ".join(identity.fields), lose=True)
+            draft.report(row, Fault("missing_key"), label, lose=True)
         if len(self._suspects):
-            self._find_duplicates(draft, texts, hashes, ", ".join(identity.fields))
+            self._find_duplicates(draft, texts, hashes, label)
         return hashes
 
     def _find_duplicates(self, draft: Draft, texts: Any, hashes: Numbers, label: str) -> None:

@@ -26,6 +26,7 @@ from .draft import Draft
 from .job import InexactScanError, ResolveJob
 from .keys import NONE, Keys
 from .observing import Observed
+from .patch_shaping import PatchShaper
 from .schema import SchemaChooser
 from .shaping import Shaper, unknown_field
 from .storing import BatchStore
@@ -61,9 +62,13 @@ class _Pass:
     ) -> None:
         subset = job.subset
         self._job, self._writer = job, writer
-        self._shaper = Shaper(subset, job.scanned, job.finder)
+        self._shaper = (
+            PatchShaper(subset, job.scanned, job.finder, job.published_schema)
+            if job.published_schema and subset.mode != "replace"
+            else Shaper(subset, job.scanned, job.finder)
+        )
         is_unique = subset.unique_key or not subset.key
-        self.keys = Keys(self._shaper.key_columns(), is_unique, suspects, spill)
+        self.keys = Keys(self._shaper.identity(), is_unique, suspects, spill)
         self._store, self._observed = BatchStore(writer, job.batches), Observed()
         self._findings: list[Finding] = []
         names = [name for name, _ in subset.shares] or job.scanned.splits
@@ -149,7 +154,7 @@ class _Pass:
         chooser = SchemaChooser(leaves, numbered, self._store.values_at)
         hinted = [NULL.with_leaf(path, type_) for path, type_ in self._shaper.hinted_types.items()]
         earlier = [each for each in (job.published_schema, self._stated, *hinted) if each]
-        schema = chooser.choose(self._observed, earlier)
+        schema = self._shaper.final_schema(chooser.choose(self._observed, earlier))
         if self._rows and not schema.fields:
             raise DataError(f"The rows of {job.subset.name} have no column left to publish.")
         for name in self._store.inexact_columns():
@@ -179,6 +184,8 @@ class _Pass:
             return
         self._shaper.refuse_unknown_names()
         named = [asset.published for asset in subset.assets] + [path for path, _ in subset.columns]
+        if subset.mode != "replace" and (known_already := self._job.published_schema):
+            named = [path for path in named if not known_already.at(path)]
         for path in filter(declared.__contains__, named):
             node = self._observed
             for depth, step in enumerate(path):

@@ -17,6 +17,7 @@ from ..model.fields import FieldPath, field_label, slots
 from ..model.findings import Fault
 from ..model.phrases import nearest
 from ..model.schema import CELL, JSON, MIXED, STRING, Type
+from ..model.shards import Identity
 from ..model.tabulating import to_column, to_values
 from ..storage.finder import Finder
 from ..work.scanned import Scanned
@@ -73,6 +74,13 @@ class Shaper:
         """By published name."""
         assets = filter(self._is_kept, self._required)
         return self._columns | {asset.published: asset.type for asset in assets}
+
+    def identity(self) -> Identity | None:
+        """None if it is left to the rows."""
+        return Identity("key", columns) if (columns := self.key_columns()) else None
+
+    def final_schema(self, chosen: Type) -> Type:
+        return chosen
 
     def key_columns(self) -> tuple[str, ...]:
         """The key, in the names that its columns are published under."""

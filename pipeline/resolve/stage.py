@@ -34,7 +34,8 @@ def _suits_target(job: ResolveJob, known: Resolved) -> bool:
         pack(schema and to_card(schema))
         for schema in (job.published_schema, known.published_schema, known.schema)
     ]
-    return spellings[0] in spellings[1:]
+    # A patch's rows are shaped for the very columns that the target had.
+    return spellings[0] in (spellings[1:] if job.subset.mode == "replace" else spellings[1:2])
 
 
 def _is_unchanged(job: ResolveJob, known: Resolved) -> bool:

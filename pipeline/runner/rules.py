@@ -35,15 +35,18 @@ class Rules:
         for subset in self._stages.request.subsets:
             name, resolved = subset.name, self._stages.resolved[subset.name]
             if resolved.rows and all(each.kind != "type_conflict" for each in resolved.findings):
-                tasks, kept = self._stages.planned[name].tasks, self._kept(published, name)
+                own, kept = self._stages.planned[name], self._kept(published, name)
                 folder = self._stages.request.work.subset(name)
                 planned = verdicts.Planned(
-                    name, resolved.schema, resolved.digest, tasks, published, kept, folder
+                    name, own.schema, resolved.digest, own.tasks, published, kept, folder
                 )
                 self._record(name, verdicts.on_rows(subset.expect, planned, self._conceal))
                 self._record(name, verdicts.on_schema(subset.expect, planned))
 
     def _kept(self, published: Published, name: str) -> dict[str, list[str]]:
+        if (patched := self._stages.patched(name)) is not None:
+            kept = {k: [s.path for s in split.shards if s.path] for k, split in patched.items()}
+            return published.splits(name) | kept
         pruned = published.indexed_splits(name) if self._stages.request.prune else ()
         leaving = {*self._stages.planned[name].splits, *pruned}
         return {
@@ -56,7 +59,7 @@ class Rules:
         for subset in self._stages.request.subsets:
             named = self._stages.planned[subset.name].splits
             splits = [split for split in changes[subset.name] if split.name in named]
-            has_keys = self._stages.resolved[subset.name].identity.by != "content"
+            has_keys = self._stages.planned[subset.name].identity.by != "content"
             self._record(subset.name, verdicts.on_removals(subset.expect, splits, has_keys))
 
     def _record(self, subset: str, found: list[verdicts.Verdict]) -> None:

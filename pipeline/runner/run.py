@@ -18,14 +18,16 @@ from ..errors import ConfigError, DataError, RemovalError
 from ..execution.progress import Progress
 from ..execution.threads import Pool, local_pool
 from ..expect.secrets import Concealer
-from ..model.findings import notice
+from ..model.findings import NEVER_SKIPPED, notice
 from ..model.phrases import count
+from ..patch.settings import with_published_name
 from ..push import desired
 from ..push.cards import CardSettings
+from ..push.patched import as_patched
 from ..push.refusals import refuse_unloadable
 from ..push.release import Release, plan_release
 from ..report.collecting import Findings, reporting
-from ..report.model import Report
+from ..report.model import Report, RowCounts, ShardCounts
 from ..storage.finder import Finder
 from ..targets.target import Target
 from .opening import open_target
@@ -43,7 +45,7 @@ _LARGE_ROWS = (
 def scanned_run(request: Request, progress: Progress) -> Iterator[Run]:
     """Holds the work folder, and starts with the scan done."""
     with ExitStack() as cleanup:
-        run = Run(request, progress, cleanup)
+        run = Run(_for_patches(request, progress), progress, cleanup)
         cleanup.enter_context(reporting(run.report))
         cleanup.enter_context(request.work.held())
         cleanup.callback(run.findings.save, request.work.problems)
@@ -55,6 +57,17 @@ def scanned_run(request: Request, progress: Progress) -> Iterator[Run]:
             run.findings.add(name, scanned.findings)
             run.report.rows.total += scanned.rows
         yield run
+
+
+def _for_patches(request: Request, progress: Progress) -> Request:
+    each = request.config.each_subset
+    if all(subset.mode == "replace" for subset in ([each] if each else request.subsets)):
+        return request
+    if request.prune:
+        raise ConfigError("--prune removes what the source lacks, so it does not go with --mode.")
+    if each or list(request.config.subsets) != ["default"]:
+        return request
+    return with_published_name(request, Published(open_target(request, progress)))
 
 
 class Run:
@@ -99,9 +112,15 @@ class Run:
         pool = cluster_pool(request.scheduler, request.workers, check)
         return self._cleanup.enter_context(pool)
 
+    def start_again(self, findings: int) -> None:
+        """Forget all that came after the scan, which had made so many findings."""
+        self.findings.keep_first(findings)
+        self.report.rows, self.report.shards = RowCounts(), ShardCounts()
+        self.report.expectations, self.report.classes = [], []
+
     def resolve(self, pool: Pool, published: Published | None) -> None:
         rows = self.report.rows
-        rows.total = 0
+        rows.total = rows.skipped = 0
         for name, resolved in self.stages.resolve(pool, published):
             self.findings.add(name, resolved.findings)
             rows.total += resolved.rows
@@ -110,9 +129,24 @@ class Run:
     def plan(self, published: Published) -> None:
         """Plan the shards, judge their rows, and refuse what would leave the target unloadable."""
         self.stages.plan(published)
+        for subset in self.request.subsets:
+            if subset.mode != "replace":
+                self._plan_patch(subset.name, published)
         self.rules.judge_rows(published)
         if not self.fatal_problems():
             refuse_unloadable(published, self.stages.outlines(), self.request.prune)
+
+    def _plan_patch(self, name: str, published: Published) -> None:
+        surveyor = Builder(self.local_pool(), self.request.max_disk, may_build=False)
+        for content in self.stages.survey(name, surveyor):
+            self.findings.add(name, content.findings)
+            self.report.rows.skipped += len(content.dropped)
+        if any(problem.kind in NEVER_SKIPPED for problem in self.report.problems):
+            self.refuse_problems()
+        patch = self.stages.plan_patch(name, published)
+        self.findings.add(name, patch.findings)
+        self.report.rows.skipped += sum(finding.is_problem for finding in patch.findings)
+        self.refuse_problems()  # now, since going on would fetch shards
 
     def build(self, builder: Builder) -> None:
         """After a problem the remaining files are still checked, so that one run reports all."""
@@ -137,13 +171,13 @@ class Run:
     def _fatal_in_rows(self) -> int:
         strict = {subset.name for subset in self.request.subsets if subset.on_error == "fail"}
         problems = (each for each in self.report.problems if not each.kind.startswith("expect_"))
-        return sum(each.subset in strict or each.kind == "type_conflict" for each in problems)
+        return sum(each.subset in strict or each.kind in NEVER_SKIPPED for each in problems)
 
     def refuse_problems(self) -> None:
         """A broken rule alone lets the run go on to its diff, which more rules need."""
         if fatal := self._fatal_in_rows():
             message = f"{count(fatal, 'problem')} in the data, so nothing was published."
-            if all(problem.kind != "type_conflict" for problem in self.report.problems):
+            if all(problem.kind not in NEVER_SKIPPED for problem in self.report.problems):
                 message += " To go on regardless, use --on-error skip or --on-error empty."
             error = DataError("\n".join([message, *self.rules.lines()]))
             error.add_note(f"The first: {self.report.problems[0]}")
@@ -152,11 +186,20 @@ class Run:
     def refuse_foreseen_removals(self, published: Published) -> None:
         """The removal guard's first look, before anything is built or sent."""
         for name, resolved in self.stages.resolved.items():
-            if not resolved.rows:
-                raise _empty_subset(published, name)
+            self._refuse_empty(published, name, bool(resolved.rows))
         if not self.request.allow_removals:
             self.report.removals = self.stages.foreseen_removals(published)
             self.refuse_removals()
+
+    def _refuse_empty(self, published: Published, name: str, has_rows: bool) -> None:
+        if (patched := self.stages.patched(name)) is not None:
+            untouched = published.splits(name).keys() - patched.keys()
+            has_rows = bool(untouched) or any(split.shards for split in patched.values())
+        if not has_rows:
+            raise (RemovalError if published.splits(name) else DataError)(
+                f"The subset {name} has no rows left to publish, and an empty one cannot be "
+                "loaded, so not even --allow-removals permits it. Check root and the manifest."
+            )
 
     def refuse_removals(self) -> None:
         if self.report.removals and not self.request.allow_removals:
@@ -176,6 +219,8 @@ class Run:
         refuse_unloadable(published, self.stages.outlines(), prune)
         subsets = {
             name: desired.as_built(published, self.stages.built(name), prune)
+            if (patched := self.stages.patched(name)) is None
+            else as_patched(published, self.stages.built(name), patched)
             for name in self.stages.planned
         }
         for name in (shown.desired if shown else published.index_paths) if prune else ():
@@ -187,12 +232,11 @@ class Run:
         report, stages = self.report, self.stages
         built = {name: stages.built(name) for name in stages.planned}
         for name, subset in built.items():
-            if not any(subset.splits.values()):
-                raise _empty_subset(published, name)
+            self._refuse_empty(published, name, any(subset.splits.values()))
         release = self.plan_release(published)
         comparison = Comparison(list_changes)
         report.subsets = [
-            comparison.subset(published, name, built.get(name), each, stages)
+            comparison.subset(published, name, built.get(name), each, stages, stages.patched(name))
             for name, each in release.desired.items()
         ]
         report.changed, report.removals = bool(release), comparison.removals
@@ -200,19 +244,16 @@ class Run:
             indexes = published.index(each.name), release.desired[each.name].index
             report.classes += class_shifts(each, *indexes) if release else ()
         sum_up(report, comparison.changes, self.conceal)
+        if any(stages.patched(name) is not None for name in built):
+            splits = [split for subset in report.subsets for split in subset.splits]
+            report.rows.total = sum(split.rows.total for split in splits)
+            report.shards.total = sum(s.change != "removed" for each in splits for s in each.shards)
         if release.card is not None:
             report.card = card_changes(published.card, Card(release.card))
         self.rules.judge_removals()
         remarks = [published.snapshot.notice, *release.notices, *comparison.notices]
         self.findings.add(None, map(notice, filter(None, remarks)))
         return release, comparison
-
-
-def _empty_subset(published: Published, name: str) -> DataError:
-    return (RemovalError if published.splits(name) else DataError)(
-        f"The subset {name} has no rows left to publish, and an empty one cannot be "
-        "loaded, so not even --allow-removals permits it. Check root and the manifest."
-    )
 
 
 def _check_worker(finder: Finder, sample: list[str], target: Target | None) -> None:

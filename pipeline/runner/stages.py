@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -19,14 +20,16 @@ from ..compare.guard import foreseen_removals
 from ..config.expect import Expect
 from ..config.model import Subset
 from ..config.options import Request
+from ..dataset.index import IndexedSplit
 from ..dataset.published import Published
 from ..errors import ConfigError
 from ..execution.progress import SILENT, Advance, Progress, unheard
 from ..execution.threads import Pool
 from ..hooks.code import HookCode
 from ..model.schema import Type
-from ..model.shards import BuiltSubset, Leniency, Shard
+from ..model.shards import BuiltSubset, Content, Identity, Leniency, Shard
 from ..model.values import Values, digest
+from ..patch.settings import completed, published_schema
 from ..push.refusals import Outline
 from ..resolve.job import InexactScanError, ResolveJob
 from ..resolve.stage import resolve
@@ -36,6 +39,9 @@ from ..storage.finder import Finder, is_url
 from ..work.resolved import PlannedRows, Resolved, ResolvedRows
 from ..work.scanned import Scanned
 from .subsets import ColumnSubsets, names_in_paths, with_subsets
+
+if TYPE_CHECKING:
+    from ..patch.stage import Patch
 
 
 def open_finder(request: Request) -> Finder:
@@ -77,9 +83,13 @@ def _pool_for_transform(subset: Subset, pool: Pool) -> AbstractContextManager[Po
 
 
 def _with_text_kept(scanned: Scanned, subset: Subset, published: Type | None) -> Scanned:
-    """A CSV column that is published as text stays text, even once all its cells are numbers."""
+    """A CSV column that is published as text stays text, even once all its cells are numbers.
+
+    In a patch every published column does, to be read later as the type that it has.
+    """
     fields = published.fields if published and not subset.transform else {}
-    kept = [name for name in scanned.cell_types if name in fields and fields[name].family == "text"]
+    texts = [k for k, type_ in fields.items() if type_.family == "text" or subset.mode != "replace"]
+    kept = [name for name in scanned.cell_types if name in texts]
     if not kept:
         return scanned
     types = {name: kind for name, kind in scanned.cell_types.items() if name not in kept}
@@ -95,6 +105,9 @@ def _ruleless(subset: Subset) -> Subset:
 class PlannedSubset:
     splits: list[str]  # those that the release speaks for
     tasks: list[ShardTask]
+    schema: Type
+    identity: Identity
+    patch: Patch | None = None
 
 
 class Stages:
@@ -107,10 +120,12 @@ class Stages:
         has_hooks = any(subset.source or subset.transform for subset in subsets)
         self._code = HookCode(config.path.parent, read=has_hooks)
         self._scan_folders: dict[str, Path] = {}
+        self.subsets: dict[str, Subset] = {}  # as resolved: a patch takes settings from the target
         self.scanned: dict[str, Scanned] = {}
         self.resolved: dict[str, Resolved] = {}
         self.rows: dict[str, ResolvedRows] = {}
         self.planned: dict[str, PlannedSubset] = {}
+        self._first_patches: dict[str, Patch] = {}  # as planned before any rival's release
 
     def scan(self) -> Iterator[tuple[str, Scanned]]:
         """If the data names the subsets, `request` lists them from here on."""
@@ -167,11 +182,16 @@ class Stages:
         with self._progress.stage("resolve", "rows", total) as advance:
             for subset in self.request.subsets:
                 schema = published.schema(subset.name) if published else None
+                given = subset
+                if published and subset.mode != "replace":
+                    schema = published_schema(published, subset.name)
+                    subset = completed(subset, self.request.guessed, published)
+                self.subsets[subset.name] = subset
                 with _pool_for_transform(subset, pool) as own:
                     try:
                         resolved = self._resolve(subset, schema, own, advance)
                     except InexactScanError:
-                        self._scan(subset, unheard, exact=True)
+                        self._scan(given, unheard, exact=True)
                         resolved = self._resolve(subset, schema, own, unheard)
                 yield subset.name, resolved
 
@@ -199,13 +219,37 @@ class Stages:
         return resolved
 
     def plan(self, published: Published) -> None:
-        for subset in self.request.subsets:
-            splits = [*self.resolved[subset.name].splits]
+        """A patch is planned as if its rows were all that there is, until `plan_patch`."""
+        for subset in self.subsets.values():
+            resolved = self.resolved[subset.name]
+            splits, tasks = [*resolved.splits], self._tasks(subset, published)
             if subset.derives_splits and not self.request.prune:
                 # One that the data used to name has lost its rows: the config never left it out.
                 earlier = published.indexed_splits(subset.name).items()
                 splits += [name for name, split in earlier if split.derived and name not in splits]
-            self.planned[subset.name] = PlannedSubset(splits, self._tasks(subset, published))
+            planned = PlannedSubset(splits, tasks, resolved.schema, resolved.identity)
+            self.planned[subset.name] = planned
+
+    def survey(self, name: str, builder: Builder) -> list[Content]:
+        """Check and hash the files of a patch's own rows."""
+        tasks = self.planned[name].tasks
+        total = sum(task.job.plan.size for task in tasks)
+        with self._progress.stage("check", "bytes", total) as checked:
+            builder.run(tasks, checked, unheard)
+        return [task.shard().content for task in tasks]
+
+    def plan_patch(self, name: str, published: Published) -> Patch:
+        """Look up the surveyed rows, and plan the shards that they touch in their place."""
+        from ..patch.stage import plan_patch  # only now, since it imports pyarrow
+
+        rows = self.resolved[name], self.rows[name], self.planned[name].tasks
+        folder, earlier = self.request.work.subset(name) / "patch", self._first_patches.get(name)
+        patch = plan_patch(published, self.subsets[name], *rows, folder, earlier)
+        self._first_patches.setdefault(name, patch)
+        self.planned[name] = PlannedSubset(
+            [*patch.splits], patch.tasks, patch.schema, patch.identity, patch
+        )
+        return patch
 
     def _tasks(self, subset: Subset, published: Published) -> list[ShardTask]:
         resolved, rows = self.resolved[subset.name], self.rows[subset.name]
@@ -233,15 +277,16 @@ class Stages:
 
     def outlines(self) -> dict[str, Outline]:
         return {
-            name: Outline(
-                self.resolved[name].schema, each.splits, [t.job.plan.id for t in each.tasks]
-            )
+            name: Outline(each.schema, each.splits, [t.job.plan.id for t in each.tasks])
             for name, each in self.planned.items()
         }
 
     def foreseen_removals(self, published: Published) -> list[str]:
         removals = []
         for name, each in self.planned.items():
+            if each.patch:
+                removals += each.patch.removals
+                continue
             plans = {task.job.plan.id for task in each.tasks}
             arguments = (each.splits, plans, self.resolved[name], self.rows[name])
             removals += foreseen_removals(published, name, *arguments)
@@ -255,13 +300,18 @@ class Stages:
             builder.run(self.tasks, built, sent)
 
     def built(self, name: str) -> BuiltSubset:
-        resolved, planned = self.resolved[name], self.planned[name]
+        planned = self.planned[name]
         splits: dict[str, list[Shard]] = {split: [] for split in planned.splits}
         for shard in (task.shard() for task in planned.tasks):
             if shard.content.rows:
                 splits[shard.plan.split].append(shard)
         derived = self.request.config.subsets[name].derives_splits
-        return BuiltSubset(name, resolved.schema, resolved.identity, derived, splits)
+        return BuiltSubset(name, planned.schema, planned.identity, derived, splits)
+
+    def patched(self, name: str) -> dict[str, IndexedSplit] | None:
+        """The outlines of the splits that a patch changes. None for a whole upload."""
+        planned = self.planned.get(name)
+        return planned.patch.splits if planned and planned.patch else None
 
     def _task(self, subset: str, shard: Shard) -> ShardTask:
         return next(task for task in self.planned[subset].tasks if task.job.plan is shard.plan)

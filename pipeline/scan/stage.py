@@ -63,7 +63,12 @@ def scan(
 
 
 def _needs_exact_values(subset: Subset) -> bool:
-    """A hook, JSON and text can all tell 1 from 1.0, and an absent key from null."""
+    """A hook, JSON and text can all tell 1 from 1.0, and an absent key from null.
+
+    So can a patch, which leaves the cell of an absent key as it is.
+    """
+    if subset.mode != "replace":
+        return True
     leaves = (leaf for _, type_ in subset.columns for _, leaf in type_.leaves())
     return bool(subset.transform) or any(leaf.family in ("json", "text") for leaf in leaves)
 

@@ -16,9 +16,9 @@ from tests.support.media import picture
 from tests.support.oracle import loaded
 from tests.support.project import run, settle
 
-SCENES = ["first", "second", "large"]  # a large release takes several commits
+SCENES = ["first", "second", "large", "patch"]  # a large release takes several commits
 FILES_PER_COMMIT = 6
-QUICK = [("folder", "first"), ("folder", "second"), ("lfs", "large"), ("xet", "first")]
+QUICK = [("folder", "first"), ("folder", "patch"), ("lfs", "large"), ("xet", "patch")]
 
 
 class Scene:
@@ -30,11 +30,19 @@ class Scene:
             5, shard_size="2kB", subsets={"a": None, "b": {"transform": "h.py:f"}}
         )
         (project.folder / "h.py").write_text("def f(row, ctx): return row | {'note': 'b'}")
+        if kind == "patch":
+            project.amend(subsets={"a": None, "b": {"key": None, "assets": {}}})
         if kind != "first":
             project.upload()
             project.write("img/3.png", picture(99))
             project.write_rows(rows[1:])
             settle()
+        if kind == "patch":
+            # In one subset by key, and in the other with none, where only the index can tell.
+            project.write_rows([{"id": "k9", "note": "new"}, {"id": "k1", "note": "mended"}])
+            project.configure(
+                manifest="rows.jsonl", subsets={"a": {"mode": "upsert"}, "b": {"mode": "append"}}
+            )
         self.old = loaded(project.published())
         self._repos = copy.deepcopy(self.hub.state["repos"].get(project.repo))
         self._saved = shutil.copytree(project.folder, project.folder.with_suffix(".saved"))

@@ -4,12 +4,14 @@ Every state that the target passes through is loaded with `load_dataset`. The st
 of the commands taking effect one at a time: once if they succeeded, and never if they were refused.
 """
 
+import io
 import json
 import os
 from dataclasses import dataclass
 from itertools import groupby, permutations
 
 import datasets
+import pyarrow.parquet as pq
 import pytest
 from huggingface_hub import HfApi
 from huggingface_hub.errors import HfHubHTTPError
@@ -18,7 +20,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
 import shardship
-from shardship import ConfigError, TargetError
+from shardship import ConfigError, DataError, TargetError
 from tests.support.interruptions import Interrupter
 from tests.support.oracle import loaded, metadata_of
 
@@ -29,6 +31,10 @@ VERSIONS = [
     (("b", 0),),
 ]
 FILES_PER_COMMIT = 5  # so that most releases take several commits
+
+
+def rows_in(shard):
+    return pq.read_metadata(io.BytesIO(shard)).num_rows
 
 
 def as_dicts(rows):
@@ -73,6 +79,26 @@ class Revert:
         return [state | own, then | state | own]  # the second restores a pruned subset too
 
 
+@dataclass(frozen=True)
+class Patch:
+    mode: str
+    key: str
+    subset = "default"
+
+    def run(self, actor):
+        config = actor.config(self.subset, [(self.key, 9)])
+        return shardship.upload(config, mode=self.mode, allow_removals=True, **actor.options)
+
+    def effects(self, state, attempt):
+        rows = dict(state.get(self.subset, ()))
+        if self.mode == "append" and rows.get(self.key, 9) != 9:
+            return []
+        rows[self.key] = 9
+        if self.mode == "delete":
+            del rows[self.key]
+        return [state | {self.subset: tuple(rows.items())}]
+
+
 @dataclass
 class Attempt:
     command: object
@@ -83,8 +109,10 @@ class Attempt:
     def run(self):
         try:
             self.report = self.command.run(self.actor)
-        except (TargetError, ConfigError) as error:
-            expected = ("Someone else changed", "had none of", "keeps no earlier")
+        except (TargetError, ConfigError, DataError) as error:
+            expected = ["Someone else changed", "had none of", "keeps no earlier"]
+            if isinstance(self.command, Patch):
+                expected = ["1 row of this patch", "1 problem", "to delete from", "no rows left"]
             assert any(words in str(error) for words in expected), error
             self.is_refused = True
 
@@ -120,6 +148,10 @@ rarely = st.sampled_from([False, False, False, True])
 uploads = st.builds(Upload, subsets, st.integers(0, len(VERSIONS) - 1), rarely, rarely)
 commands = st.one_of(uploads, uploads.map(lambda u: Upload(u.subset, u.version)))
 commands |= st.builds(Revert, subsets, st.sampled_from([1, 1, 2]))
+patches = st.builds(
+    Patch, st.sampled_from(["append", "upsert", "delete"]), st.sampled_from(["a", "b", "x", "y"])
+)
+commands |= patches
 # Mostly around a write, since that is where the races are.
 moments = st.tuples(st.just(True), st.integers(1, 6)) | st.tuples(st.booleans(), st.integers(1, 30))
 
@@ -167,7 +199,7 @@ class TwoActors(RuleBasedStateMachine):
         [entry] = [each for each in metadata_of(files)["configs"] if each["config_name"] == subset]
         [pattern] = [each["path"] for each in entry["data_files"]]
         shards = [path for path in files if path.startswith(pattern.partition("*")[0])]
-        assert len(shards) == len(loaded(files)[subset])
+        assert sum(rows_in(files[path]) for path in shards) == len(loaded(files)[subset])
 
     # ---- what may happen
 
@@ -181,8 +213,10 @@ class TwoActors(RuleBasedStateMachine):
     @rule(command=commands)
     def undisturbed(self, command):
         attempt = self.play(command)
-        assert attempt.report or isinstance(command, Revert)
-        if attempt.report and not attempt.report.pull_request:
+        assert attempt.report or not isinstance(command, Upload)
+        # A patch that changes nothing leaves another tool's card as it finds it.
+        report, is_patch = attempt.report, isinstance(command, Patch)
+        if report and not report.pull_request and (report.changed or not is_patch):
             self.check_at_rest(command.subset)
 
     @rule(command=commands, moment=moments)
@@ -207,10 +241,11 @@ class TwoActors(RuleBasedStateMachine):
         if errors:
             raise errors[0]
 
-    @rule(command=uploads, death=st.integers(2, 7), nth=st.integers(1, 2))
-    def resumed_while_the_rival_uploads_the_old_rows(self, command, death, nth):
-        live = loaded(self.project.published()).get(command.subset)
-        theirs = Upload(command.subset, VERSIONS.index(live) if live in VERSIONS else 0)
+    @rule(ahead=st.integers(1, 3), death=st.integers(3, 7), nth=st.sampled_from([1, 1, 2]))
+    def resumed_while_the_rival_uploads_the_old_rows(self, ahead, death, nth):
+        live = loaded(self.project.published()).get("default")
+        theirs = Upload("default", VERSIONS.index(live) if live in VERSIONS else 0)
+        command = Upload("default", (theirs.version + ahead) % len(VERSIONS))
         self.killed(command, (True, death))
         self.raced(command, theirs, (True, nth), reply_is_lost=False)
 
@@ -218,6 +253,10 @@ class TwoActors(RuleBasedStateMachine):
     def pruned_while_the_rival_uploads_another_subset(self, ours, theirs, moment):
         ours, theirs = Upload("default", ours.version, prune=True), Upload("other", theirs.version)
         self.raced(ours, theirs, moment, reply_is_lost=False)
+
+    @rule(ours=patches, theirs=patches, moment=moments, reply_is_lost=st.booleans())
+    def patched_by_both(self, ours, theirs, moment, reply_is_lost):
+        self.raced(ours, theirs, moment, reply_is_lost)
 
     @rule()
     def resumed(self):

@@ -47,7 +47,7 @@ class Interrupter:
                 raise
         finally:
             for thread in set(threading.enumerate()) - threads:
-                if thread.name.startswith("ThreadPoolExecutor"):  # it may still be sending
+                if thread.name.startswith("ThreadPoolExecutor") and thread.is_alive():  # a sender
                     thread.join(30)
             _listeners.pop()
             hub.on_request, self.is_dead = None, False

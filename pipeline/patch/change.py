@@ -1,0 +1,129 @@
+"""A patch's own rows, numbered in the order of their shard plans, with their fingerprints."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from ..build.assets import AssetReader
+from ..build.task import ShardTask
+from ..dataset.fingerprints import Fingerprints
+from ..errors import TransientError
+from ..model.arrays import Columns, Numbers, concatenate, running_total
+from ..model.assets import FileCell
+from ..model.batches import Place, Places, ResolvedBatch
+from ..model.patches import GIVEN, KEY_PATH, given_flags
+from ..work.resolved import Resolved, ResolvedRows, StoredBatch
+
+
+class Rows(NamedTuple):
+    """Some of a patch's rows, with their files read."""
+
+    columns: Columns
+    places: Places
+    given: Numbers  # for each row and column, whether the source had a value or a null there
+
+
+@dataclass(frozen=True)
+class Change:
+    names: list[str]  # of the columns
+    prints: Fingerprints
+    given: Numbers
+    sizes: Numbers
+    splits: list[str]  # those that the source puts its rows in
+    split_numbers: Numbers
+    plan_numbers: Numbers
+    tasks: list[ShardTask]
+    stored: list[StoredBatch]
+    positions: Numbers  # of each row among all those of `stored`, some of which were skipped
+    source: ResolvedRows
+
+    @classmethod
+    def of(cls, resolved: Resolved, source: ResolvedRows, tasks: list[ShardTask]) -> Change:
+        """`tasks` have been surveyed, so their assets are checked and hashed."""
+        names = [name for name in resolved.schema.fields if name not in (GIVEN, KEY_PATH)]
+        stored = [batch for batches in resolved.splits.values() for batch in batches]
+        shards, splits = [task.shard() for task in tasks], list(resolved.splits)
+        starts = running_total([sum(shard.plan.groups) for shard in shards])
+        dropped = [
+            s + at for s, each in zip(starts, shards, strict=False) for at in each.content.dropped
+        ]
+        positions = np.delete(np.arange(starts[-1]), np.array(dropped, np.int64))
+        counts = [shard.content.rows for shard in shards]
+        given, sizes = [np.zeros((0, len(names)), bool)], [np.zeros(0, np.int64)]
+        for batch in stored:
+            sizes.append(source.measures(batch).sizes)
+            is_whole = GIVEN not in resolved.schema.fields
+            flags = None if is_whole else given_flags(source.read(batch).columns[GIVEN].array)
+            given.append(np.ones((batch.rows, len(names)), bool) if flags is None else flags)
+        prints = Fingerprints.join(
+            [Fingerprints.unpack(s.digests()) for s in shards if s.content.rows]
+        )
+        return cls(
+            names=names,
+            prints=prints._replace(cells={k: v for k, v in prints.cells.items() if k in names}),
+            given=np.concatenate(given)[positions],
+            sizes=np.concatenate(sizes)[positions],
+            splits=splits,
+            split_numbers=np.repeat([splits.index(s.plan.split) for s in shards], counts),
+            plan_numbers=np.repeat(np.arange(len(shards)), counts),
+            tasks=tasks,
+            stored=stored,
+            positions=positions,
+            source=source,
+        )
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def cells(self, rows: Numbers) -> Numbers:
+        return cell_table(self.prints, self.names, rows)
+
+    def ids(self, rows: Numbers) -> list[str]:
+        """Of the shards that were planned for these rows. A cell's digest has only 32 bits."""
+        return [
+            self.tasks[n].shard().content.id for n in np.unique(self.plan_numbers[rows]).tolist()
+        ]
+
+    def _by_batch(self, rows: Numbers) -> Iterator[tuple[StoredBatch, Numbers]]:
+        starts, positions = running_total([each.rows for each in self.stored]), self.positions[rows]
+        numbers = np.searchsorted(starts, positions, "right") - 1
+        for number in np.unique(numbers).tolist():
+            yield self.stored[number], positions[numbers == number] - starts[number]
+
+    def places(self, rows: Numbers) -> Iterator[Place]:
+        """`rows` is in ascending order, here and below."""
+        for stored, positions in self._by_batch(rows):
+            yield from map(self.source.measures(stored).places.at, positions.tolist())
+
+    def read(self, rows: Numbers) -> Rows:
+        parts, assets = [], AssetReader(self.tasks[0].job, keeps_bytes=True)
+        for stored, positions in self._by_batch(rows):
+            batch = self.source.read(stored)
+            columns = {
+                name: column.take(pa.array(positions)) for name, column in batch.columns.items()
+            }
+            attached = assets.attach(columns, _files_of(batch, positions))
+            if attached.bad and self.tasks[0].job.on_error != "empty":  # it passed a moment ago
+                raise TransientError(f"{attached.bad[0].fault} Then run the same command again.")
+            columns |= attached.whole
+            parts.append({name: columns[name] for name in self.names})
+        places = Places.of(*map(list, zip(*self.places(rows), strict=True)))
+        return Rows(concatenate(parts), places, self.given[rows])
+
+
+def _files_of(batch: ResolvedBatch, positions: Numbers) -> list[FileCell]:
+    return [batch.files[at] for at in np.flatnonzero(np.isin(batch.file_rows, positions)).tolist()]
+
+
+def cell_table(prints: Fingerprints, names: list[str], rows: Numbers) -> Numbers:
+    """The digests of these rows' cells, with a column for each name."""
+    table = np.zeros((len(rows), len(names)), np.uint32)
+    for at, name in enumerate(names):
+        if name in prints.cells:
+            table[:, at] = prints.cells[name][rows]
+    return table

@@ -1,0 +1,154 @@
+"""A patch as a release: the published shards that it keeps, and the shards that it builds."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from ..compare.sides import PublishedShard
+from ..dataset.index import IndexedShard, IndexedSplit, blob_of
+from ..model import limits
+from ..model.schema import Type
+from ..model.shards import Blob, Identity, ShardPlan
+from ..model.values import digest
+from .change import Change
+from .edits import Edits
+from .merging import UNTOUCHED, MergedRows, NewRows, OldRows, Part, Run
+from .settings import damaged
+
+# The shards that appends left at the tail are merged once this many are of about one size. So
+# their number grows with the logarithm of the appends', and so does how often a row is rewritten.
+_SHARDS_PER_MERGE = 4
+_MOST_MERGED_ROWS = 256_000
+_BATCHES_REMEMBERED = 10_000
+
+
+class _Slot(NamedTuple):
+    """A shard of the patched split."""
+
+    parts: list[Part]
+    kept: IndexedShard | None  # if it stays as it is
+    is_appended: bool
+    rows: int
+    size: int
+
+
+class SplitPlan(NamedTuple):
+    outline: IndexedSplit  # a shard with no path is the next of `builds`
+    builds: list[tuple[ShardPlan, MergedRows]]
+
+
+@dataclass(frozen=True)
+class Planner:
+    change: Change
+    edits: Edits
+    schema: Type
+    identity: Identity
+    shard_size: int
+    deletes: bool
+    rewrites: bool  # every shard, because there is a new column
+
+    def split(
+        self, name: str, shards: list[PublishedShard], old: IndexedSplit | None
+    ) -> SplitPlan | None:
+        """None if the patch leaves this split alone."""
+        edits = self.edits
+        is_touched = self.rewrites or any(shard.path in edits.touched for shard in shards)
+        if not is_touched and name not in edits.added:
+            return None
+        slots = [slot for shard in shards if (slot := self._old_slot(shard)).rows]
+        for slot in self._new_slots(name):
+            slots = self._with_tail_merged([*slots, slot])
+        entries = [
+            slot.kept or IndexedShard("", 0, "", slot.rows, slot.size, appended=slot.is_appended)
+            for slot in slots
+        ]
+        used = {span[0] for each in entries for span in (each.keys, each.digests) if span}
+        batches = [*(old.batches if old else ()), *filter(None, [edits.batches.get(name)])]
+        outline = IndexedSplit(
+            identity=self.identity,
+            derived=bool(old and old.derived),
+            shards=entries,
+            packs={path: blob for path, blob in (old.packs if old else {}).items() if path in used},
+            patches=(old.patches if old else 0) + 1,
+            batches=batches[-_BATCHES_REMEMBERED:],
+        )
+        return SplitPlan(outline, [self._build(name, s.parts) for s in slots if not s.kept])
+
+    def _old_slot(self, shard: PublishedShard) -> _Slot:
+        entry, touched = self._entry(shard), self.edits.touched.get(shard.path, UNTOUCHED)
+        is_kept = touched is UNTOUCHED and not self.rewrites
+        rows = entry.rows - len(touched.rows) * self.deletes
+        part = OldRows(shard, self.change, touched, self.deletes)
+        return _Slot([part], entry if is_kept else None, entry.appended, rows, entry.num_bytes)
+
+    def _entry(self, shard: PublishedShard) -> IndexedShard:
+        """What the index is to say of a published shard, whoever wrote it."""
+        if shard.entry:
+            is_usable = shard.span("digests", self.identity)
+            return shard.entry if is_usable else replace(shard.entry, keys=None, digests=None)
+        published, path = shard.published, shard.path
+        try:
+            metadata, file = published.footer(path), published.files[path]
+        except (ValueError, OSError):
+            raise damaged(path) from None
+        blob = Blob(file.size, file.sha256.get()) if file.sha256 else blob_of(published.read(path))
+        size = sum(metadata.row_group(n).total_byte_size for n in range(metadata.num_row_groups))
+        return IndexedShard(path, blob.size, blob.sha256, metadata.num_rows, size)
+
+    def _new_slots(self, split: str) -> Iterator[_Slot]:
+        """Cut where the patch's rows would be if they were a split by themselves."""
+        if (added := self.edits.added.get(split)) is not None:
+            for rows in np.split(
+                added, np.flatnonzero(np.diff(self.change.plan_numbers[added])) + 1
+            ):
+                size = int(self.change.sizes[rows].sum())
+                yield _Slot([NewRows(self.change, rows)], None, True, len(rows), size)
+
+    def _with_tail_merged(self, slots: list[_Slot]) -> list[_Slot]:
+        """Takes in each earlier shard that is at most twice as large as all that follow it."""
+        taken, rows, size = 1, slots[-1].rows, slots[-1].size
+        for slot in reversed(slots[:-1]):
+            fits = size + slot.size <= self.shard_size and rows + slot.rows <= _MOST_MERGED_ROWS
+            if not (slot.is_appended and fits and slot.size <= 2 * size):
+                break
+            taken, rows, size = taken + 1, rows + slot.rows, size + slot.size
+        if taken < _SHARDS_PER_MERGE:
+            return slots
+        parts = [part for slot in slots[-taken:] for part in slot.parts]
+        return [*slots[:-taken], _Slot(parts, None, True, rows, size)]
+
+    def _build(self, split: str, parts: list[Part]) -> tuple[ShardPlan, MergedRows]:
+        runs = [run for part in parts for run in part.runs() if run.rows]
+        size, leaves = sum(run.size for run in runs), len(list(self.schema.leaves()))
+        groups = _row_groups(runs, max(limits.ROW_GROUP_CELLS // max(leaves, 1), 1))
+        plan = ShardPlan(
+            id=digest(self.schema, self.identity, [part.id() for part in parts]),
+            split=split,
+            size=size,
+            most_bytes=size + size // 50 + 2048 + leaves * (1024 + 1536 * len(groups)),
+            groups=groups,
+            spans=[],
+            stamps="",
+        )
+        return plan, MergedRows(parts, self.schema, self.identity)
+
+
+def _row_groups(runs: list[Run], most_rows: int) -> list[int]:
+    """Join small runs, and cut those that are far too large, such as another tool's row groups."""
+    joined: list[Run] = []
+    for run in runs:
+        if joined and joined[-1].size + run.size <= limits.ROW_GROUP_BYTES:
+            last = joined.pop()
+            run = Run(last.rows + run.rows, last.size + run.size)
+        joined.append(run)
+    groups = []
+    for rows, size in joined:
+        # At least two, since `datasets` cannot load many large groups of one row.
+        each = min(max(-(-rows // max(size // limits.ROW_GROUP_BYTES, 1)), 2), most_rows)
+        groups += [min(each, rows - at) for at in range(0, rows, each)]
+    return groups

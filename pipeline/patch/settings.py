@@ -1,0 +1,118 @@
+"""A patch's settings: those that the config gives, completed from what is published."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from msgspec.structs import replace as changed
+
+from ..config.model import Subset
+from ..config.options import Request
+from ..dataset.published import Published
+from ..errors import ConfigError, TargetError
+from ..model.fields import parse_field
+from ..model.phrases import nearest
+from ..model.schema import ASSET_KINDS, Type
+from ..model.shards import Identity
+
+KEYLESS = Identity("content")
+
+
+def published_schema(published: Published, name: str) -> Type | None:
+    """From the card, or else from the first shard, as `datasets` does it."""
+    paths = [path for each in published.splits(name).values() for path in each]
+    if any(not path.endswith(".parquet") for path in paths):
+        raise TargetError(
+            f"The subset {name} is not Parquet, so only a whole upload can change it."
+        )
+    if not paths or (schema := published.schema(name)):
+        return schema if paths else None
+    from ..model.arrow_types import stated_type
+
+    try:
+        return stated_type(published.parquet(paths[0]).schema_arrow)
+    except (ValueError, OSError):
+        raise damaged(paths[0]) from None
+
+
+def damaged(path: str) -> TargetError:
+    return TargetError(
+        f"{path} is missing or damaged, and a patch cannot make it again. Upload the whole "
+        "source, or `revert` to a release that is whole."
+    )
+
+
+def published_identity(published: Published, name: str) -> Identity:
+    """A key, if any split has one."""
+    known = [split.identity for split in published.indexed_splits(name).values()]
+    return next((each for by in ("key", "asset") for each in known if each.by == by), KEYLESS)
+
+
+def with_published_name(request: Request, published: Published) -> Request:
+    """A patch that names no subset is meant for the dataset's only one."""
+    names = list(published.configs)
+    if not names or "default" in names:
+        return request
+    if len(names) > 1:
+        raise ConfigError(
+            f"{published.target.name} has several subsets. Name one with --subset: "
+            + ", ".join(names[:20])
+        )
+    subset = changed(request.subsets[0], name=names[0])
+    config = changed(request.config, subsets={subset.name: subset})
+    return replace(request, config=config, subsets=[subset])
+
+
+def completed(subset: Subset, guessed: frozenset[str], published: Published) -> Subset:
+    """`guessed` are the settings that were made up for data with no config."""
+    names, where = list(published.configs), published.target.name
+    if not (schema := published_schema(published, subset.name)):
+        if subset.mode == "delete":
+            raise ConfigError(
+                f"{where} has no subset {subset.name!r} to delete from. "
+                + nearest(subset.name, names)
+            )
+    else:
+        subset = _without_guesses(subset, guessed, schema)
+        subset = _with_key(subset, published_identity(published, subset.name), schema)
+    if not subset.key and subset.mode != "append":
+        raise ConfigError(
+            f"--mode {subset.mode} finds rows by their key, and {subset.name} has none in {where}. "
+            "Name a column with --key."
+        )
+    if subset.mode == "delete":
+        subset = changed(subset, keep=subset.key, drop=())
+    return changed(subset, unique_key=True, key_is_guessed=False) if schema else subset
+
+
+def _without_guesses(subset: Subset, guessed: frozenset[str], schema: Type) -> Subset:
+    """What is published is no guess. Of a guessed asset, only where its files are still counts."""
+    if "assets" in guessed:
+        typed = [
+            changed(each, type=schema.at(each.published) or each.type) for each in subset.assets
+        ]
+        assets = [a for a in typed if schema.at(a.published) and a.type.kind in ASSET_KINDS]
+        subset = changed(subset, assets=tuple(assets))
+    subset = changed(subset, columns=()) if "columns" in guessed else subset
+    return changed(subset, key=()) if subset.key_is_guessed else subset
+
+
+def _with_key(subset: Subset, identity: Identity, schema: Type) -> Subset:
+    key = identity.fields if identity.by == "key" else ()
+    if identity.by == "asset" and len(parse_field(identity.fields[0])) == 1:
+        key = identity.fields
+    if not subset.key:
+        return changed(subset, key=key)
+    renamed = {asset.field[0]: str(asset.published[0]) for asset in subset.assets}
+    given = tuple(renamed.get(name, name) for name in subset.key)
+    for name in given:
+        if name not in schema.fields:
+            raise ConfigError(
+                f"`key`: {subset.name} has no column {name!r}. {nearest(name, schema.fields)}"
+            )
+    if identity.by == "key" and given != key:
+        raise ConfigError(
+            f"`key`: {subset.name} is published with the key {', '.join(key)}, and a patch cannot "
+            "change that. Leave the key out, or upload the whole source."
+        )
+    return subset

@@ -1,0 +1,190 @@
+"""Shaping a patch's rows, for which the published types count as declared."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from msgspec.structs import replace
+
+from ..config.model import Subset
+from ..errors import ConfigError
+from ..model.arrays import Column, Numbers, numbers
+from ..model.arrow_types import as_published
+from ..model.features import type_label
+from ..model.fields import FieldPath, field_label
+from ..model.findings import Fault, brief
+from ..model.patches import GIVEN, KEY_PATH, given_text
+from ..model.phrases import nearest
+from ..model.schema import ASSET_KINDS, FILE, MEDIA_KINDS, NULL, STRING, Type
+from ..model.shards import Identity
+from ..storage.finder import Finder
+from ..work.scanned import Scanned
+from .draft import Draft
+from .labels import class_numbers
+from .shaping import Shaper
+
+
+def _fields(type_: Type, path: FieldPath = ()) -> Iterator[tuple[FieldPath, Type]]:
+    """Like `leaves`, but a file with no feature is one field, of the kind `binary`."""
+    if type_ == FILE:
+        yield path, Type("binary")
+    elif type_.kind in ("list", "struct"):
+        for step, child in type_.children.items():
+            yield from _fields(child, (*path, step))
+    else:
+        yield path, type_
+
+
+class PatchShaper(Shaper):
+    """Adds the column `GIVEN`, and `KEY_PATH` if rows are known by a file that need not be here."""
+
+    def __init__(self, subset: Subset, scanned: Scanned, finder: Finder, published: Type) -> None:
+        self._published, self._finder = published, finder
+        known = dict(_fields(published))
+        # What the source's layout implies gives way to what is published, and the config does not.
+        implied = [replace(a, type=known.get(a.published, a.type)) for a in scanned.implied_assets]
+        scanned = replace(
+            scanned,
+            implied_assets=[each for each in implied if each.type.kind in ASSET_KINDS],
+            implied_columns=[c for c in scanned.implied_columns if c[0][0] not in published.fields],
+        )
+        super().__init__(subset, scanned, finder)
+        self._declared = dict(subset.columns) | {a.published: a.type for a in subset.assets}
+        taken = [*self._declared, *(asset.published for asset in self._assets.values())]
+        for path, leaf in known.items():
+            if any(path[: len(each)] == each for each in taken) or not self._is_published(path):
+                continue
+            if leaf.kind in ASSET_KINDS:
+                self.imply_assets([(path, leaf)])
+            elif leaf != NULL:
+                self._columns[path] = Type("class_label") if leaf.names else leaf
+        self._schema = self._with_declared(published)
+        self._reported: set[FieldPath] = set()
+
+    def _with_declared(self, schema: Type) -> Type:
+        for top, declared in self._declared.items():
+            for path, leaf in declared.leaves(top):
+                if self._is_published(path):
+                    schema = schema.with_leaf(path, _agreed(path, schema.at(path), leaf))
+        return schema
+
+    def _key_file(self) -> str | None:
+        """The source's name for a key column that holds files, unless rows are only added."""
+        keyed = (a for a in self.assets if {a.field[0], a.published[0]} & {*self._subset.key})
+        files = [str(a.field[0]) for a in keyed if len(a.field) == 1 and not a.template]
+        return files[0] if files and self._subset.mode != "append" else None
+
+    def key_columns(self) -> tuple[str, ...]:
+        file = self._key_file()
+        hidden = file and self._assets[(file,)].published[0]
+        return tuple(KEY_PATH if name == hidden else name for name in super().key_columns())
+
+    def identity(self) -> Identity | None:
+        return super().identity() or Identity("content")
+
+    def shape(self, draft: Draft) -> None:
+        count, sparse = len(draft.batch), draft.batch.sparse.intersection(draft.columns)
+        absent = {name: numbers(draft.columns[name].array.is_null()) for name in sparse}
+        paths = (file := self._key_file()) and self._key_paths(draft, file, absent)
+        super().shape(draft)
+        self._refuse_unknown(draft)
+        self._refuse_numbers_past_the_classes(draft)
+        renamed = {str(asset.field[0]): str(asset.published[0]) for asset in self.assets}
+        absent = {renamed.get(name, name): rows for name, rows in absent.items()}
+        given = np.zeros((count, len(self._schema.fields)), bool)
+        for at, name in enumerate(self._schema.fields):
+            if name in draft.columns:
+                given[:, at] = ~absent[name] if name in absent else True
+        draft.columns[GIVEN] = Column(given_text(given), STRING)
+        if paths:
+            draft.columns[KEY_PATH] = paths
+
+    def _key_paths(self, draft: Draft, name: str, absent: dict[str, Numbers]) -> Column:
+        """A path whose file is not here only says which row is meant."""
+        column = draft.columns.get(name) or Column.nulls(len(draft.batch), STRING)
+        if column.type.family not in ("text", "cell"):
+            return Column(column.array.field("path"), STRING) if column.type.is_file else column
+        paths, asset = column.array.to_pylist(), self._assets[(name,)]
+        is_here = np.zeros(len(paths), bool)
+        for at, path in enumerate(paths):
+            with suppress(Fault):
+                paths[at] = path and self._finder.normalise(path, draft.batch.base, asset)
+                is_here[at] = (
+                    path and self._subset.mode == "upsert" and self._finder.probe(paths[at])
+                )
+        absent[name] = ~is_here
+        draft.columns[name] = Column(pc.if_else(is_here, column.array, None), column.type)
+        return Column(pa.array(paths, pa.string()), STRING)
+
+    def _refuse_unknown(self, draft: Draft) -> None:
+        for name, column in list(draft.columns.items()):
+            for path in _unknown(column.type, self._schema.fields.get(name), (name,)):
+                values, rows = column.at(path[1:]) or (column, np.arange(len(draft.batch)))
+                filled = rows[numbers(values.array.is_valid())]
+                if path not in self._reported:
+                    self._reported.add(path)
+                    known = [field_label(each) for each, _ in _fields(self._schema)]
+                    fault = Fault("unknown_column", nearest(field_label(path), known))
+                    draft.report(filled[0] if len(filled) else 0, fault, field_label(path))
+                draft.columns.pop(name, None)
+
+    def _refuse_numbers_past_the_classes(self, draft: Draft) -> None:
+        """Where no class is named by digits, 7 is the number of a class and not a new one."""
+        for path, leaf in self._published.leaves():
+            found = leaf.names and not any(map(str.isdigit, leaf.names)) and draft.get(path)
+            if found and found[0].type == Type("class_label"):
+                labels, rows = found[0].array, found[1]
+                is_known = pc.is_in(labels, pa.array(list(class_numbers(leaf.names))))
+                is_bad = pc.and_not(pc.match_substring_regex(labels, r"^-?\d+$"), is_known)
+                for at in np.flatnonzero(numbers(is_bad, False)).tolist():
+                    expected = f"the number of one of the {len(leaf.names):,} classes"
+                    fault = Fault("bad_value", brief(labels[at].as_py()), expected)
+                    draft.report(rows[at], fault, field_label(path))
+                draft.put(path, Column(pc.if_else(is_bad, None, labels), found[0].type))
+
+    def refuse_unknown_names(self) -> None:
+        """A patch may lack any column that the config speaks of. A missing key is a problem."""
+
+    def declared_types(self) -> dict[FieldPath, Type]:
+        return self._columns | {asset.published: asset.type for asset in self.assets}
+
+    def final_schema(self, chosen: Type) -> Type:
+        """The published one, with the classes and the types of empty columns that the rows gave."""
+        schema, assets = self._schema, {asset.published: asset.type for asset in self.assets}
+        for path, leaf in _fields(self._schema):
+            if leaf.kind in ("class_label", "null"):
+                found = chosen.at(path) or leaf
+                is_longer = len(found.names) >= len(leaf.names)
+                schema = schema.with_leaf(path, found if is_longer else leaf)
+            elif path in assets and leaf.kind not in MEDIA_KINDS:  # text, or a file with no feature
+                schema = schema.with_leaf(path, assets[path])
+        own = {name: STRING for name in (GIVEN, KEY_PATH) if name in chosen.fields}
+        return replace(schema, fields=schema.fields | own)
+
+
+def _agreed(path: FieldPath, old: Type | None, declared: Type) -> Type:
+    """The type of a field that the config declares, which may be published already."""
+    if old is None or old == NULL:
+        return declared
+    if old.kind == declared.kind == "class_label":
+        shorter, longer = sorted((old.names, declared.names), key=len)
+        if longer[: len(shorter)] == shorter:
+            return replace(old, names=longer)
+    elif old.kind == as_published(declared).kind or (old, declared.kind) == (FILE, "binary"):
+        return old
+    raise ConfigError(
+        f"{field_label(path)} is published as {type_label(old)}, and a patch cannot make it "
+        f"{type_label(declared)}. Take it out of `columns` and `assets`, or upload it whole."
+    )
+
+
+def _unknown(given: Type, known: Type | None, path: FieldPath) -> Iterator[FieldPath]:
+    if known is None:
+        yield path
+    elif known.kind == given.kind and known.kind in ("list", "struct"):
+        for step, child in given.children.items():
+            yield from _unknown(child, known.children.get(step), (*path, step))
