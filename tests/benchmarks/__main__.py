@@ -19,6 +19,7 @@ MEASURES = {
     "processor": "{:.1f} s".format,
     "memory": format_size,
     "sent": format_size,
+    "fetched": format_size,
     "path_calls": "{:,.0f}".format,
 }
 
@@ -29,8 +30,8 @@ def medians(samples):
 
 
 def table(results):
-    yield "| Work | Who | Time | CPU | Peak memory | Sent | Path calls |"
-    yield "|---|---|---:|---:|---:|---:|---:|"
+    yield "| Work | Who | Time | CPU | Peak memory | Sent | Fetched | Path calls |"
+    yield "|---|---|---:|---:|---:|---:|---:|---:|"
     for work, rows in results.items():
         peers = [who for who in rows if who not in (US, FLOOR)]
         peer = min(peers, key=lambda who: rows[who].seconds, default=None)

@@ -9,10 +9,10 @@ from shardship.model.limits import DOWNLOADS_PER_HOST
 from shardship.model.phrases import format_size
 from tests.benchmarks import data
 from tests.benchmarks.measure import bench
+from tests.benchmarks.patches import US, append, append_rows
 from tests.support.media import picture
 from tests.support.web import LoopWeb
 
-US = "shardship"
 ARCHIVE = "layout-2 from a stored zip"
 URLS = "10,000 URLs at 50 ms each"
 FLOOR = "ready-made shards"
@@ -213,8 +213,9 @@ CASES = {
     each.__name__: each
     for each in (
         *(jsonl, csv, parquet, chats, vectors, dataset, shuffled, generator, archive, urls),
+        *(append, append_rows),
         *(lfs, xet, slow_resolve, slow_release, calls, s3, many_rows, many_files, large_files),
     )
 }
 # These measure counts or memory, which vary little from round to round.
-ONCE = ("calls", "generator", "many_rows", "many_files", "large_files")
+ONCE = ("append_rows", "calls", "generator", "many_rows", "many_files", "large_files")

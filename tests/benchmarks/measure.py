@@ -26,6 +26,7 @@ class Sample:
     processor: float  # CPU seconds of the whole process and its children
     memory: int
     sent: int
+    fetched: int
     path_calls: int | None = None
 
 
@@ -75,7 +76,7 @@ class Bench:
     def run(self, command, count_calls_under=None):
         log, sent = self.folder / "strace.log", self.hub.stats["uploaded_bytes"]
         command = list(map(str, traced(command, log) if count_calls_under else command))
-        peak, finished = [0], threading.Event()
+        requests, peak, finished = len(self.hub.log), [0], threading.Event()
         started, worked = time.perf_counter(), _children_seconds()
         process = psutil.Popen(
             command, env=self.env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
@@ -89,7 +90,9 @@ class Bench:
         if timed := re.search(rb"^timed (\S+)$", output, re.MULTILINE):
             seconds = float(timed[1])
         worked = _children_seconds() - worked
-        sample = Sample(seconds, worked, peak[0], self.hub.stats["uploaded_bytes"] - sent)
+        sent = self.hub.stats["uploaded_bytes"] - sent
+        fetched = sum(request.bytes_out for request in self.hub.log[requests:])
+        sample = Sample(seconds, worked, peak[0], sent, fetched)
         if count_calls_under:
             calls = path_calls(log, count_calls_under)
             sample.path_calls = calls.probes.total() + calls.opens.total()

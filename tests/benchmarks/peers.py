@@ -37,6 +37,15 @@ def load_and_push(root, repo, num_proc):
     dataset.push_to_hub(repo, num_proc=_processes(num_proc))
 
 
+def append(repo, rows):
+    """The new rows are copies of the first, since where they come from costs next to nothing."""
+    import datasets
+
+    datasets.config.USE_PARQUET_EXPORT = False
+    old = datasets.load_dataset(repo, split="train")
+    datasets.concatenate_datasets([old, old.select(range(int(rows)))]).push_to_hub(repo)
+
+
 def _processes(text):
     return int(text) if int(text) > 1 else None
 

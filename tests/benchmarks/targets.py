@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from tests.benchmarks import cases
+from tests.benchmarks import cases, patches
 from tests.benchmarks.cases import FLOOR, US
 
 
@@ -47,7 +47,27 @@ def flat_memory(small, large):
     )
 
 
+def moves(work, whole, percent):
+    def figure(medians):
+        patch = medians[work][US]
+        return 100 * (patch.sent + patch.fetched) / medians[whole][US].sent
+
+    return Target(f"{work}: % of the dataset's bytes, both ways", figure, at_most=percent)
+
+
+def _append_seconds(medians, rows):
+    return medians[patches.TEXT_APPEND.format(rows)][US].seconds
+
+
 TARGETS = [
+    moves(patches.APPEND, patches.LAYOUT2, 1),
+    moves(patches.TEXT_APPEND.format(10**6), patches.TEXT.format(10**6), 10),
+    faster(patches.APPEND, 10),
+    Target(
+        "An append to 10,000,000 rows: times as long as to 1,000,000",
+        lambda medians: _append_seconds(medians, 10**7) / _append_seconds(medians, 10**6),
+        at_most=3,
+    ),
     *(
         target
         for work in cases.TABLES.values()
