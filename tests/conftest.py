@@ -97,7 +97,7 @@ def either(request, new_project):
 
 
 @pytest.fixture
-def opened(monkeypatch):
+def opened(monkeypatch, tmp_path):
     """The assets that are read, in order: a slow disk does not spread the reads over threads."""
     from shardship.storage.local import LocalStore
 
@@ -110,7 +110,14 @@ def opened(monkeypatch):
     monkeypatch.setattr(LocalStore, "read_into", spy)
     monkeypatch.setattr("shardship.execution.threads._SLOW_SECONDS", float("inf"))
     monkeypatch.setattr("shardship.execution.threads._verdicts", {})
-    return paths
+    yield paths
+    # Many tests assert that nothing was read, which a blind spy would pass.
+    import shardship
+
+    (file := tmp_path / "canary.bin").write_bytes(b"x")
+    places = {name: tmp_path / f"canary-{name}" for name in ("out", "work")}
+    shardship.diff([{"file": str(file)}], assets={"file": "binary"}, **places)
+    assert paths[-1].endswith("canary.bin"), "the spy no longer sees what is read"
 
 
 @pytest.fixture(scope="module")

@@ -12,7 +12,7 @@ from ..dataset.published import Published
 from ..errors import ConfigError, TargetError
 from ..model.fields import parse_field
 from ..model.phrases import nearest
-from ..model.schema import ASSET_KINDS, Type
+from ..model.schema import ASSET_KINDS, NULL, Type
 from ..model.shards import Identity
 
 KEYLESS = Identity("content")
@@ -48,19 +48,37 @@ def published_identity(published: Published, name: str) -> Identity:
     return next((each for by in ("key", "asset") for each in known if each.by == by), KEYLESS)
 
 
-def with_published_name(request: Request, published: Published) -> Request:
-    """A patch that names no subset is meant for the dataset's only one."""
+def before_scan(request: Request, published: Published) -> Request:
+    """With the settings that decide how a patch's source is read."""
+    subsets = {
+        name: subset if subset.mode == "replace" else _for_scan(subset, request, published)
+        for name, subset in request.config.subsets.items()
+    }
+    config = changed(request.config, subsets={each.name: each for each in subsets.values()})
+    return replace(request, config=config, subsets=[subsets[each.name] for each in request.subsets])
+
+
+def _for_scan(subset: Subset, request: Request, published: Published) -> Subset:
     names = list(published.configs)
-    if not names or "default" in names:
-        return request
-    if len(names) > 1:
-        raise ConfigError(
-            f"{published.target.name} has several subsets. Name one with --subset: "
-            + ", ".join(names[:20])
-        )
-    subset = changed(request.subsets[0], name=names[0])
-    config = changed(request.config, subsets={subset.name: subset})
-    return replace(request, config=config, subsets=[subset])
+    if list(request.config.subsets) == ["default"] and names and "default" not in names:
+        if len(names) > 1:
+            raise ConfigError(
+                f"{published.target.name} has several subsets. Name one with --subset: "
+                + ", ".join(names[:20])
+            )
+        subset = changed(subset, name=names[0])
+    if not (schema := published_schema(published, subset.name)):
+        return subset
+    key = subset.key if subset.key and not subset.key_is_guessed else ()
+    key = key or published_identity(published, subset.name).fields
+    has_file_key = any(schema.fields.get(name, NULL).is_file for name in key)
+    if "base" in request.guessed and has_file_key and subset.mode != "append":
+        subset = changed(subset, base=None)  # it would turn a published path into a new one
+    is_folder = not (subset.manifests or subset.source or subset.format) and request.data is None
+    if is_folder and schema.fields.get("label", NULL).names and not subset.columns:
+        # So that a folder's name is a label even if this patch has only one class.
+        subset = changed(subset, columns=((("label",), Type("class_label")),))
+    return subset
 
 
 def completed(subset: Subset, guessed: frozenset[str], published: Published) -> Subset:

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from ..config.model import Subset
-from ..errors import ConfigError
+from ..errors import ConfigError, DataError
 from ..model.arrays import Column, Numbers, numbers
 from ..model.arrow_types import as_published
 from ..model.features import type_label
@@ -63,6 +63,7 @@ class PatchShaper(Shaper):
             elif leaf != NULL:
                 self._columns[path] = Type("class_label") if leaf.names else leaf
         self._schema = self._with_declared(published)
+        self._given: dict[str, None] = {}  # the source's own names for its columns
         self._reported: set[FieldPath] = set()
 
     def _with_declared(self, schema: Type) -> Type:
@@ -87,7 +88,10 @@ class PatchShaper(Shaper):
         return super().identity() or Identity("content")
 
     def shape(self, draft: Draft) -> None:
+        if self._subset.mode == "delete" and self._subset.format == "lines":
+            draft.columns[self._subset.key[0]] = draft.columns.pop("text")  # a key on each line
         count, sparse = len(draft.batch), draft.batch.sparse.intersection(draft.columns)
+        self._given |= dict.fromkeys(draft.columns)
         absent = {name: numbers(draft.columns[name].array.is_null()) for name in sparse}
         paths = (file := self._key_file()) and self._key_paths(draft, file, absent)
         super().shape(draft)
@@ -147,7 +151,15 @@ class PatchShaper(Shaper):
                 draft.put(path, Column(pc.if_else(is_bad, None, labels), found[0].type))
 
     def refuse_unknown_names(self) -> None:
-        """A patch may lack any column that the config speaks of. A missing key is a problem."""
+        """A patch may lack any column that the config speaks of, except its key."""
+        names = {str(a.published[0]): str(a.field[0]) for a in self.assets if not a.template}
+        made = [str(asset.published[0]) for asset in self.assets if asset.template]
+        for name in self._subset.key if self._given else ():
+            if self._given.keys().isdisjoint([name, names.get(name)]) and name not in made:
+                raise DataError(
+                    f"{self._subset.name} is known by {name!r}, and no row of the patch has that "
+                    f"column. {nearest(name, self._given)}"
+                )
 
     def declared_types(self) -> dict[FieldPath, Type]:
         return self._columns | {asset.published: asset.type for asset in self.assets}

@@ -20,7 +20,7 @@ from ..execution.threads import Pool, local_pool
 from ..expect.secrets import Concealer
 from ..model.findings import NEVER_SKIPPED, notice
 from ..model.phrases import count
-from ..patch.settings import with_published_name
+from ..patch.settings import before_scan
 from ..push import desired
 from ..push.cards import CardSettings
 from ..push.patched import as_patched
@@ -65,9 +65,7 @@ def _for_patches(request: Request, progress: Progress) -> Request:
         return request
     if request.prune:
         raise ConfigError("--prune removes what the source lacks, so it does not go with --mode.")
-    if each or list(request.config.subsets) != ["default"]:
-        return request
-    return with_published_name(request, Published(open_target(request, progress)))
+    return request if each else before_scan(request, Published(open_target(request, progress)))
 
 
 class Run:

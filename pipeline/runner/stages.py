@@ -234,7 +234,8 @@ class Stages:
         """Check and hash the files of a patch's own rows."""
         tasks = self.planned[name].tasks
         total = sum(task.job.plan.size for task in tasks)
-        with self._progress.stage("check", "bytes", total) as checked:
+        stage = self._progress.stage if self.resolved[name].schema.assets() else SILENT.stage
+        with stage("check", "bytes", total) as checked:
             builder.run(tasks, checked, unheard)
         return [task.shard().content for task in tasks]
 

@@ -71,7 +71,7 @@ def test_delete_needs_only_keys_and_tells_of_those_that_are_not_there(pets, patc
         ("upsert", [{"id": 1}, {"id": 2, "knd": "cat"}], ("unknown_column", 2, "knd")),
         ("upsert", [{"id": 1, "size": {"lb": 1}}], ("unknown_column", 1, "size.lb")),
         ("append", "id,code\n50,a\n1,b\n", ("key_taken", 3, "id")),
-        ("delete", "code\n001\n", ("missing_key", 2, "id")),
+        ("delete", "id,code\n,001\n", ("missing_key", 2, "id")),
     ],
 )
 def test_a_bad_row_is_a_problem_with_its_line_and_nothing_changes(
@@ -277,3 +277,24 @@ def test_a_deleted_key_is_gone_from_the_index_too(pets, patch):
     assert [
         c.key for c in patch(pets, "delete", "id\n0\n4\n11\n", command=shardship.diff).changes
     ] == ["0", "11"]
+
+
+def test_a_patch_with_no_key_column_is_told_which_it_needs(pets, patch):
+    with pytest.raises(DataError, match=r"known by 'id', and no row .* 'ID'"):
+        patch(pets, "delete", "ID\n1\n")
+
+
+def test_a_folder_of_classes_takes_one_class_a_sheet_of_labels_and_a_list_of_paths(project):
+    def upload(source, mode):
+        return shardship.upload(project.root / source, mode=mode, **project.places)
+
+    for n, path in enumerate(["all/cat/0", "all/dog/1", "all/dog/2", "more/bird/3"]):
+        project.write(f"{path}.png", picture(n))
+    project.write("fix.csv", "image,label\ncat/0.png,dog\n")
+    project.write("gone.txt", "dog/1.png\n")
+    upload("all", "replace")
+    upload("more", "append")
+    assert upload("fix.csv", "upsert").rows.changed == 1
+    upload("gone.txt", "delete")
+    labels = [(row["image"]["path"], row["label"]) for row in project.rows()]
+    assert labels == [("cat/0.png", 1), ("dog/2.png", 1), ("bird/3.png", 2)]

@@ -43,7 +43,8 @@ class MediaFolder(Layout):
         self.left_out(others, f"not {kind}")
         folders = SplitFolders(paths, self.base, self.subset)
         self.findings += folders.notices()
-        has_labels = len(set(map(folders.label, paths)) - {None}) > 1
+        is_declared = any(path == ("label",) for path, _ in self.subset.columns)
+        has_labels = len(set(map(folders.label, paths)) - {None}) > (0 if is_declared else 1)
         if has_labels:
             self.types[("label",)] = Type("class_label")
         for path in paths:
