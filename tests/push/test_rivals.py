@@ -13,6 +13,9 @@ from shardship import DataError, TargetError, TransientError
 from shardship.push import uploads
 from shardship.runner import landing
 from shardship.targets.folder import FolderTarget
+from shardship.targets.hub import HubTarget
+from shardship.targets.retry import Retry
+from shardship.targets.target import Moved, Step
 from tests.support.interruptions import Interrupter
 from tests.support.project import run
 
@@ -76,11 +79,7 @@ def test_a_revert_just_after_the_switch_stands(on_lfs, hub, monkeypatch, reply_i
     assert "someone else has changed it since" in report.notices[-1].message
 
 
-def test_a_step_that_a_rival_has_taken_too_still_names_its_parent(on_lfs, hub, monkeypatch):
-    from shardship.targets.hub import HubTarget
-    from shardship.targets.retry import Retry
-    from shardship.targets.target import Moved, Step
-
+def test_a_step_that_a_rival_has_taken_too_still_names_its_parent(on_lfs):
     on_lfs.tamper({"a.txt": "a"})
     parent = on_lfs.head()
     on_lfs.tamper({"README.md": "Pinned"})
@@ -182,3 +181,15 @@ def test_a_folder_that_lost_its_card_takes_a_new_key(project):
     project.tamper({"README.md": None})
     project.amend(key="n").upload()
     assert (project.rows(), len(project.shards())) == (rows, 1)
+
+
+def test_a_folder_refuses_a_step_once_a_shard_has_gone_even_under_the_same_card(project):
+    project.write_rows(numbered(2))
+    project.amend(shard_size=1).upload()
+    target = FolderTarget(project.out, Retry(0))
+    revision = target.snapshot().revision
+    project.tamper({"notes.txt": "of no concern to a release"})
+    revision = target.commit(revision, Step(), "")
+    project.tamper({next(iter(project.shards())): None})
+    with pytest.raises(Moved):
+        target.commit(revision, Step(card="Switched"), "")
