@@ -8,7 +8,10 @@ import pytest
 
 from tests.support import layout2_tree
 from tests.support.project import CHECKOUT, run, utc_date
+from tests.support.systems import needs
 from tests.support.workflows import run_job
+
+pytestmark = needs("posix")
 
 
 @pytest.fixture

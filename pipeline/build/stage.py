@@ -19,6 +19,7 @@ from typing import Any, Protocol
 
 import msgspec
 
+from .. import system
 from ..execution.progress import Advance
 from ..execution.threads import Pool
 from ..model.shards import Blob
@@ -230,7 +231,7 @@ class _Schedule:
         def finish(outcome: Outcome) -> None:
             self._building.remove(task)
             if outcome.blob:
-                unfinished.replace(task.receipts.shard_file(outcome.content))
+                system.replace(unfinished, task.receipts.shard_file(outcome.content))
                 self._builder.built.add(task)
             self._hold(task, outcome.blob.size if outcome.blob else 0)
             self._save(task, outcome)

@@ -24,6 +24,7 @@ import xxhash
 
 from ..errors import TransientError
 from ..model.values import pack
+from ..system import replace
 from .durable import partial_path, replacing, sync
 
 FORMAT = 2
@@ -172,7 +173,7 @@ def _replacing_unsynced(path: Path) -> Iterator[BinaryIO]:
         with partial.open("wb") as file:
             yield file
         path.unlink(missing_ok=True)  # ext4 would flush a file that is renamed over another
-        partial.replace(path)
+        replace(partial, path)
     finally:
         partial.unlink(missing_ok=True)
 

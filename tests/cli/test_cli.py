@@ -1,6 +1,5 @@
 import json
 import os
-import pty
 import re
 import subprocess
 import sys
@@ -11,6 +10,7 @@ import pytest
 import shardship
 from shardship.cli import main
 from tests.support.project import CHECKOUT, run
+from tests.support.systems import needs
 
 
 def imported(*arguments):
@@ -68,7 +68,9 @@ def test_the_summary_has_lines_to_paste(on_lfs):
     assert all(line.split(":")[0] in finished for line in result.stderr.splitlines())
 
 
+@needs("posix")
 def test_a_terminal_gets_a_bar_for_each_stage(project):
+    import pty
     import termios
 
     project.gallery()
@@ -184,6 +186,7 @@ def test_a_signal_stops_the_run_even_if_the_main_thread_misses_it(project, how):
     assert json.loads(result.stdout)["error"].startswith("Interrupted")
 
 
+@needs("posix")
 def test_a_signal_to_a_hooks_fork_does_not_stop_the_run(project):
     body = """
         if not os.fork():

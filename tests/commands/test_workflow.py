@@ -11,7 +11,10 @@ import yaml
 
 import shardship
 from tests.support.project import CHECKOUT, run
+from tests.support.systems import needs
 from tests.support.workflows import run_job
+
+pytestmark = needs("posix")
 
 FOLDER = "it's $(here)"
 ROWS = [{"id": "a", "text": "one"}, {"id": "b", "text": "two"}]

@@ -6,6 +6,7 @@ import pytest
 
 from shardship import ConfigError, DataError
 from tests.support.project import settle
+from tests.support.systems import KILLED
 
 CAPTIONING = """
     from helper import SUFFIX
@@ -64,7 +65,7 @@ def test_transforms_finished_before_a_kill_are_kept(project):
                     if len(list(Journal(path, None).read())) == 896:
                         break
                     time.sleep(0.01)
-                os.kill(os.getpid(), 9)
+                os.kill(os.getpid(), 1 if os.name == "nt" else 9)
             with open(__file__ + ".calls", "a") as calls:
                 calls.write(".")
             return row
@@ -72,7 +73,7 @@ def test_transforms_finished_before_a_kill_are_kept(project):
     hook(project, code)
     project.amend(transform="hooks.py:to_row")
     env = os.environ | {"DIE": str(project.work / "shardship-work")}
-    assert project.cli("upload", "--workers", 1, env=env).returncode == -9
+    assert project.cli("upload", "--workers", 1, env=env).returncode == KILLED
     (log := project.folder / "hooks.py.calls").write_text("")
     assert project.upload().rows.total == 1000
     assert len(log.read_text()) == 1000 - 896

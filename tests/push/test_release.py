@@ -16,6 +16,7 @@ from shardship.push import uploads
 from shardship.targets.retry import Retry
 from tests.support.media import picture
 from tests.support.project import utc_date
+from tests.support.systems import KILLED
 
 COMMIT = "/commit/"
 
@@ -51,7 +52,7 @@ def test_killed_at_80_percent_the_rerun_reopens_only_unfinished_shards(on_hub, h
 
     hub.on_request = kill_when_due
     process = subprocess.Popen(on_hub.command("upload", "--max-disk", 1), stderr=subprocess.DEVNULL)
-    assert process.wait(60) == -9
+    assert process.wait(60) == KILLED
     hub.on_request = None
     report = on_hub.upload()
     assert (report.shards.built, report.shards.uploaded) == (3, 4)

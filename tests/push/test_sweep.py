@@ -15,6 +15,7 @@ from shardship.targets.hub_client import forget_xet_cache
 from tests.support.media import picture
 from tests.support.oracle import loaded
 from tests.support.project import run, settle
+from tests.support.systems import KILLED
 
 SCENES = ["first", "second", "large", "patch"]  # a large release takes several commits
 FILES_PER_COMMIT = 6
@@ -142,6 +143,6 @@ def test_sigkill_at_the_nth_step(scene, points):
 
     killed = 0
     for nth in points(int(dying(0).stderr.split()[-1]), 2):
-        killed += dying(nth).returncode == -9
+        killed += dying(nth).returncode == KILLED
         scene.check_and_finish(nth)
     assert killed

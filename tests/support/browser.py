@@ -10,7 +10,7 @@ _FLAGS = [
     *["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--no-proxy-server"],
     *["--disable-background-networking", "--disable-component-update", "--disable-sync"],
     *["--allow-file-access-from-files", "--host-resolver-rules=MAP * ~NOTFOUND"],
-    *["--no-sandbox"] * (os.geteuid() == 0),
+    *["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0),
 ]
 
 

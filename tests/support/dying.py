@@ -7,10 +7,10 @@ A last argument `--files-per-commit N` makes a small release take several commit
 import atexit
 import itertools
 import os
-import signal
 import sys
 
 from shardship.cli import main
+from tests.support.systems import KILLED
 
 STEPS = itertools.count(1)
 FATAL = int(sys.argv.pop(1))
@@ -19,13 +19,13 @@ FOLDER = os.path.dirname(sys.argv[2])
 
 def step():
     if next(STEPS) == FATAL:
-        os.kill(os.getpid(), signal.SIGKILL)
+        os.kill(os.getpid(), abs(KILLED))
 
 
 def on_event(event, arguments):
     if event in ("open", "os.rename", "os.remove", "os.link") and FOLDER in str(arguments[0]):
         is_checkpoint_read = (
-            event == "open" and arguments[1] == "r" and "/work/" in str(arguments[0])
+            event == "open" and arguments[1] == "r" and f"{os.sep}work{os.sep}" in str(arguments[0])
         )
         if not is_checkpoint_read:
             step()

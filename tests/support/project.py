@@ -132,7 +132,9 @@ class Project:
             exists = self.repo in self.hub.state["repos"]
             files = self.hub.files(self.repo, revision) if exists else {}
         else:
-            files = {str(p.relative_to(self.out)): p for p in self.out.rglob("*") if p.is_file()}
+            files = {
+                p.relative_to(self.out).as_posix(): p for p in self.out.rglob("*") if p.is_file()
+            }
         ignored = (".gitattributes", ".shardship/lock")
         return {
             name: path.read_bytes() for name, path in sorted(files.items()) if name not in ignored
