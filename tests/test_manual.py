@@ -1,5 +1,7 @@
 """The manual's examples run, and its links lead somewhere."""
 
+import gzip
+import json
 import re
 import sys
 
@@ -9,6 +11,7 @@ import pytest
 import yaml
 from click.testing import CliRunner
 
+import shardship
 from shardship.cli import exits, main
 from shardship.config.load import CONFIG_KEYS
 from tests.support import layouts, manual
@@ -25,6 +28,11 @@ def pets(project, owner):
     project.write("pets/pets.csv", f"id,photo,species\n{rows}")
 
 
+def published_pets(project, owner):
+    pets(project, owner)
+    shardship.upload("pets", repo=f"{owner}pets", columns={"species": "class_label"})
+
+
 def birds(project, owner):
     for seed, part in enumerate(("train", "val")):
         layouts.write_coco(
@@ -37,6 +45,16 @@ def talks(project, owner):
         project.write(f"talks/clips/{name}.wav", sound(name))
 
 
+def corpus(project, owner):
+    for name in ("en/train", "en/test", "fr/train"):
+        row = {"id": name, "text": "Words.", "author_email": "a@example.org"}
+        project.write(f"corpus/{name}-000.jsonl.gz", gzip.compress(json.dumps(row).encode()))
+
+
+def logs(project, owner):
+    project.write_rows([{"id": 1, "level": "info", "message": "New."}], "logs/days/01.jsonl")
+
+
 # What each page takes for granted.
 GIVEN = {
     "README.md": pets,
@@ -45,6 +63,9 @@ GIVEN = {
     "docs/guides/push-to-hub.md": None,
     "docs/guides/detection.md": birds,
     "docs/guides/speech.md": talks,
+    "docs/guides/text.md": corpus,
+    "docs/guides/appends.md": logs,
+    "docs/guides/labels.md": published_pets,
 }
 
 
@@ -100,6 +121,11 @@ def test_every_config_in_the_manual_has_only_known_keys():
             settings = yaml.safe_load(text) if language == "yaml" else {}
             is_a_config = settings.keys() & set(CONFIG_KEYS)
             assert not is_a_config or settings.keys() <= set(CONFIG_KEYS), page.name
+
+
+def test_every_config_key_is_in_the_reference():
+    reference = (CHECKOUT / "docs/config.md").read_text(encoding="utf-8")
+    assert [key for key in CONFIG_KEYS if f"`{key}`" not in reference] == []
 
 
 def anchors(page):
