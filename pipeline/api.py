@@ -156,7 +156,7 @@ def pull(
     retry_for: str | float | None = None,
     progress: bool = False,
 ) -> Report:
-    """Restore the files embedded in a repo or a published folder, at their paths."""
+    """Restore the files and rows of a repo or a published folder, with a config to upload them."""
     from .commands.pull import pull as run
 
     with _command(progress) as shown:

@@ -31,7 +31,7 @@ def verify(config: str | None, as_json: bool, deep: bool, **options: Any) -> Non
 @flags.retry_for
 @flags.as_json
 def pull(source: str, directory: str, as_json: bool, **options: Any) -> None:
-    """Restore the embedded files of SOURCE, a repo id or a folder, under DIR."""
+    """Restore the files and rows of SOURCE, a repo id or a folder, under DIR, with a config."""
     report = api.pull(source, directory, **options)
     finish(report, summaries.pulled(report, directory))
 

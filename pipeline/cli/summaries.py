@@ -81,6 +81,9 @@ def verified(report: Report, deep: bool) -> Iterator[str]:
 def pulled(report: Report, directory: str) -> Iterator[str]:
     assert report.files
     yield f"{count(report.files.total, 'file')} in {directory} ({report.files.written:,} written)"
+    if report.config:
+        upload = command_line(["shardship", "upload", directory])
+        yield f"The rows are there too. Edit them or the files, then run: {upload}"
 
 
 def reverted(report: Report, config: str | None, options: dict[str, Any]) -> Iterator[str]:

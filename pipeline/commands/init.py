@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import json
-import re
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,6 +9,7 @@ from typing import Any, NamedTuple
 
 from ..config.load import CONFIG_NAME
 from ..config.options import make_request
+from ..config.writing import yaml_lines
 from ..errors import ConfigError
 from ..execution.progress import SILENT
 from ..execution.threads import local_pool
@@ -96,17 +95,6 @@ def _try_out(text: str, root: Path) -> _Trial:
     )
 
 
-def _quoted(value: Any) -> str:
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{_quoted(k)}: {_quoted(v)}" for k, v in value.items()) + "}"
-    if isinstance(value, list):
-        return "[" + ", ".join(map(_quoted, value)) + "]"
-    is_plain = isinstance(value, str) and re.fullmatch(r"[A-Za-z_][\w./-]*", value)
-    if is_plain and value.lower() not in ("true", "false", "null"):
-        return str(value)
-    return printable(json.dumps(value, ensure_ascii=False))
-
-
 def _lines(settings: dict[str, Any]) -> Iterator[str]:
     yield "# Publish with `shardship upload`. See what would change with `shardship diff`."
     yield ""
@@ -116,8 +104,4 @@ def _lines(settings: dict[str, Any]) -> Iterator[str]:
         yield from ("", "# With no `manifest`, each media file is a row, labelled by its folder.")
     for name in sorted(settings, key=list(_COMMENTS).index):
         yield from ("", f"# {_COMMENTS[name]}")
-        if name != "split" and isinstance(settings[name], dict):
-            yield f"{name}:"
-            yield from (f"  {_quoted(k)}: {_quoted(v)}" for k, v in settings[name].items())
-        else:
-            yield f"{name}: {_quoted(settings[name])}"
+        yield from yaml_lines({name: settings[name]})

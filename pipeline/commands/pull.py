@@ -1,20 +1,25 @@
-"""`pull`: restoring the embedded files."""
+"""`pull`: restoring the embedded files and the rows, with a config that publishes them."""
 
 from __future__ import annotations
 
+import os
+import shutil
 from pathlib import Path
 
+from ..config.load import CONFIG_NAME
 from ..dataset.published import Published
-from ..dataset.restore import Puller
 from ..errors import ConfigError, DataError, TargetError
 from ..execution.progress import Progress
+from ..model.findings import notice
 from ..model.phrases import count, nearest
 from ..report.collecting import Findings, reporting
 from ..report.model import FileCounts, Report
+from ..restore.files import FileWriter
+from ..restore.project import Project, Pulled, own_paths
+from ..restore.shards import Puller
 from ..runner.opening import open_source
 from ..runner.overview import describe, shard_paths, total_size
 from ..targets.retry import Retry
-from ..work import checkpoints
 from ..work.durable import writing_under
 from ..work.folder import WorkFolder, default_work_folder
 
@@ -35,22 +40,48 @@ def pull(
             raise ConfigError(
                 f"--subset: {source} has no {name!r}. {nearest(name, published.configs)}"
             )
-    names, work = subsets or list(published.configs), WorkFolder(default_work_folder(folder))
-    report, shards = describe(published, names), shard_paths(published, names)
+    # The work folder is that of the config to be written, so that `clean` finds it.
+    work = WorkFolder(default_work_folder(Path(os.path.abspath(folder), CONFIG_NAME)))
+    names = subsets or list(published.configs)
+    report = describe(published, names)
     with reporting(report), work.held(), writing_under(folder):
-        journal = checkpoints.Journal(work.target(published.target.key) / "pulled", "")
-        puller = Puller(published, folder, journal)
-        with progress.stage("pull", "bytes", total_size(published, shards)) as advance:
-            for shard in dict.fromkeys(shards):
-                puller.pull(shard)
-                advance(total_size(published, [shard]))
-        report.files, report.changed = (
-            FileCounts(puller.total, puller.written),
-            bool(puller.written),
-        )
+        files, notes = FileWriter(folder, own_paths(published)), work.target(published.target.key)
+        puller = Puller(published, files, notes / "pulled-shards")
+        project = Project(published, files, notes / "pulled-manifests")
+        try:
+            if pulled := _pull_all(published, names, puller, progress):
+                report.config = project.write(pulled)
+        finally:
+            shutil.rmtree(files.scratch, ignore_errors=True)
+        report.files = FileCounts(files.total, files.written)
+        report.changed = bool(files.written) or project.changed
         findings = Findings(report)
-        findings.add(None, puller.findings)
+        findings.add(None, [*puller.findings, *map(notice, project.notices)])
         findings.save(work.problems)
         if report.problems:
-            raise DataError(f"{count(len(report.problems), 'problem')}. The rest was restored.")
+            raise DataError(
+                f"{count(len(report.problems), 'problem')}. The other files were restored, but "
+                "not the rows, since uploading those would lose data."
+            )
     return report
+
+
+def _pull_all(
+    published: Published, names: list[str], puller: Puller, progress: Progress
+) -> Pulled | None:
+    """None if anything could not be restored."""
+    pulled: Pulled = {name: {} for name in names}
+    size = total_size(published, shard_paths(published, names))
+    with progress.stage("pull", "bytes", size) as advance:
+        for name in names:
+            for split, paths in published.shard_paths(name).items():
+                for path in paths:
+                    if shard := puller.pull(name, path):
+                        pulled[name].setdefault(split, []).append(shard)
+                    advance(total_size(published, [path]))
+    if any(finding.is_problem for finding in puller.findings):
+        return None
+    puller.forget_others(
+        [each for splits in pulled.values() for s in splits.values() for each in s]
+    )
+    return pulled

@@ -85,6 +85,7 @@ class Subset(Struct, frozen=True):
     csv: CsvSettings = CsvSettings()
     json: JsonSettings = JsonSettings()
     shard_size: int = 256_000_000
+    keep_shards: bool = False  # those that are published, while no row differs
     check: Literal["quick", "full"] = "quick"
     on_error: OnError = "fail"
     mode: Mode = "replace"

@@ -62,6 +62,7 @@ class Settings(TypedDict, total=False):
     csv: dict[str, Any] | None
     json: dict[str, Any] | None
     shard_size: str | int | None
+    keep_shards: bool | None
     check: Literal["quick", "full"] | None
     on_error: OnError | None
     mode: Mode | None

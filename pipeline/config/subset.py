@@ -34,7 +34,7 @@ from .types import parse_type
 SUBSET_KEYS = (
     *("manifest", "format", "source", "transform", "split", "key", "unique_key", "keep", "drop"),
     *("columns", "assets", "base", "csv", "json", "shard_size", "check", "on_error", "processes"),
-    *("mode", "expect"),
+    *("mode", "expect", "keep_shards"),
 )
 # Keys that cannot be set together. Setting one also hides its rivals among the defaults.
 _RIVALS = {
@@ -113,6 +113,7 @@ def read_subset(name: str, layers: Sequence[Section]) -> Subset:
         csv=_csv(holder("csv").section("csv")),
         json=holder("json").section("json").struct(JsonSettings),
         shard_size=shard_size,
+        keep_shards=get("keep_shards", bool, False),
         check=get("check", Literal["quick", "full"], "quick"),
         on_error=get("on_error", OnError, "fail"),
         mode=get("mode", Mode, "replace"),

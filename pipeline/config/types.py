@@ -40,3 +40,11 @@ def parse_type(spelling: Any) -> Type:
         f"{spelling!r} is not a type. Write it like `string`, `list[int64]` or "
         "`{class_label: [cat, dog]}`"
     )
+
+
+def spell_type(leaf: Type) -> Any:
+    """The inverse of `parse_type`, for a type that is no list. None if `columns` cannot say it."""
+    if leaf.names:
+        return {"class_label": list(leaf.names)}
+    spellings = (name for name, kind in _KINDS.items() if leaf == Type(kind))
+    return next(spellings, None)

@@ -53,6 +53,7 @@ class IndexedSplit(Struct, omit_defaults=True):
     packs: dict[str, Blob]
     patches: int = 0  # since the last whole upload
     batches: list[str] = []  # the ids of the keyless batches among those
+    shard_size: int = 0  # the config's, unless that was the default
 
     def files(self) -> dict[str, Blob]:
         return {shard.path: shard.blob for shard in self.shards} | self.packs
@@ -116,6 +117,7 @@ def index_split(
 ) -> tuple[IndexedSplit, dict[str, Addition]]:
     """A split's entry in the index, and its files. `known` packs need not be joined again."""
     split, files = IndexedSplit(built.identity, built.derived, [], {}), dict[str, Addition]()
+    split.shard_size = built.shard_size
     for run in _runs(built.splits[name]):
         pack = naming.pack_path(built.name, digest([shard.content.id for shard in run]))
         split.packs[pack] = known.get(pack) or blob_of(_pack_content(run))

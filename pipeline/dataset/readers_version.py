@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 OLDEST_TRIED = (2, 21)
 _ARRIVALS = {
     "video": (3, 1),
-    "pdf": (3, 4),
+    "pdf": (3, 5),
     "nifti": (4, 4),
     "json": (4, 7),
     "mesh": (5, 0),

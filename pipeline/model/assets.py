@@ -7,6 +7,18 @@ from msgspec import Struct
 from .fields import EACH, FieldPath, field_label
 from .schema import Type
 
+PULLED = "_pulled/"
+"""Where `pull` puts a file whose own path is taken, as `_pulled/ID/PATH`."""
+UNNAMED = f"{PULLED}unnamed/"
+"""And where it puts one that has no path."""
+
+
+def published_path(path: str) -> str | None:
+    """A file that `pull` had to move is published again with the path that it had."""
+    if not path.startswith(PULLED):
+        return path
+    return None if path.startswith(UNNAMED) else path.split("/", 2)[-1]
+
 
 class Asset(Struct, frozen=True):
     field: FieldPath

@@ -77,3 +77,4 @@ class BuiltSubset(Struct):
     identity: Identity
     derived: bool  # the data gave the splits' names, by a column or by folders
     splits: dict[str, list[Shard]]  # every split that the config names; some may be empty
+    shard_size: int = 0  # the config's, unless that is the default

@@ -74,6 +74,7 @@ class Planner:
             derived=bool(old and old.derived),
             shards=entries,
             packs={path: blob for path, blob in (old.packs if old else {}).items() if path in used},
+            shard_size=old.shard_size if old else 0,
             patches=(old.patches if old else 0) + 1,
             batches=batches[-_BATCHES_REMEMBERED:],
         )

@@ -111,6 +111,7 @@ class Report:
     problems_file: str | None = None
     expectations: list[RuleResult] = field(default_factory=list)
     classes: list[ClassShift] = field(default_factory=list)  # those whose count changes
+    config: str | None = None  # the one that `pull` wrote
 
     def as_json(self) -> dict[str, Any]:
         """What `--json` prints."""
@@ -118,7 +119,7 @@ class Report:
         return {
             name: _as_json(value)
             for name, value in values.items()
-            if value is not None or name not in ("changes", "files")
+            if value is not None or name not in ("changes", "files", "config")
         }
 
 

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from ..model import limits
 from ..model.arrays import Column, Numbers, file_parts, numbers, struct_array
-from ..model.assets import Asset, File
+from ..model.assets import Asset, File, published_path
 from ..model.fields import field_label
 from ..model.findings import Fault, Finding, brief
 from ..model.schema import ASSET_KINDS, FILE, NULL
@@ -51,6 +51,7 @@ class Locator:
             return column.array
         paths, owners, label = names.to_pylist(), rows.tolist(), field_label(asset.published)
         wanted = np.flatnonzero(~is_embedded & numbers(names.is_valid())).tolist()
+        is_found = np.zeros(len(paths), bool)
         step = _URLS_PER_PROBE if asset.download else _PATHS_PER_PROBE
         for start in range(0, len(wanted), step):
             cells = wanted[start : start + step]
@@ -61,12 +62,13 @@ class Locator:
             for at in cells:
                 if paths[at] is not None:
                     file = self._file(draft, asset, paths[at], owners[at], sizes)
-                    paths[at] = file and file.path
+                    paths[at] = file and published_path(file.path)
                     if file:
+                        is_found[at] = True
                         draft.files.append((label, file))
                         draft.file_rows.append(owners[at])
         names = pa.array(paths, pa.string())
-        is_empty = ~is_embedded & numbers(names.is_null())
+        is_empty = ~is_embedded & ~is_found
         mask = pa.array(is_empty) if is_empty.any() else None
         return struct_array({"bytes": contents, "path": names}, mask, len(paths))
 

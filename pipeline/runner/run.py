@@ -131,12 +131,18 @@ class Run:
             if subset.mode != "replace":
                 self._plan_patch(subset.name, published)
         self.rules.judge_rows(published)
-        if not self.fatal_problems():
-            refuse_unloadable(published, self.stages.outlines(), self.request.prune)
+        if self.fatal_problems():
+            return
+        for subset in self.request.subsets:
+            if subset.keep_shards and subset.mode == "replace" and not self.request.prune:
+                self.stages.keep_if_same(subset.name, published, self._surveyor())
+        refuse_unloadable(published, self.stages.outlines(), self.request.prune)
+
+    def _surveyor(self) -> Builder:
+        return Builder(self.local_pool(), self.request.max_disk, may_build=False)
 
     def _plan_patch(self, name: str, published: Published) -> None:
-        surveyor = Builder(self.local_pool(), self.request.max_disk, may_build=False)
-        for content in self.stages.survey(name, surveyor):
+        for content in self.stages.survey(name, self._surveyor()):
             self.findings.add(name, content.findings)
             self.report.rows.skipped += len(content.dropped)
         if any(problem.kind in NEVER_SKIPPED for problem in self.report.problems):

@@ -17,6 +17,7 @@ from ..build.receipts import Receipts
 from ..build.stage import Builder
 from ..build.task import ShardTask
 from ..compare.guard import foreseen_removals
+from ..compare.sameness import has_same_outline, has_same_rows
 from ..config.expect import Expect
 from ..config.model import Subset
 from ..config.options import Request
@@ -108,6 +109,7 @@ class PlannedSubset:
     schema: Type
     identity: Identity
     patch: Patch | None = None
+    stays: bool = False  # as it is published, since it holds the same rows
 
 
 class Stages:
@@ -231,7 +233,7 @@ class Stages:
             self.planned[subset.name] = planned
 
     def survey(self, name: str, builder: Builder) -> list[Content]:
-        """Check and hash the files of a patch's own rows."""
+        """Check and hash the files of the planned rows, and build nothing."""
         tasks = self.planned[name].tasks
         total = sum(task.job.plan.size for task in tasks)
         stage = self._progress.stage if self.resolved[name].schema.assets() else SILENT.stage
@@ -306,12 +308,25 @@ class Stages:
         for shard in (task.shard() for task in planned.tasks):
             if shard.content.rows:
                 splits[shard.plan.split].append(shard)
-        derived = self.request.config.subsets[name].derives_splits
-        return BuiltSubset(name, planned.schema, planned.identity, derived, splits)
+        subset = self.request.config.subsets[name]
+        size = subset.shard_size if subset.shard_size != Subset().shard_size else 0
+        return BuiltSubset(
+            name, planned.schema, planned.identity, subset.derives_splits, splits, size
+        )
+
+    def keep_if_same(self, name: str, published: Published, surveyor: Builder) -> None:
+        """If no row differs from what is published, plan to leave that as it is."""
+        if not has_same_outline(published, name, self.resolved[name]):
+            return
+        is_clean = not any(content.findings for content in self.survey(name, surveyor))
+        if is_clean and has_same_rows(published, self.built(name), self):
+            self.planned[name] = replace(self.planned[name], splits=[], tasks=[], stays=True)
 
     def patched(self, name: str) -> dict[str, IndexedSplit] | None:
         """The outlines of the splits that a patch changes. None for a whole upload."""
         planned = self.planned.get(name)
+        if planned and planned.stays:
+            return {}  # like a patch that changes nothing
         return planned.patch.splits if planned and planned.patch else None
 
     def _task(self, subset: str, shard: Shard) -> ShardTask:

@@ -82,7 +82,8 @@ def test_pull_restores_files_and_then_only_what_is_missing(anywhere):
     (folder / "img/4.png").write_bytes(b"edited")
     report = shardship.pull(anywhere.source, folder)
     assert (report.files.total, report.files.written, len(report.notices)) == (12, 2, 1)
-    assert (os.listdir(folder), files_in(folder / "img")) == (["img"], expected)
+    assert sorted(os.listdir(folder)) == ["img", "shardship.yaml", "train.jsonl"]
+    assert files_in(folder / "img") == expected
 
 
 def test_an_interrupted_pull_resumes(on_lfs, hub):
@@ -110,15 +111,14 @@ def test_pull_never_writes_outside_its_folder(project):
         "link/d",
         "..\\e",
         ".git/config",
-        "",
-        None,
         "ok/under",
     ]
     cells = [{"bytes": b"x", "path": path} for path in ["ok", "kept", *bad]]
     cells.append({"bytes": b"other bytes", "path": "ok"})
     project.tamper({"data/train-00000-of-00001.parquet": shard(*({"f": cell} for cell in cells))})
-    with pytest.raises(DataError, match="10 problems"):
+    with pytest.raises(DataError, match="7 problems"):
         shardship.pull(project.out, folder)
+    assert not (folder / "shardship.yaml").exists()
     assert files_in(outside) == {"kept": b"mine"}
     assert (folder / "ok").read_bytes() == (folder / "kept").read_bytes() == b"x"
 

@@ -78,7 +78,7 @@ def test_a_release_that_needs_a_newer_reader_says_so(project):
 @pytest.mark.parametrize(
     ("feature", "version"),
     [
-        ({"list": [{"name": "a", "dtype": {"pdf": {"decode": False}}}]}, "3.4"),
+        ({"list": [{"name": "a", "dtype": {"pdf": {"decode": False}}}]}, "3.5"),
         ({"list": {"list": "video"}}, "3.1"),
         ({"dtype": {"class_label": {"names": {"0": "json"}}}}, "2.21"),
     ],
