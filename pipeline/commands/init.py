@@ -18,6 +18,7 @@ from ..model.findings import Problem
 from ..report.text import printable
 from ..runner.stages import Stages
 from ..scan.guesses.folder import guess
+from ..scan.guesses.guesses import Question
 from ..storage.archives import is_archive
 from ..storage.finder import Finder
 from ..work.durable import writing_under
@@ -52,7 +53,7 @@ def init(data: Path) -> dict[str, Any]:
         raise ConfigError(f"{data} is a file. Give its folder, or upload the file with no config.")
     if path.exists() or path.is_symlink():
         raise ConfigError(f"{path} exists already. Edit it, or move it away to start again.")
-    guesses = guess(Finder(str(data.absolute())))
+    guesses = guess(Question(Finder(str(data.absolute()))))
     settings = guesses.settings
     if is_packed:
         settings = settings | {"root": f"{data.name}/{settings.get('root', '')}".rstrip("/")}

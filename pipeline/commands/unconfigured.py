@@ -19,15 +19,15 @@ from ..model.values import digest
 from ..readers.manifest import manifest_suffix
 from ..runner.stages import open_finder
 from ..scan.guesses.folder import guess
-from ..scan.guesses.guesses import Guesses
+from ..scan.guesses.guesses import Guesses, Question
 from ..scan.patterns import named_manifests
-from ..storage.finder import Finder, is_url
+from ..storage.finder import is_url
 from ..storage.store import is_settled
 from ..version import __version__
 from ..work import checkpoints
 
 # With one of these, the caller has said how the data is to be read.
-_INSTEAD_OF_GUESSING = ("format", "source", "subsets", "csv", "json")
+_INSTEAD_OF_GUESSING = ("format", "source", "subsets")
 
 
 def guessed_request(place: str, options: Keywords) -> Request:
@@ -43,26 +43,31 @@ def guessed_request(place: str, options: Keywords) -> Request:
         paths = [finder.file(path).path for each in named.values() for path in each]
     except Fault as fault:
         raise ConfigError(f"The manifest, in {finder.root}: {fault}") from None
-    guesses = _guess_once(request, finder, paths, options)
+    one_subset = bool(options.get("subset") or options.get("name"))
+    question = Question(finder, one_subset, not options.get("key"), subset.csv, subset.json)
+    guesses = _guess_once(request, question, paths)
     settings = _overlaid(guesses.settings, settings, options)
     request = make_data_request(Path(place), settings, **options)
     if "key" in settings:
         request = with_each_subset(request, key_is_guessed=True)
     guessed = frozenset(key for key in guesses.settings if not options.get(key))
-    return replace(request, remarks=tuple(guesses.remarks), guessed=guessed)
+    # What is published says how the columns of a file of changes are read.
+    is_settled_by_target = paths and subset.mode in ("upsert", "delete")
+    remarks = () if is_settled_by_target else tuple(guesses.remarks)
+    return replace(request, remarks=remarks, guessed=guessed)
 
 
-def _guess_once(request: Request, finder: Finder, paths: list[str], options: Keywords) -> Guesses:
+def _guess_once(request: Request, question: Question, paths: list[str]) -> Guesses:
     """Finding a key reads every row, so the guesses are kept while the data stays the same."""
-    whole, keys = bool(options.get("subset") or options.get("name")), not options.get("key")
+    finder = question.finder
     listing = paths or finder.walk("")
     finder.prefetch(readable := [path for path in listing if not media_kind(path)])
     files = [file for file in map(finder.probe, readable) if isinstance(file, File)]
-    inputs = digest(__version__, finder.roots, listing, files, whole, keys)
+    inputs = digest(__version__, finder.roots, listing, files, question[1:])
     if not request.fresh and (known := checkpoints.load(request.work.guesses, inputs, Guesses)):
         return known
     is_still = all(map(is_settled, files))
-    guesses = guess(finder, paths, whole=whole, keys=keys)
+    guesses = guess(question, paths)
     # A remark on named manifests may be about files that are missing, which `inputs` does not show.
     if is_still and not (paths and guesses.remarks):
         # The run itself reports a work folder that it cannot use.

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta
+from msgspec.structs import replace
 
 from ..errors import ConfigError
 from ..model.assets import Asset
@@ -66,10 +67,10 @@ def read_subset(name: str, layers: Sequence[Section]) -> Subset:
     def get(key: str, kind: Any, default: Any = None) -> Any:
         return holder(key).get(key, kind, default)
 
-    for one, rivals in _RIVALS.items():
+    for key, rivals in _RIVALS.items():
         for rival in rivals:
-            if get(one, Any) is not None and get(rival, Any) is not None:
-                raise holder(one).error(one, f"`{rival}` is set too. Keep one of them")
+            if get(key, Any) is not None and get(rival, Any) is not None:
+                raise holder(key).error(key, f"`{rival}` is set too. Keep one of them")
     with holder("drop").about("drop"):
         drop = tuple(map(parse_field, holder("drop").names("drop")))
     if any(path[-1] is None for path in drop):
@@ -79,33 +80,23 @@ def read_subset(name: str, layers: Sequence[Section]) -> Subset:
     except ConfigError as error:
         raise holder("shard_size").error("shard_size", str(error).partition(": ")[2]) from None
     columns, assets = holder("columns").section("columns"), holder("assets").section("assets")
-    split, keep = _split(holder("split")), holder("keep").names("keep") or None
+    split = _split(holder("split"))
     manifests = _manifests(holder("manifest"), split["split"])
     is_by_split = holder("manifest").is_section("manifest")
     if is_by_split and layers.index(holder("split")) < layers.index(holder("manifest")):
         manifests = _one_split(manifests, holder("split"))
-    paths = [path for each in manifests.values() for path in each]
-    are_tars = paths and all(path.lower().endswith(".tar") for path in paths)
-    format_, key = (
-        get("format", Format, "webdataset" if are_tars else None),
-        holder("key").names("key"),
-    )
-    own_key = None if key or get("transform", str) else _FORMAT_KEYS.get(format_)
-    if own_key and (own_key,) not in drop and own_key in (keep or [own_key]):
-        key = (own_key,)
     subset = Subset(
         name=name,
         manifests=manifests,
-        format=format_,
+        format=get("format", Format, _implied_format(manifests)),
         source=holder("source").parsed("source", str, _hook),
         transform=holder("transform").parsed("transform", str, _hook),
         processes=get("processes", bool, False),
         split_is_named=get("split", Any) is not None or is_by_split,
         **split,
-        key=key,
-        # Some writers of WebDataset count from 0 again in each tar.
-        unique_key=get("unique_key", bool, own_key != "key"),
-        keep=keep,
+        key=holder("key").names("key"),
+        unique_key=get("unique_key", bool, True),
+        keep=holder("keep").names("keep") or None,
         drop=drop,
         columns=tuple(_column(columns, key) for key in columns),
         assets=tuple(_asset(assets, key) for key in assets),
@@ -125,7 +116,23 @@ def read_subset(name: str, layers: Sequence[Section]) -> Subset:
     if subset.split_folder and (subset.format or subset.source):
         raise holder("split").error("split", "`folder` is for the rows of a manifest. Remove it")
     _refuse_overlaps(subset, assets)
-    return subset
+    return _with_key_of_format(subset, get("unique_key", bool))
+
+
+def _implied_format(manifests: dict[str, tuple[str, ...]]) -> Format | None:
+    paths = [path.lower() for each in manifests.values() for path in each]
+    return "webdataset" if paths and all(path.endswith(".tar") for path in paths) else None
+
+
+def _with_key_of_format(subset: Subset, unique_key: bool | None) -> Subset:
+    """Unless the config has a key of its own, or may not publish that column."""
+    column = _FORMAT_KEYS.get(subset.format or "")
+    is_published = (column,) not in subset.drop and column in (subset.keep or [column])
+    if not column or subset.key or subset.transform or not is_published:
+        return subset
+    # Some writers of WebDataset count from 0 again in each tar.
+    is_unique = subset.format != "webdataset" if unique_key is None else unique_key
+    return replace(subset, key=(column,), unique_key=is_unique)
 
 
 def _refuse_overlaps(subset: Subset, assets: Section) -> None:

@@ -50,6 +50,23 @@ def test_options_overrule_the_guesses(project):
     assert stored(project) == {"test": [{"n": 1}]}
 
 
+def test_guessing_reads_cells_as_the_caller_says(project):
+    project.write("a.png", picture())
+    project.write("rows.txt", "a.png:café\n".encode("cp1252"))
+    csv = {"encoding": "cp1252", "delimiter": ":", "names": ["photo", "place"]}
+    bare(project, "rows.txt").upload(csv=csv)
+    assert project.rows() == [{"photo": project.file("a.png"), "place": "café"}]
+
+
+def test_deleting_by_path_needs_no_file_and_gets_no_remark(project):
+    for name in "abc":
+        project.write(f"photos/{name}.png", picture())
+    bare(project, "photos").upload()
+    project.write("lists/gone.csv", "image\nb.png\n")
+    report = bare(project, "lists/gone.csv").upload(mode="delete")
+    assert (report.rows.removed, report.notices) == (1, [])
+
+
 def test_a_file_with_flags(project):
     project.write("a.png", picture())
     project.write("train.csv", "id,code,photo\n1,x,a.png\n")

@@ -33,7 +33,7 @@ _ABOUT_SUBSETS = (
 )
 
 
-def manifest_patterns(chosen: list[str], everything: list[str], whole: bool) -> Guesses:
+def manifest_patterns(chosen: list[str], everything: list[str], one_subset: bool) -> Guesses:
     """`everything` is every file there is, since a pattern must match none of the others."""
     guesses, by_split = Guesses(), _by_split(chosen)
     if "" in by_split and len(by_split) > 1:  # such as all.csv beside train.csv and test.csv
@@ -44,10 +44,10 @@ def manifest_patterns(chosen: list[str], everything: list[str], whole: bool) -> 
     if named and all(named.values()):
         slotted = _slots_for_all(globs, {split: found for split, found in named.items() if found})
         if slotted and all(_matches(slotted[s], everything) == set(by_split[s]) for s in slotted):
-            slot = "*" if whole else SUBSET_SLOT
+            slot = "*" if one_subset else SUBSET_SLOT
             globs = {split: [each.replace(SUBSET_SLOT, slot)] for split, each in slotted.items()}
-            guesses.remarks += [] if whole else [_ABOUT_SUBSETS]
-    if not whole and any(len(each) > 1 for each in globs.values()):
+            guesses.remarks += [] if one_subset else [_ABOUT_SUBSETS]
+    if not one_subset and any(len(each) > 1 for each in globs.values()):
         guesses.remarks.append(
             "Several files make one split, and a row does not say which it came from. To keep "
             "them apart, list them under `subsets`."

@@ -17,12 +17,11 @@ from ...model.splits import split_mentioned
 from ...model.values import Values, column_of, key_text, names_in
 from ...readers.manifest import manifest_suffix, read_manifest
 from ...readers.reading import Reading
-from ...storage.finder import Finder
 from ..discovery import is_metadata
 from ..split_folders import SplitFolders
 from .asset_fields import AssetFields, Stems, asset_setting, find_asset_fields, stems_of_media
 from .globs import group_of, manifest_patterns, series_of
-from .guesses import Guesses
+from .guesses import Guesses, Question
 
 _SAMPLED_SERIES = 40
 _SAMPLE_ROWS = 2000
@@ -56,9 +55,10 @@ class _Series:
 
 
 class Tables:
-    def __init__(self, finder: Finder, everything: list[str], find_keys: bool) -> None:
-        self._finder, self._everything, self._find_keys = finder, everything, find_keys
-        self.paths = [path for path in everything if manifest_suffix(path) not in (None, ".txt")]
+    def __init__(self, question: Question, everything: list[str]) -> None:
+        self._question, self._finder, self._everything = question, question.finder, everything
+        others = (None,) if question.is_of_a_table else (None, ".txt")
+        self.paths = [path for path in everything if manifest_suffix(path) not in others]
         by_series: dict[str, list[str]] = {}
         for path in sorted(self.paths, key=lambda p: (not is_metadata(p), p.count("/"))):
             by_series.setdefault(series_of(path), []).append(path)
@@ -85,7 +85,7 @@ class Tables:
         return stems_of_media(self._everything)
 
     def _read(self, path: str) -> Iterator[list[Values]]:
-        reading = Reading(path, lambda _: None)
+        reading = Reading(path, lambda _: None, self._question.csv, self._question.json)
         return (c.values for c in read_manifest(self._finder, self._finder.file(path), reading))
 
     def name_files(self) -> bool:
@@ -100,15 +100,18 @@ class Tables:
                 raise error
         return rows > 10 * len(media)
 
-    def of_the_best(self, whole: bool) -> Guesses:
+    def of_the_best(self) -> Guesses:
         """The settings for the likeliest table, and for those like it."""
         best = max(self._series, key=_promise)
         chosen = {path for each in self._series if each.is_like(best) for path in each.paths}
         ending = manifest_suffix(best.paths[0])
         if len(chosen) > _SAMPLED_SERIES // 2:  # then those that were not sampled are alike too
             chosen |= {path for path in self._unsampled if manifest_suffix(path) == ending}
-        whole = whole or is_metadata(best.paths[0])  # such as one in the folder of each class
-        guesses = manifest_patterns([p for p in self.paths if p in chosen], self._everything, whole)
+        # Several metadata files are one dataset, as when the folder of each class has one.
+        one_subset = self._question.one_subset or is_metadata(best.paths[0])
+        guesses = manifest_patterns(
+            [p for p in self.paths if p in chosen], self._everything, one_subset
+        )
         for path, error in self._errors.items():
             guesses.remarks.append(f"Left out: {path}, which cannot be read. {error}")
         others = [path for path in self.paths if path not in chosen and path not in self._errors]
@@ -129,7 +132,7 @@ class Tables:
             settings["base"] = best.assets.base
         columns = [name for name in best.columns if (name,) not in files]
         splits = [name for name in columns if name.lower() in _SPLIT_COLUMNS]
-        keys = [name for name in columns if _KEY_NAME.fullmatch(name) and self._find_keys]
+        keys = [name for name in columns if _KEY_NAME.fullmatch(name) and self._question.needs_key]
         manifest = settings.get("manifest")
         is_split = isinstance(manifest, dict) or any(map(split_mentioned, paths))
         splits, keys = self._that_hold([] if is_split else splits, keys, manifest, paths)

@@ -1,0 +1,87 @@
+"""Folders that a well-known tool or dataset has laid out, which leave no room for doubt."""
+
+from __future__ import annotations
+
+import glob
+import posixpath
+
+from ...config.model import Format, is_subset_name
+from ...errors import DataError
+from ...model.splits import split_named
+from ..discovery import is_metadata
+from .guesses import Guesses, Question
+from .tables import Tables
+
+# The first that recognises a folder is taken, so the more particular ones come first.
+_ANNOTATED: tuple[Format, ...] = ("coco", "yolo", "voc", "common_voice", "librispeech")
+
+
+def standard_layout(question: Question, paths: list[str]) -> Guesses | None:
+    if metadata := next(filter(is_metadata, paths), None):
+        return _saved(question, paths) or _ljspeech(question, paths, metadata)
+    return _saved(question, paths) or _annotated(question, paths) or _delta_table(paths)
+
+
+def _subsets(question: Question, folders: list[str], key: str) -> Guesses | None:
+    """A subset for each of several folders, if their names will do. `key` is set to the folder."""
+    subsets = {posixpath.basename(folder): {key: folder} for folder in folders}
+    are_distinct = len(subsets) == len(folders) > 1 and all(map(is_subset_name, subsets))
+    return Guesses({"subsets": subsets}) if are_distinct and not question.one_subset else None
+
+
+def _annotated(question: Question, paths: list[str]) -> Guesses | None:
+    for name in _ANNOTATED:
+        if (layout := question.layout(name, paths)).is_recognised():
+            folders = sorted(set(map(posixpath.dirname, layout.find_manifests())))
+            languages = _subsets(question, folders, "base") if name == "common_voice" else None
+            return Guesses({"format": name} | (languages.settings if languages else {}))
+    return None
+
+
+def _folders_holding(name: str, paths: list[str]) -> list[str]:
+    return [posixpath.dirname(path) for path in paths if path.rpartition("/")[2] == name]
+
+
+def _saved(question: Question, paths: list[str]) -> Guesses | None:
+    """For folders that `save_to_disk` wrote, which `manifest` can name as they are."""
+    shards = {
+        folder: found
+        for folder in _folders_holding("state.json", paths)
+        if (found := question.finder.glob(posixpath.join(glob.escape(folder), "data-*.arrow")))
+    }
+    if not shards:
+        return None
+    dicts = _folders_holding("dataset_dict.json", paths)
+    singles = [folder for folder in shards if posixpath.dirname(folder) not in dicts]
+    folders = [folder or "." for folder in dicts + singles]
+    splits = {split_named(posixpath.basename(folder)): folder for folder in folders}
+    are_splits = not dicts and None not in splits and len(splits) == len(folders)
+    if not are_splits and (subsets := _subsets(question, folders, "manifest")):
+        return subsets
+    tables = Tables(question, [path for each in shards.values() for path in each])
+    guesses = tables.of_all(Guesses({"manifest": shards}))  # a key need be unique only in each
+    listed = folders[0] if len(folders) == 1 else folders
+    guesses.settings["manifest"] = splits if are_splits else listed
+    return guesses
+
+
+def _delta_table(paths: list[str]) -> Guesses | None:
+    """Its Parquet files are not its rows. The scan refuses it, and says what to do."""
+    log = next((path for path in paths if "_delta_log/" in path), None)
+    return Guesses({"manifest": log.partition("_delta_log/")[0] or "."}) if log else None
+
+
+def _ljspeech(question: Question, paths: list[str], metadata: str) -> Guesses | None:
+    """Its metadata.csv has no header, and each line starts with the name of a recording."""
+    try:
+        start = next(question.layout("lines", paths).text_blocks(metadata), "")
+    except DataError:  # it is not text
+        return None
+    first, *texts = start.partition("\n")[0].split("|")
+    recording = posixpath.join(posixpath.dirname(metadata), "wavs", f"{first}.wav")
+    if len(texts) not in (1, 2) or recording not in paths:
+        return None
+    names = ["id", "text", "normalized_text"][: len(texts) + 1]
+    csv = {"delimiter": "|", "header": False, "names": names, "quoting": False}
+    assets = {"audio": {"type": "audio", "path": "wavs/{id}.wav"}}
+    return Guesses({"manifest": metadata, "csv": csv, "key": "id", "assets": assets})
