@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 
 import numpy as np
 
 from ..config.expect import Rule
+from ..execution.threads import fan_out
 from ..model.arrays import Column, Numbers, contains, values_at
 from ..model.fields import EACH, field_label
 from ..model.findings import Finding, brief, place
@@ -28,16 +30,27 @@ def judge(rules: list[Rule], dataset: FutureRows, conceal: Conceal) -> list[Verd
         )
         for rule in rules
     ]
-    for rows in dataset.read(rules):
+    for rows in _read_ahead(dataset.read(rules)):
         for each in judges:
             each.see(rows)
-    broken = [each for each in judges if isinstance(each, _RepeatJudge) and each.find_repeats()]
+    comparing = [each for each in judges if isinstance(each, _RepeatJudge)]
+    fan_out(_RepeatJudge.find_repeats, comparing, threads=2)
+    broken = [each for each in comparing if each.broken]
     for rows in dataset.read([each.rule for each in broken]) if broken else ():
         for each in broken:
             each.find_places(rows)
         if all(len(each.findings) == min(each.broken, PLACES) for each in broken):
             break
     return [Verdict(each.rule.name, each.rule.label, each.broken, each.findings) for each in judges]
+
+
+def _read_ahead(batches: Iterator[Rows]) -> Iterator[Rows]:
+    """Reads the next batch on a thread while this one is judged."""
+    with ThreadPoolExecutor(1, "shardship-expect") as reader:
+        coming = reader.submit(next, batches, None)
+        while rows := coming.result():
+            coming = reader.submit(next, batches, None)
+            yield rows
 
 
 class _Judge:
@@ -94,10 +107,9 @@ class _RepeatJudge(_Judge):
         _, _, digests, is_present = self._digests(rows)
         self._repeats.add(rows.split, digests[is_present])
 
-    def find_repeats(self) -> int:
+    def find_repeats(self) -> None:
         self._suspects = self._repeats.repeated()
         self.broken = len(self._suspects)
-        return self.broken
 
     def find_places(self, rows: Rows) -> None:
         self.findings += islice(self._repeated(rows), PLACES - len(self.findings))

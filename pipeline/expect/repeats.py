@@ -44,7 +44,8 @@ class Repeats:
         if self._across_splits_only:
             splits = list(map(_distinct, splits))
         digests = np.concatenate([_NONE, *splits])
-        digests.sort()
+        # The stable sort is a merge, and so the quicker one where each split is sorted already.
+        digests.sort(kind="stable" if self._across_splits_only else None)
         repeats: Numbers = digests[1:][digests[1:] == digests[:-1]]
         return repeats
 

@@ -28,6 +28,18 @@ DATASETS = {
     "in order": "A Dataset of 1,000,000 short rows in memory",
     "shuffled": "The same Dataset, shuffled",
 }
+RULES = "1,000,000 short rows in two splits, with every rule of expect"
+EXPECT = """
+expect:
+  not_null: [text]
+  unique: [text]
+  values: {label: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]}
+  range: {score: [0, 1]}
+  forbid: {text: "hf_[A-Za-z0-9]{34}"}
+  disjoint: [text]
+  max_removed: 5%
+  schema: frozen
+"""
 GENERATOR = "A generator of 5 GB of images"
 
 
@@ -166,6 +178,14 @@ def s3(home):
             yield f"{work} from S3, 204 samples", US, sample
 
 
+def rules(home):
+    config, root = data.table(home, "short", 1_000_000, "jsonl")
+    config += "key: id\nsplit: {shares: {train: 0.9, test: 0.1}}\n"
+    for who, text in {US: config + EXPECT, "shardship, with no rules": config}.items():
+        with bench(home) as b:
+            yield RULES, who, b.run(b.shardship(text, root))
+
+
 def archive(home):
     folder = data.layout2(home)
     for who, root in {US: data.zipped(folder), "shardship, from the folder": folder}.items():
@@ -213,7 +233,7 @@ CASES = {
     each.__name__: each
     for each in (
         *(jsonl, csv, parquet, chats, vectors, dataset, shuffled, generator, archive, urls),
-        *(append, append_rows),
+        *(append, append_rows, rules),
         *(lfs, xet, slow_resolve, slow_release, calls, s3, many_rows, many_files, large_files),
     )
 }

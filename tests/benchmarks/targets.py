@@ -95,6 +95,6 @@ TARGETS = [
     ),
     *(
         Target(f"{work}: share of the peer's time", share_of_peer(work, "seconds"), at_most=1.25)
-        for work in (cases.ARCHIVE, cases.URLS)
+        for work in (cases.ARCHIVE, cases.URLS, cases.RULES)
     ),
 ]
