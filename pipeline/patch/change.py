@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from ..build.assets import AssetReader
 from ..build.task import ShardTask
@@ -101,19 +100,26 @@ class Change:
             yield from map(self.source.measures(stored).places.at, positions.tolist())
 
     def read(self, rows: Numbers) -> Rows:
-        parts, assets = [], AssetReader(self.tasks[0].job, keeps_bytes=True)
+        parts, places = [], []
+        assets = AssetReader(job := self.tasks[0].job, keeps_bytes=True)
         for stored, positions in self._by_batch(rows):
             batch = self.source.read(stored)
-            columns = {
-                name: column.take(pa.array(positions)) for name, column in batch.columns.items()
-            }
+            columns = {name: batch.columns[name].take(positions) for name in self.names}
             attached = assets.attach(columns, _files_of(batch, positions))
-            if attached.bad and self.tasks[0].job.on_error != "empty":  # it passed a moment ago
+            if attached.bad and job.on_error != "empty":  # it passed its check a moment ago
                 raise TransientError(f"{attached.bad[0].fault} Then run the same command again.")
-            columns |= attached.whole
-            parts.append({name: columns[name] for name in self.names})
-        places = Places.of(*map(list, zip(*self.places(rows), strict=True)))
-        return Rows(concatenate(parts), places, self.given[rows])
+            parts.append(columns | attached.whole)
+            places.append(batch.places.take(positions))
+        return Rows(concatenate(parts), _joined(places), self.given[rows])
+
+
+def _joined(parts: list[Places]) -> Places:
+    starts = running_total([len(part.manifests) for part in parts])
+    return Places(
+        [name for part in parts for name in part.manifests],
+        np.concatenate([part.sources + start for part, start in zip(parts, starts, strict=False)]),
+        np.concatenate([part.lines for part in parts]),
+    )
 
 
 def _files_of(batch: ResolvedBatch, positions: Numbers) -> list[FileCell]:

@@ -187,6 +187,14 @@ def test_a_missing_extra_gives_the_install_command(project, monkeypatch, module,
         project.upload(**option)
 
 
+def test_a_cluster_builds_a_patch(project, cluster):
+    rows = project.gallery()
+    project.upload()
+    project.write_rows(changed := [rows[5] | {"image": "img/0.png"}, rows[0] | {"id": "new"}])
+    project.upload(mode="upsert", scheduler=cluster.scheduler.address)
+    assert project.rows() == project.embedded([*rows[:5], changed[0], *rows[6:], changed[1]])
+
+
 def test_tasks_carry_no_token(on_lfs, cluster, monkeypatch):
     def spy(executor, function, *arguments):
         tasks.append(cloudpickle.dumps((function, arguments)))
