@@ -1,0 +1,154 @@
+"""Reading a dataset repo on the Hub: a branch, a pull request, and their history."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from datetime import datetime
+from typing import Any, TypeVar
+from urllib.parse import quote
+
+import huggingface_hub as hub
+from huggingface_hub.utils import build_hf_headers
+
+from ..errors import ConfigError, TargetError
+from ..execution.threads import io_map
+from ..model.lazy import Lazy
+from ..model.values import digest
+from ..version import __version__
+from .hub_client import Refused, one_attempt
+from .retry import Retry
+from .target import (
+    Commit,
+    RemoteFile,
+    Snapshot,
+    Unanswered,
+    gave_up,
+)
+
+T = TypeVar("T")
+
+LOG_IN = "Set HF_TOKEN to a token that may write there, or run `hf auth login`."
+
+
+class HubReader:
+    """It holds no token: huggingface_hub supplies one for each call."""
+
+    def __init__(
+        self, repo: str, retry: Retry, branch: str | None, propose: bool, subsets: Iterable[str]
+    ) -> None:
+        self.name, self.retry, self.branch = repo, retry, branch or "main"
+        self.key, self._propose = digest(hub.constants.ENDPOINT, repo), propose
+        # Lets a rerun, even on another machine, find its staging branch and its pull request.
+        self._marker = f"shardship-{digest(sorted(subsets), self.branch)[:8]}"
+        self.pull_request: str | None = None
+        self._ref = self.branch
+        self._branch_is_missing = False
+        self._user: str | None = None
+        # Loading certificates takes as long as importing the rest of the library, and needs no GIL.
+        threading.Thread(target=hub.get_session).start()
+
+    @property
+    def _api(self) -> Any:
+        return hub.HfApi(library_name="shardship", library_version=__version__)
+
+    @property
+    def _timeout(self) -> float:
+        return min(max(self.retry.seconds, 10), 90)  # the Hub gives a commit 60 s
+
+    def _retried(self, action: Callable[[], T]) -> T:
+        backoff = self.retry.backoff()
+        while True:
+            try:
+                with one_attempt(self._timeout):
+                    return action()
+            except Unanswered as error:
+                if not backoff.wait(error, error.wait):
+                    raise gave_up(error) from None
+
+    def _call(self, method: str, *arguments: Any, **options: Any) -> Any:
+        call = getattr(self._api, method)
+        return self._retried(lambda: call(self.name, *arguments, repo_type="dataset", **options))
+
+    def _request(self, method: str, url: str, span: str | None = None, json: Any = None) -> Any:
+        def ask() -> Any:
+            headers = build_hf_headers() | ({"Range": f"bytes={span}"} if span else {})
+            response = hub.get_session().request(method, url, headers=headers, json=json)
+            hub.hf_raise_for_status(response)
+            return response
+
+        return self._retried(ask)
+
+    def _head(self, revision: str) -> str | None:
+        try:
+            return str(self._call("repo_info", revision=revision, expand=["sha"]).sha)
+        except Refused as error:
+            if error.code == "RevisionNotFound":
+                return None
+            raise
+
+    def snapshot(self, revision: str | None = None) -> Snapshot:
+        try:
+            head = self._head(revision or self._current_ref())
+        except Refused as error:
+            if error.status == 404:
+                return Snapshot()
+            raise TargetError(f"Cannot read {self.name}. {error}. {LOG_IN}") from None
+        if not head and revision:
+            raise self._no_revision(revision)
+        notice = None if head else f"{self.name} has no branch or tag {self.branch!r}"
+        if not revision:
+            self._branch_is_missing = not head
+        head = head or self._head("main")
+        options = {"repo_type": "dataset", "revision": head, "recursive": True}
+        entries = self._retried(lambda: list(self._api.list_repo_tree(self.name, **options)))
+        files = {
+            entry.path: RemoteFile(
+                entry.size, entry.blob_id, Lazy.precomputed(entry.lfs.sha256) if entry.lfs else None
+            )
+            for entry in entries
+            if isinstance(entry, hub.RepoFile)
+        }
+        return Snapshot(head, files, head, notice and f"{notice}, so this is compared with main.")
+
+    def history(self, revision: str | None = None) -> Iterator[Commit]:
+        """Page by page, where the library's own call would fetch every page at once."""
+        start = quote(revision or self._current_ref(), safe="")
+        url: str | None = f"{hub.constants.ENDPOINT}/api/datasets/{self.name}/commits/{start}"
+        while url:
+            try:
+                response = self._request("GET", url)
+            except Refused as error:
+                if error.code == "RevisionNotFound":
+                    raise self._no_revision(revision or self.branch) from None
+                raise TargetError(f"Cannot read {self.name}. {error}. {LOG_IN}") from None
+            for each in response.json():
+                message = f"{each['title']}\n\n{each['message']}".strip()
+                yield Commit(each["id"], datetime.fromisoformat(each["date"]), message)
+            url = response.links.get("next", {}).get("url")
+
+    def _no_revision(self, revision: str) -> ConfigError:
+        return ConfigError(f"{self.name} has no revision {revision!r}. Name a commit or a tag.")
+
+    def _current_ref(self) -> str:
+        if self._propose:
+            options = {"discussion_type": "pull_request", "discussion_status": "open"}
+            listing = self._api.get_repo_discussions
+            for each in self._retried(
+                lambda: list(listing(self.name, repo_type="dataset", **options))
+            ):
+                if each.title.endswith(f"({self._marker})") and self._user in (None, each.author):
+                    self._ref, self.pull_request = each.git_reference, each.url
+        return self._ref
+
+    def read(self, snapshot: Snapshot, path: str, start: int = 0, stop: int | None = None) -> bytes:
+        url = hub.hf_hub_url(self.name, path, repo_type="dataset", revision=snapshot.revision)
+        response = self._request("GET", url, None if stop is None else f"{start}-{stop - 1}")
+        content: bytes = response.content
+        return content if response.status_code == 206 else content[start:stop]
+
+    def tags(self, only: str | None = None) -> dict[str, str]:
+        # The listing gives the id of an annotated tag's own object, so each has to be resolved.
+        names = [tag.name for tag in self._call("list_repo_refs").tags if only in (None, tag.name)]
+        commits = io_map(self._head, names)
+        return {name: commit for name, commit in zip(names, commits, strict=True) if commit}
