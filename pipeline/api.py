@@ -167,10 +167,10 @@ def pull(
 def init(directory: Location = ".", *, workflow: bool = False) -> dict[str, Any]:
     """Look at a folder, and write a working shardship.yaml there. Returns what `--json` prints."""
     from .commands.init import init as run
-    from .commands.workflow import with_workflow
+    from .commands.workflow import init_with_workflow
 
     with _command():
-        return with_workflow(Path(directory), run) if workflow else run(Path(directory))
+        return (init_with_workflow if workflow else run)(Path(directory))
 
 
 def status(config: Location, **options: Unpack[Keywords]) -> dict[str, Any]:

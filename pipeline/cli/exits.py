@@ -18,7 +18,7 @@ from ..errors import ShardshipError, TransientError
 from ..execution.progress import current_progress
 from ..model.startup import declare_pandas_needless
 from ..report.model import Report
-from ..report.text import problem_lines
+from ..report.text import change_lines, problem_lines
 from ..system import is_broken_pipe
 from .signals import stop_on_signals
 from .streams import forgive_stderr, inert, reserve_stdout, say
@@ -97,7 +97,8 @@ def _fail(message: str, status: int, report: object) -> NoReturn:
     _ending.acquire()  # never released, so that only one thread ends the process
     report = report if isinstance(report, Report) else Report()
     report.changed = bool(report.commit)
-    for line in problem_lines(report):
+    refused = change_lines(report) if report.changes and not report.commit else ()
+    for line in (*refused, *problem_lines(report)):
         say(line)
     say(message)
     if _wants_json():

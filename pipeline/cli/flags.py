@@ -49,7 +49,7 @@ landing = _together(
     _flag("--message", "TEXT", "The commit message.  [default: a summary of the diff]"),
     retry_for,
 )
-reading = _together(
+_reading = _together(
     _flag("--manifest", "PATH", "The rows are in this file or glob. May repeat.", multiple=True),
     _flag("--key", "COLUMN", "This column identifies a row. May repeat.", multiple=True),
     _flag("--split", "NAME", "The rows belong to this split.  [default: train]"),
@@ -60,7 +60,7 @@ reading = _together(
         type=click.Choice(get_args(Mode)),
     ),
 )
-building = _together(
+_building = _together(
     _flag("--limit", "N", "A trial on the first N rows of each split.", type=int),
     _flag(
         "--on-error",
@@ -75,6 +75,7 @@ building = _together(
     _flag("--prune", None, "Remove splits and subsets of ours that the config does not name."),
     _flag("--fresh", None, "Ignore the checkpoints."),
 )
+publishing = _together(places, _reading, _building, landing)
 summary = _flag("--summary", "FILE", "Append an account in Markdown to this file.")
 showing = _together(
     _flag("--exit-code", None, "With a diff: exit with 1 if anything would change."),

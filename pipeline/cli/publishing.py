@@ -18,10 +18,7 @@ _STDOUT_NAMES = ("-", "/dev/stdout", "/dev/fd/1", "/proc/self/fd/1")
 
 @click.command(cls=Verb)
 @flags.config
-@flags.places
-@flags.reading
-@flags.building
-@flags.landing
+@flags.publishing
 @click.option("--until", type=click.Choice(["scan", "resolve", "build"]), help="Stop early.")
 @click.option("--dry-run", is_flag=True, help="The same as `shardship diff`.")
 @flags.showing
@@ -47,10 +44,7 @@ def upload(
 
 @click.command(cls=Verb)
 @flags.config_if_any
-@flags.places
-@flags.reading
-@flags.building
-@flags.landing
+@flags.publishing
 @flags.showing
 @flags.summary
 @click.option("--from", "from_", metavar="REV", help="Compare this release with a later one.")
@@ -64,10 +58,7 @@ def diff(
 
 @click.command(cls=Verb)
 @flags.config
-@flags.places
-@flags.reading
-@flags.building
-@flags.landing
+@flags.publishing
 @flags.summary
 def release(config: str, as_json: bool, **options: Any) -> None:
     """For a scheduled job: diff, upload if anything changed, verify and tag.

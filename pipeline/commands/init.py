@@ -15,7 +15,7 @@ from ..execution.progress import SILENT
 from ..execution.threads import local_pool
 from ..model.features import card_label, to_card
 from ..model.findings import Problem
-from ..report.text import printable
+from ..model.phrases import printable
 from ..runner.stages import Stages
 from ..scan.guesses.folder import guess
 from ..scan.guesses.guesses import Question
@@ -45,10 +45,13 @@ class _Trial(NamedTuple):
     notices: list[str]
 
 
-def init(data: Path) -> dict[str, Any]:
+def config_path(data: Path) -> Path:
     """An archive's config is written beside it, and named after it."""
-    is_packed = is_archive(data.name) and data.is_file()
-    path = data.with_suffix(".yaml") if is_packed else data / CONFIG_NAME
+    return data.with_suffix(".yaml") if data.is_file() else data / CONFIG_NAME
+
+
+def init(data: Path) -> dict[str, Any]:
+    path, is_packed = config_path(data), is_archive(data.name) and data.is_file()
     if data.is_file() and not is_packed:
         raise ConfigError(f"{data} is a file. Give its folder, or upload the file with no config.")
     if path.exists() or path.is_symlink():

@@ -113,6 +113,8 @@ def _shard_files(builder: Builder) -> dict[Blob, Path]:
 
 def _release(run: Run, published: Published, builder: Builder, uploads: Uploads) -> None:
     request, report = run.request, run.report
+    if not published.configs:
+        report.changes = None  # a first release would list every row
     release, comparison = run.compare(published, list_changes=report.changes is not None)
     if report.changes is not None:
         report.changes = comparison.changes

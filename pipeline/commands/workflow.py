@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import os
 import re
-from collections.abc import Callable
 from importlib import metadata
 from importlib.resources import files
 from pathlib import Path
@@ -14,25 +13,26 @@ from typing import Any
 from ..config.load import CONFIG_NAME
 from ..errors import ConfigError
 from ..work.durable import writing_under
+from .init import config_path, init
 
 
-def with_workflow(folder: Path, init: Callable[[Path], dict[str, Any]]) -> dict[str, Any]:
-    """Write the workflow, after having `init` write the config if there is none."""
-    data = Path(os.path.abspath(folder))
-    top = next((each for each in (data, *data.parents) if (each / ".git").exists()), data)
-    inside = data.relative_to(top)
-    name = "-".join(["shardship", *re.findall(r"\w+", str(inside), re.ASCII)])[:100]
+def init_with_workflow(data: Path) -> dict[str, Any]:
+    """Write the workflow, and the config too if there is none."""
+    config = Path(os.path.abspath(config_path(data)))
+    top = next((each for each in config.parents if (each / ".git").exists()), config.parent)
+    inside = config.relative_to(top)
+    place = inside.parent if inside.name == CONFIG_NAME else inside.with_suffix("")
+    name = "-".join(["shardship", *re.findall(r"\w+", str(place), re.ASCII)])[:100]
     path = top / ".github" / "workflows" / f"{name}.yml"
     if os.path.lexists(path):
         raise ConfigError(f"{path} exists already. Edit it, or move it away to start again.")
     if "${{" in str(inside) or not str(inside).isprintable():
-        raise ConfigError(f"A workflow cannot name the folder {str(inside)!r}. Rename it.")
-    config = folder / CONFIG_NAME
-    found = {"config": str(config)} if config.exists() else init(folder)
+        raise ConfigError(f"A workflow cannot name the path {str(inside)!r}. Rename it.")
+    found = {"config": str(config_path(data))} if config.exists() else init(data)
     package = _own_git_address()
     values = {
         "NAME": name,
-        "CONFIG": json.dumps(f"./{(inside / CONFIG_NAME).as_posix()}", ensure_ascii=False),
+        "CONFIG": json.dumps(f"./{inside.as_posix()}", ensure_ascii=False),
         "PACKAGE": "vars.SHARDSHIP_PACKAGE" + (f" || '{package}'" if package else ""),
     }
     template = files(__package__).joinpath("workflow.yml").read_text(encoding="utf-8")

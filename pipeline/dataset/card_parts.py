@@ -83,13 +83,15 @@ def _loading(dataset: Described) -> Iterator[str]:
 
 
 def _first_pattern(config: dict[str, Any]) -> tuple[str, str] | None:
-    """A split whose files are Parquet, and which one pattern names."""
+    """A split whose files are Parquet, and which one pattern names. `train` is preferred."""
     listed = config.get("data_files")
-    for each in listed if isinstance(listed, list) and not config.get("data_dir") else ():
-        path = each.get("path") if isinstance(each, dict) else None
+    splits = [each for each in listed if isinstance(each, dict)] if isinstance(listed, list) else []
+    splits.sort(key=lambda each: each.get("split") != "train")
+    for each in [] if config.get("data_dir") else splits:
+        path = each.get("path")
         path = path[0] if isinstance(path, list) and len(path) == 1 else path
         if isinstance(path, str) and path.endswith(".parquet"):
-            return each.get("split"), path
+            return str(each.get("split")), path
     return None
 
 

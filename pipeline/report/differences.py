@@ -100,7 +100,8 @@ def _pieces(words: list[str], changes: tuple[range, ...]) -> list[Piece]:
     pieces, at = list[Piece](), 0
     for change in changes:
         same = "".join(words[at : change.start])
-        pieces.append(Piece(_shortened(same, _CONTEXT if pieces else 0, _CONTEXT)))
+        is_gap = bool(pieces) and same == " "  # between two changed words
+        pieces.append(Piece(_shortened(same, _CONTEXT if pieces else 0, _CONTEXT), is_gap))
         own = "".join(words[change.start : change.stop])
         pieces.append(Piece(_shortened(own, _MARKED // 2, _MARKED // 2), is_marked=True))
         at = change.stop

@@ -38,7 +38,8 @@ class Example(NamedTuple):
     scenes: dict[str, list[Scene]]  # by column, with a scene for each side
     places: list[Place]
     has_more_places: bool
-    whole: dict[str, Any]  # an added or removed row, or the unchanged files of a changed one
+    whole: dict[str, Any]  # an added or removed row
+    unchanged_files: dict[str, File]
     unchanged: dict[str, Any]
 
 
@@ -66,14 +67,14 @@ def example(shown: Shown) -> Example:
     scenes = _scenes(rows)
     if old is None or new is None:
         whole = {k: v for row in rows for k, v in row.items() if k not in scenes}
-        return Example(change, scenes, [], False, dict(islice(whole.items(), _COLUMNS)), {})
+        return Example(change, scenes, [], False, dict(islice(whole.items(), _COLUMNS)), {}, {})
     found = (p for k in old | new for p in places(old.get(k, ABSENT), new.get(k, ABSENT), k))
     listed = list(islice((place for place in found if place.path not in scenes), _PLACES + 1))
     same = {k: v for k, v in new.items() if identity(v) == identity(old.get(k, ABSENT))}
     files = {k: v for k, v in same.items() if isinstance(v, File) and k not in scenes}
     others = ((k, v) for k, v in same.items() if not isinstance(v, File))
     unchanged = dict(islice(others, _COLUMNS))
-    return Example(change, scenes, listed[:_PLACES], len(listed) > _PLACES, files, unchanged)
+    return Example(change, scenes, listed[:_PLACES], len(listed) > _PLACES, {}, files, unchanged)
 
 
 def _scenes(rows: list[dict[str, Any]]) -> dict[str, list[Scene]]:

@@ -7,8 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from ..model.findings import Problem
-from ..model.phrases import count, format_size
-from ..model.phrases import printable as printable
+from ..model.phrases import count, format_size, printable
 from .model import Change, ColumnChanges, Report, RowCounts, SplitChanges, SubsetChanges
 
 _GROUPS = 12
@@ -19,12 +18,14 @@ _SIGNS = {"added": "+", "changed": "~", "removed": "-"}
 
 def problem_lines(report: Report) -> Iterator[str]:
     """Grouped by kind and field. Only the few that are shown get a message made."""
+    is_cut = False
     for noun, problems in (("notice", report.notices), ("problem", report.problems)):
         groups: dict[tuple[str | None, ...], list[Problem]] = {}
         for problem in problems:
             groups.setdefault((problem.subset, problem.kind, problem.field), []).append(problem)
         if problems:
             yield f"{count(len(problems), noun)}:"
+        is_cut |= len(groups) > _GROUPS or any(len(each) > _EXAMPLES for each in groups.values())
         has_subsets = len({key[0] for key in groups}) > 1
         for (subset, kind, _), members in list(groups.items())[:_GROUPS]:
             for problem in members[:_EXAMPLES]:
@@ -35,7 +36,7 @@ def problem_lines(report: Report) -> Iterator[str]:
                 yield f"  … and {len(members) - _EXAMPLES:,} more like these ({kind})"
         if len(groups) > _GROUPS:
             yield f"  … and {count(len(groups) - _GROUPS, 'other kind')}"
-    if report.problems_file and len(report.problems) + len(report.notices) > _EXAMPLES:
+    if report.problems_file and is_cut:
         yield f"All of them are in {report.problems_file}"
 
 

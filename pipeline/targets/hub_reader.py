@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
@@ -95,7 +96,7 @@ class HubReader:
                 return Snapshot()
             raise TargetError(f"Cannot read {self.name}. {error}. {LOG_IN}") from None
         if not head and revision:
-            raise self._no_revision(revision)
+            head = self._commit_starting_with(revision)
         notice = None if head else f"{self.name} has no branch or tag {self.branch!r}"
         if not revision:
             self._branch_is_missing = not head
@@ -126,6 +127,13 @@ class HubReader:
                 message = f"{each['title']}\n\n{each['message']}".strip()
                 yield Commit(each["id"], datetime.fromisoformat(each["date"]), message)
             url = response.links.get("next", {}).get("url")
+
+    def _commit_starting_with(self, prefix: str) -> str:
+        """`log` prints only the start of each id."""
+        commits = self.history() if re.fullmatch("[0-9a-f]{7,39}", prefix) else ()
+        if found := next((each.id for each in commits if each.id.startswith(prefix)), None):
+            return found
+        raise self._no_revision(prefix)
 
     def _no_revision(self, revision: str) -> ConfigError:
         return ConfigError(f"{self.name} has no revision {revision!r}. Name a commit or a tag.")

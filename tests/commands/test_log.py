@@ -76,7 +76,7 @@ def test_diff_names_the_rows_between_two_releases(on_lfs):
     assert "<mark>dog</mark>" in (on_lfs.folder / "page.html").read_text()
     result = command(on_lfs, "diff", "--from", "v2", "--exit-code")
     assert (result.returncode, "10 rows: 1 removed" in result.stdout) == (1, True)
-    assert not shardship.diff(repo=on_lfs.repo, from_="v2", to="v2").changed
+    assert not shardship.diff(repo=on_lfs.repo, from_="v2", to=report.commit[:7]).changed
     with pytest.raises(shardship.ConfigError, match="no revision 'v9'"):
         shardship.diff(repo=on_lfs.repo, from_="v9")
 

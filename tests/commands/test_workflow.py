@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -101,3 +102,11 @@ def test_a_config_is_kept_and_a_workflow_is_never_overwritten(project, monkeypat
     assert project.config.read_text() == before
     with pytest.raises(shardship.ConfigError, match="exists already"):
         shardship.init(project.folder, workflow=True)
+
+
+def test_an_archives_workflow_names_the_config_beside_it(project):
+    project.write_rows(ROWS)
+    archive = shutil.make_archive(project.folder / "repo" / "pets", "zip", project.root)
+    written = Path(shardship.init(archive, workflow=True)["workflow"])
+    assert written == project.folder / "repo/.github/workflows/shardship-pets.yml"
+    assert yaml.safe_load(written.read_text())["env"]["CONFIG"] == "./pets.yaml"
