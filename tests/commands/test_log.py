@@ -8,7 +8,7 @@ import pytest
 
 import shardship
 from tests.support.media import picture
-from tests.support.project import run
+from tests.support.project import CHECKOUT, run
 
 
 def figures(project, **options):
@@ -90,3 +90,14 @@ def test_a_folder_has_only_its_present_release(project):
     assert (release["commit"], release["rows"]["total"]) == (None, 2)
     with pytest.raises(shardship.ConfigError, match="folder"):
         shardship.diff(out=project.out, from_="v1")
+
+
+def test_a_release_in_format_1_is_listed_and_compared(on_lfs):
+    shutil.copytree(CHECKOUT / "tests/fixtures/format1", on_lfs.folder, dirs_exist_ok=True)
+    files = [path for path in on_lfs.out.rglob("*") if path.is_file() and path.name != "lock"]
+    on_lfs.tamper({path.relative_to(on_lfs.out).as_posix(): path.read_bytes() for path in files})
+    first = on_lfs.head()
+    on_lfs.upload()
+    assert figures(on_lfs) == [(6, 0, 1, 0), (6, 6, 0, 0)]
+    changes = shardship.diff(repo=on_lfs.repo, from_=first).changes
+    assert [(each.key, each.columns) for each in changes] == [("k1", ["note"])]

@@ -103,3 +103,14 @@ def test_classes_are_counted_for_each_split_and_a_long_list_is_cut(project):
     project.write_rows([rows[0] | {"pet": "dog"}, *rows[1:]])
     shifts = [(each.split, each.name, each.before, each.after) for each in project.diff().classes]
     assert shifts == [("a", "a|b", 2, 1), ("a", "dog", 0, 1)]
+
+
+def test_a_patch_updates_the_figures_and_reads_no_shard(on_lfs, hub):
+    on_lfs.write_rows({"id": n, "pet": "cat"} for n in range(3))
+    on_lfs.amend(key="id", columns={"pet": "class_label"}).upload()
+    on_lfs.write_rows([{"id": 3, "pet": "dog"}])
+    hub.log.clear()
+    on_lfs.upload(mode="append")
+    assert "4 rows in 1 split" in body(on_lfs)
+    assert "| `cat` | 3 |\n| `dog` | 1 |" in body(on_lfs)
+    assert [each.path for each in hub.log if re.search("/resolve/.*parquet", each.path)] == []

@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from shardship import ConfigError, DataError
+from tests.cli.test_cli import imported
 from tests.support.media import picture
 from tests.support.project import settle
 
@@ -177,3 +178,10 @@ def test_a_wrong_rule_is_a_config_error_with_its_line(splits, expect, complaint)
     with pytest.raises(ConfigError, match=rf"shardship.yaml:\d+: expect\..*{complaint}"):
         splits.amend(expect=expect).upload()
     assert not splits.published()
+
+
+def test_an_unchanged_run_with_rules_imports_nothing_heavy(splits):
+    expect = {"unique": "text", "forbid": {"text": "hf_"}, "schema": "frozen", "max_removed": 0}
+    settle()
+    splits.amend(expect=expect).upload()
+    assert not imported(*splits.command("upload")[1:]) & {"pyarrow", "numpy"}
