@@ -16,7 +16,7 @@ from ..execution.threads import local_pool
 from ..model.features import card_label, to_card
 from ..model.findings import Problem
 from ..model.phrases import printable
-from ..runner.stages import Stages
+from ..runner.row_stages import RowStages
 from ..scan.guesses.folder import guess
 from ..scan.guesses.guesses import Question
 from ..storage.archives import is_archive
@@ -84,7 +84,7 @@ def _try_out(text: str, root: Path) -> _Trial:
     with tempfile.TemporaryDirectory() as scratch:
         (config := Path(scratch, CONFIG_NAME)).write_text(text, encoding="utf-8")
         request = make_request(config, root=root, work=scratch, out=Path(scratch, "out"))
-        stages = Stages(request, SILENT)
+        stages = RowStages(request, SILENT)
         findings = [finding for _, scanned in stages.scan() for finding in scanned.findings]
         subsets = dict(stages.resolve(local_pool(1), None))
     findings += [finding for each in subsets.values() for finding in each.findings]

@@ -77,16 +77,16 @@ def _publish(run: Run, published: Published, pool: Pool) -> None:
     run.plan(published)
     if not run.fatal_problems():
         run.refuse_foreseen_removals(published)
-        refuse_bad_card(published, run.stages.outlines(), run.card_settings)
+        refuse_bad_card(published, run.shard_stages.outlines(), run.card_settings)
         if not published.snapshot.revision:
             target.create()
             published = run.read(target)
-            for name in filter(published.splits, run.stages.planned):
+            for name in filter(published.splits, run.shard_stages.planned):
                 raise overtaken(name, target)
     uploads = Uploads(target, request.work.target(target.key), published.unlisted_shards())
     builder = Builder(pool, request.max_disk, may_build=True, uploads=uploads)
     try:
-        for task in (task for each in run.stages.planned.values() for task in each.tasks[:1]):
+        for task in (task for each in run.shard_stages.planned.values() for task in each.tasks[:1]):
             waiting = task.receipts.shards.glob("*.parquet")
             uploads.retry_if_storage_was_full(waiting, task.likely_name())
         run.build(builder)
@@ -123,10 +123,10 @@ def _release(run: Run, published: Published, builder: Builder, uploads: Uploads)
 
     def resend() -> bool:
         if lost := uploads.forget_lost():
-            run.stages.build(builder)
+            run.shard_stages.build(builder)
             report.shards.built, report.shards.uploaded = len(builder.built), len(builder.sent)
         return lost
 
     plan = partial(run.plan_release, shown=release)
     land(request, report, run.findings, release, commit_message(report), plan, resend)
-    uploads.finish([task.shard().content.id for task in run.stages.tasks])
+    uploads.finish([task.shard().content.id for task in run.shard_stages.tasks])

@@ -12,18 +12,20 @@ from ..expect.secrets import Concealer
 from ..model.phrases import count, printable
 from ..report.collecting import Findings
 from ..report.model import Report, RuleResult
-from .stages import Stages
+from .row_stages import RowStages
+from .shard_stages import ShardStages
 
 
 class Rules:
     def __init__(
         self,
-        stages: Stages,
+        rows: RowStages,
+        shards: ShardStages,
         report: Report,
         findings: Findings,
         conceal: Concealer,
     ) -> None:
-        self._stages, self._conceal = stages, conceal
+        self._rows, self._shards, self._conceal = rows, shards, conceal
         self._report, self._findings = report, findings
 
     @property
@@ -32,11 +34,11 @@ class Rules:
 
     def judge_rows(self, published: Published) -> None:
         """Once the shards are planned, and before any is built."""
-        for subset in self._stages.request.subsets:
-            name, resolved = subset.name, self._stages.resolved[subset.name]
+        for subset in self._rows.request.subsets:
+            name, resolved = subset.name, self._rows.resolved[subset.name]
             if resolved.rows and all(each.kind != "type_conflict" for each in resolved.findings):
-                own, kept = self._stages.planned[name], self._kept(published, name)
-                folder = self._stages.request.work.subset(name)
+                own, kept = self._shards.planned[name], self._kept(published, name)
+                folder = self._rows.request.work.subset(name)
                 planned = verdicts.Planned(
                     name, own.schema, resolved.digest, own.tasks, published, kept, folder
                 )
@@ -44,11 +46,11 @@ class Rules:
                 self._record(name, verdicts.on_schema(subset.expect, planned))
 
     def _kept(self, published: Published, name: str) -> dict[str, list[str]]:
-        if (patched := self._stages.patched(name)) is not None:
+        if (patched := self._shards.patched(name)) is not None:
             kept = {k: [s.path for s in split.shards if s.path] for k, split in patched.items()}
             return published.splits(name) | kept
-        pruned = published.indexed_splits(name) if self._stages.request.prune else ()
-        leaving = {*self._stages.planned[name].splits, *pruned}
+        pruned = published.indexed_splits(name) if self._rows.request.prune else ()
+        leaving = {*self._shards.planned[name].splits, *pruned}
         return {
             split: paths for split, paths in published.splits(name).items() if split not in leaving
         }
@@ -56,10 +58,10 @@ class Rules:
     def judge_removals(self) -> None:
         """Once the report has the diff. A split that --prune removes needs no second consent."""
         changes = {subset.name: subset.splits for subset in self._report.subsets}
-        for subset in self._stages.request.subsets:
-            named = self._stages.planned[subset.name].splits
+        for subset in self._rows.request.subsets:
+            named = self._shards.planned[subset.name].splits
             splits = [split for split in changes[subset.name] if split.name in named]
-            has_keys = self._stages.planned[subset.name].identity.by != "content"
+            has_keys = self._shards.planned[subset.name].identity.by != "content"
             self._record(subset.name, verdicts.on_removals(subset.expect, splits, has_keys))
 
     def _record(self, subset: str, found: list[verdicts.Verdict]) -> None:
@@ -69,7 +71,7 @@ class Rules:
 
     def lines(self) -> list[str]:
         """One for each broken rule."""
-        has_subsets = len(self._stages.request.subsets) > 1
+        has_subsets = len(self._rows.request.subsets) > 1
         return [
             printable(
                 f"[{each.subset}] " * has_subsets
@@ -88,8 +90,8 @@ class Rules:
     def forget_secrets(self) -> None:
         """Delete the checkpoints that hold what `forbid` matched. A receipt holds only keys."""
         for result in (each for each in self.broken if each.rule == "forbid"):
-            work = self._stages.request.work
-            keys = self._stages.resolved[result.subset].identity.fields
+            work = self._rows.request.work
+            keys = self._rows.resolved[result.subset].identity.fields
             is_key = any(key.startswith(str(result.field)) for key in keys)
             for path in [*work.subset(result.subset).iterdir(), work.undivided]:
                 if is_key or path.name != "receipts":

@@ -32,8 +32,9 @@ from ..storage.finder import Finder
 from ..targets.target import Target
 from .opening import open_target
 from .overview import sum_up
+from .row_stages import RowStages
 from .rules import Rules
-from .stages import Stages
+from .shard_stages import ShardStages
 
 _LARGE_ROWS = (
     "these rows are so large that each has a shard to itself, and `load_dataset` then needs "
@@ -53,7 +54,7 @@ def scanned_run(request: Request, progress: Progress) -> Iterator[Run]:
         if request.fresh:
             request.work.clear()
         run.findings.add(None, map(notice, request.remarks))
-        for name, scanned in run.stages.scan():
+        for name, scanned in run.row_stages.scan():
             run.findings.add(name, scanned.findings)
             run.report.rows.total += scanned.rows
         yield run
@@ -76,12 +77,15 @@ class Run:
         self.report = Report(target=request.config.repo or str(request.config.out))
         self.conceal = Concealer(request.config)
         self.findings = Findings(self.report, self.conceal or None)
-        self.stages = Stages(request, progress)
-        self.rules = Rules(self.stages, self.report, self.findings, self.conceal)
+        self.row_stages = RowStages(request, progress)
+        self.shard_stages = ShardStages(self.row_stages, progress)
+        self.rules = Rules(
+            self.row_stages, self.shard_stages, self.report, self.findings, self.conceal
+        )
 
     @property
     def request(self) -> Request:
-        return self.stages.request
+        return self.row_stages.request
 
     def open_target(self) -> Target:
         target = open_target(self.request, self._progress, holds_work=True)
@@ -100,12 +104,12 @@ class Run:
         return pool
 
     def pool(self, sending_to: Target | None = None) -> Pool:
-        request, finder = self.request, self.stages.finder
+        request, finder = self.request, self.row_stages.finder
         if not request.scheduler:
             return self.local_pool()
         from ..execution.cluster import cluster_pool
 
-        sample = [path for each in self.stages.scanned.values() for path in each.manifests[:1]]
+        sample = [path for each in self.row_stages.scanned.values() for path in each.manifests[:1]]
         check = partial(_check_worker, finder, sample, sending_to)
         pool = cluster_pool(request.scheduler, request.workers, check)
         return self._cleanup.enter_context(pool)
@@ -119,14 +123,14 @@ class Run:
     def resolve(self, pool: Pool, published: Published | None) -> None:
         rows = self.report.rows
         rows.total = rows.skipped = 0
-        for name, resolved in self.stages.resolve(pool, published):
+        for name, resolved in self.row_stages.resolve(pool, published):
             self.findings.add(name, resolved.findings)
             rows.total += resolved.rows
             rows.skipped += resolved.skipped
 
     def plan(self, published: Published) -> None:
         """Plan the shards, judge their rows, and refuse what would leave the target unloadable."""
-        self.stages.plan(published)
+        self.shard_stages.plan(published)
         for subset in self.request.subsets:
             if subset.mode != "replace":
                 self._plan_patch(subset.name, published)
@@ -135,19 +139,19 @@ class Run:
             return
         for subset in self.request.subsets:
             if subset.keep_shards and subset.mode == "replace" and not self.request.prune:
-                self.stages.keep_if_same(subset.name, published, self._surveyor())
-        refuse_unloadable(published, self.stages.outlines(), self.request.prune)
+                self.shard_stages.keep_if_same(subset.name, published, self._surveyor())
+        refuse_unloadable(published, self.shard_stages.outlines(), self.request.prune)
 
     def _surveyor(self) -> Builder:
         return Builder(self.local_pool(), self.request.max_disk, may_build=False)
 
     def _plan_patch(self, name: str, published: Published) -> None:
-        for content in self.stages.survey(name, self._surveyor()):
+        for content in self.shard_stages.survey(name, self._surveyor()):
             self.findings.add(name, content.findings)
             self.report.rows.skipped += len(content.dropped)
         if any(problem.kind in NEVER_SKIPPED for problem in self.report.problems):
             self.refuse_problems()
-        patch = self.stages.plan_patch(name, published)
+        patch = self.shard_stages.plan_patch(name, published)
         self.findings.add(name, patch.findings)
         self.report.rows.skipped += sum(finding.is_problem for finding in patch.findings)
         self.refuse_problems()  # now, since going on would fetch shards
@@ -157,8 +161,8 @@ class Run:
         report = self.report
         if self.fatal_problems():
             builder.may_build = False
-        self.stages.build(builder)
-        for name, planned in self.stages.planned.items():
+        self.shard_stages.build(builder)
+        for name, planned in self.shard_stages.planned.items():
             if overflows_the_loader([task.job.plan for task in planned.tasks]):
                 self.findings.add(name, [notice(_LARGE_ROWS)])
             for content in (task.shard().content for task in planned.tasks):
@@ -189,14 +193,14 @@ class Run:
 
     def refuse_foreseen_removals(self, published: Published) -> None:
         """The removal guard's first look, before anything is built or sent."""
-        for name, resolved in self.stages.resolved.items():
+        for name, resolved in self.row_stages.resolved.items():
             self._refuse_empty(published, name, bool(resolved.rows))
         if not self.request.allow_removals:
-            self.report.removals = self.stages.foreseen_removals(published)
+            self.report.removals = self.shard_stages.foreseen_removals(published)
             self.refuse_removals()
 
     def _refuse_empty(self, published: Published, name: str, has_rows: bool) -> None:
-        if (patched := self.stages.patched(name)) is not None:
+        if (patched := self.shard_stages.patched(name)) is not None:
             untouched = published.splits(name).keys() - patched.keys()
             has_rows = bool(untouched) or any(split.shards for split in patched.values())
         if not has_rows:
@@ -220,12 +224,12 @@ class Run:
     def plan_release(self, published: Published, shown: Release | None = None) -> Release:
         """When a release is planned again, it prunes only what its first plan has `shown`."""
         config, prune = self.request.config, self.request.prune
-        refuse_unloadable(published, self.stages.outlines(), prune)
+        refuse_unloadable(published, self.shard_stages.outlines(), prune)
         subsets = {
-            name: desired.as_built(published, self.stages.built(name), prune)
-            if (patched := self.stages.patched(name)) is None
-            else as_patched(published, self.stages.built(name), patched)
-            for name in self.stages.planned
+            name: desired.as_built(published, self.shard_stages.built(name), prune)
+            if (patched := self.shard_stages.patched(name)) is None
+            else as_patched(published, self.shard_stages.built(name), patched)
+            for name in self.shard_stages.planned
         }
         for name in (shown.desired if shown else published.index_paths) if prune else ():
             if name not in config.subsets:
@@ -233,7 +237,7 @@ class Run:
         return plan_release(published, subsets, self.card_settings)
 
     def compare(self, published: Published, list_changes: bool) -> tuple[Release, Comparison]:
-        report, stages = self.report, self.stages
+        report, stages = self.report, self.shard_stages
         built = {name: stages.built(name) for name in stages.planned}
         for name, subset in built.items():
             self._refuse_empty(published, name, any(subset.splits.values()))

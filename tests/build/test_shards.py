@@ -4,21 +4,24 @@ import errno
 import os
 import random
 import shutil
-from array import array
-from contextlib import suppress
+from contextlib import closing, suppress
 from itertools import accumulate
+from pathlib import Path
 
+import numpy as np
 import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from shardship import TargetError
+from shardship.build.boundaries import cut
 from shardship.build.parquet import ShardWriter
-from shardship.build.plan import cut, overflows_the_loader
+from shardship.build.plan import overflows_the_loader
 from shardship.model import limits, naming
 from shardship.model.schema import Type
 from shardship.model.shards import ShardPlan
+from shardship.model.tabulating import to_column
 from tests.benchmarks.measure import Bench
 from tests.support.project import settle
 
@@ -61,8 +64,10 @@ def test_no_shard_passes_the_ceiling_unless_it_is_one_row(project):
 
 def test_an_insert_moves_about_one_boundary():
     def shards(rows):
-        offsets = array("Q", accumulate((size for _, size in rows), initial=0))
-        spans = cut(offsets, array("Q", (score for score, _ in rows)), 0, len(rows), 100_000)
+        offsets = np.array([*accumulate((size for _, size in rows), initial=0)])
+        spans = cut(
+            offsets, np.array([score for score, _ in rows], np.uint64), 0, len(rows), 100_000
+        )
         return {tuple(rows[start:stop]) for start, stop in spans}
 
     rng = random.Random(0)
@@ -93,7 +98,7 @@ def test_large_rows_are_not_left_in_groups_of_one_for_the_loader_to_pool(project
 
 def test_rows_that_would_still_overflow_the_loader_are_recognised():
     def plans(*groups):
-        return [ShardPlan("", "train", 800_000_000, 0, [rows], [], "", "") for rows in groups]
+        return [ShardPlan("", "train", 800_000_000, 0, [rows], [], "") for rows in groups]
 
     assert overflows_the_loader(plans(2, 1, 1, 1))
     assert not overflows_the_loader(plans(1, 1, 2, 1, 1))
@@ -110,7 +115,7 @@ def test_media_is_stored_plain_and_values_are_compressed(project):
         False,
         False,
     )
-    assert {column.compression for column in columns.values()} == {"SNAPPY"}
+    assert {column.compression for column in columns.values()} == {"ZSTD"}
 
 
 def test_many_shards_are_spread_over_folders_in_row_order(either, hub, monkeypatch):
@@ -182,13 +187,14 @@ def test_a_full_disk_names_the_folder_and_a_rerun_finishes(project):
     assert project.is_as_from_scratch()
 
 
-@pytest.mark.parametrize("rows", [10, 200_000], ids=["on closing", "midway"])
-def test_a_full_disk_shows_through_the_buffer_of_a_text_shard(rows, capfd):
+@pytest.mark.parametrize("rows", [10, 200_000])
+def test_a_full_disk_shows_through_arrows_writer(rows, capfd):
     schema = Type("struct", fields={"text": Type("string")})
-    with open("/dev/full", "wb", buffering=0) as file, pytest.raises(OSError) as caught:
-        writer = ShardWriter(file, schema)
-        writer.add({"text": [random.Random(0).randbytes(rows * 20).hex()] + ["a"] * rows})
-        writer.end_group()
-        writer.close()
+    texts = to_column([random.Random(0).randbytes(rows * 20).hex()] + ["a"] * rows)
+    with (
+        pytest.raises(OSError) as caught,
+        closing(ShardWriter(Path("/dev/full"), schema)) as writer,
+    ):
+        writer.write_group({"text": texts})
     del writer
     assert (caught.value.errno, capfd.readouterr().err) == (errno.ENOSPC, "")
