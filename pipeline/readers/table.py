@@ -37,7 +37,7 @@ class Table(ABC):
 
     @abstractmethod
     def record_batches(self, start: int, stop: int) -> list[Any]:
-        """Those that together hold exactly these rows."""
+        """Those that together hold exactly these rows, which are one of `spans` or its start."""
 
     def notices(self) -> list[Finding]:
         return type_notices(self.schema, self.name)

@@ -3,13 +3,9 @@
 from __future__ import annotations
 
 import io
-import threading
 from abc import abstractmethod
-from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from itertools import accumulate
 from typing import Any, BinaryIO, cast
 
 import pyarrow as pa
@@ -19,11 +15,11 @@ from ..errors import DataError
 from ..model.assets import File
 from ..storage.store import Store
 from ..work.scanned import Group
+from .cursors import Cursors
 from .table import Table
 
 Opener = Callable[[], BinaryIO]
 
-_IDLE_CURSORS = 8
 _SAMPLE_ROWS = 16
 _READ_BYTES = 1 << 20
 
@@ -72,61 +68,27 @@ def _readable(name: str, kind: str) -> Iterator[None]:
         raise DataError(f"{name}: this is not a whole {kind} file ({error}). Restore it.") from None
 
 
-@dataclass
-class _Cursor:
-    """A reader that has got as far as `row`."""
-
-    row: int
-    batches: Iterator[Any]
-    rest: Any = None  # of the record batch that it is in
-
-    def advance(self, stop: int) -> Iterator[Any]:
-        while self.row < stop:
-            if (whole := self.rest or next(self.batches, None)) is None:
-                raise pa.ArrowInvalid("rows are missing")
-            part, self.rest = whole[: stop - self.row], whole[stop - self.row :] or None
-            self.row += len(part)
-            yield part
-
-
 class _FileTable(Table):
-    """Reading can start only at a group, so cursors are kept for the rows that follow a read."""
-
     kind: str
 
     def __init__(self, name: str, schema: Any, groups: list[Group]) -> None:
         super().__init__(name, schema, groups)
-        self._starts = [0, *accumulate(group.rows for group in groups)]
-        self._idle: list[_Cursor] = []
-        self._lock = threading.Lock()
-        self._validated: set[tuple[int, int]] = set()
+        self._cursors = Cursors(groups, dict(self.spans()), self.batches_from)
+        self._validated: set[int] = set()
 
     @abstractmethod
     def batches_from(self, group: int) -> Iterator[Any]:
         """The record batches from the start of this group to the end of the file."""
 
     def record_batches(self, start: int, stop: int) -> list[Any]:
-        cursor = self._cursor_before(start)
         with _readable(self.name, self.kind):
-            for _ in cursor.advance(start):
-                pass
-            parts = list(cursor.advance(stop))
-            if (start, stop) not in self._validated:
+            parts = self._cursors.read(start)
+            if start not in self._validated:
                 for part in parts:  # Arrow takes a file's offsets and its UTF-8 on trust
                     part.validate(full=True)
-                self._validated.add((start, stop))
-        if stop < self.rows:
-            with self._lock:
-                self._idle = [*self._idle, cursor][-_IDLE_CURSORS:]
-        return parts
-
-    def _cursor_before(self, row: int) -> _Cursor:
-        group = bisect_right(self._starts, row) - 1
-        with self._lock:
-            usable = [each for each in self._idle if self._starts[group] <= each.row <= row]
-            if nearest := max(usable, key=lambda each: each.row, default=None):
-                self._idle = [each for each in self._idle if each is not nearest]
-        return nearest or _Cursor(self._starts[group], self.batches_from(group))
+                self._validated.add(start)
+        batches: list[Any] = pa.Table.from_batches(parts)[: stop - start].to_batches()
+        return batches
 
 
 class _Parquet(_FileTable):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from functools import lru_cache
 from pathlib import Path
 
@@ -26,12 +27,15 @@ class BatchReader:
         self._scanned, self._checkpoint = scanned, checkpoint
         self._finder, self._data = finder, data
         self._table = lru_cache(_OPEN_TABLES)(self._open)
+        self._opening = threading.Lock()  # threads must share a table, to share what it decodes
 
     def read(self, number: int) -> Batch:
         frame = self._scanned.frames[number]
         if isinstance(frame, Span):
             try:
-                batch = self._table(frame.origin).batch(frame.start, frame.stop)
+                with self._opening:
+                    table = self._table(frame.origin)
+                batch = table.batch(frame.start, frame.stop)
             except Fault as fault:
                 raise DataError(str(fault)) from None
             origin = self._scanned.origins[frame.origin]

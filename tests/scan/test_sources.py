@@ -244,3 +244,23 @@ def test_an_old_checkpoint_is_made_again(tmp_path, monkeypatch):
     before = (tmp_path / "scan").read_bytes()
     assert Scan(tmp_path, manifest="a.jsonl", work=tmp_path).rows == ROWS
     assert (tmp_path / "scan").read_bytes() != before
+
+
+@pytest.mark.parametrize("workers", [1, 3])
+def test_shards_within_one_row_group_do_not_each_decode_it_from_its_start(
+    tmp_path, monkeypatch, workers
+):
+    monkeypatch.setattr(limits, "ROW_GROUP_CELLS", 20)
+    (tmp_path / "a.parquet").write_bytes(written(pq.write_table)(ROWS))
+    batches, decoded = Scan(tmp_path, manifest="a.parquet").batches, []
+    iter_batches = pq.ParquetFile.iter_batches
+
+    def counted(*arguments, **options):
+        return (decoded.append(each) or each for each in iter_batches(*arguments, **options))
+
+    monkeypatch.setattr(pq.ParquetFile, "iter_batches", counted)
+    shards = [range(40)[start : start + 5] for start in range(0, 39, 4)]  # each shares a batch
+    with ThreadPoolExecutor(workers) as threads:
+        found = list(threads.map(lambda shard: [batches[at].rows() for at in shard], shards))
+    assert found == [[ROWS[5 * at : 5 * at + 5] for at in shard] for shard in shards]
+    assert len(decoded) == len(batches) == 40
