@@ -37,6 +37,14 @@ SUBSET_KEYS = (
     *("columns", "assets", "base", "csv", "json", "shard_size", "check", "on_error", "processes"),
     *("mode", "expect", "keep_shards"),
 )
+_Count = Annotated[int, Meta(gt=0, lt=2**31)]
+_ImageMode = Literal["1", "L", "LA", "P", "RGB", "RGBA", "CMYK", "YCbCr", "HSV", "I", "I;16", "F"]
+FEATURE_SETTINGS: dict[str, tuple[str, Any]] = {
+    "mode": ("image", _ImageMode),
+    "sampling_rate": ("audio", _Count),
+    "num_channels": ("audio", _Count),
+}
+"""Those of an asset that pass through to its feature, each with the kind that has it."""
 # Keys that cannot be set together. Setting one also hides its rivals among the defaults.
 _RIVALS = {
     "manifest": ("source",),
@@ -224,22 +232,25 @@ def _asset(assets: Section, key: str) -> Asset:
     if not assets.is_section(key):
         return Asset(field, Type(_asset_kind(assets, key, assets.get(key, str, ""))))
     section = assets.section(key)
-    section.allow_only(["type", "as", "path", "decode", "download", "sampling_rate"])
+    section.allow_only(["type", "as", "path", "decode", "download", *FEATURE_SETTINGS])
     template = section.get("path", str)
     if template and len(field) > 1:
         raise section.error("path", "a made path needs a top-level field. Use a `transform`")
     with section.about("path"):
         template_columns(template or "")
     kind = _asset_kind(assets, key, section.get("type", str, ""))
-    sampling_rate = section.get("sampling_rate", Annotated[int, Meta(gt=0, lt=2**31)])
-    if sampling_rate and kind != "audio":
-        raise section.error("sampling_rate", "only audio has one. Remove it")
+    options = {}
+    for name, (owner, expected) in FEATURE_SETTINGS.items():
+        if value := section.get(name, expected):
+            if kind != owner:
+                raise section.error(name, f"only {owner} has one. Remove it")
+            options[name] = value
     return Asset(
         field,
         Type(
             kind,
             decode=section.get("decode", bool, True) or kind not in MEDIA_KINDS,
-            options={"sampling_rate": sampling_rate} if sampling_rate else {},
+            options=options,
         ),
         rename=section.get("as", str),
         template=template,

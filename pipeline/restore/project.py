@@ -13,6 +13,7 @@ import numpy as np
 from .. import system
 from ..config.load import CONFIG_NAME
 from ..config.model import is_split_name, is_subset_name
+from ..config.subset import FEATURE_SETTINGS
 from ..config.types import spell_type
 from ..config.writing import yaml_lines
 from ..dataset.published import Published
@@ -131,6 +132,12 @@ class Project:
         )
         order = sorted(files, key=lambda path: path not in first)
         settings["assets"] = {field_label(path): _asset(files[path]) for path in order}
+        self.notices += [
+            f"a config cannot say all of the type that {field_label(path)} has in {name}, so an "
+            "upload would change that column's feature."
+            for path, file in files.items()
+            if file.feature or file.options.keys() - FEATURE_SETTINGS.keys()
+        ]
         spelt = {path: spell_type(leaf) for path, leaf in type_.leaves() if is_json}
         settings["columns"] = {field_label(p): s for p, s in spelt.items() if s and p not in files}
         return {key: value for key, value in settings.items() if value != {}}
@@ -153,7 +160,7 @@ def _hash_of(path: Path) -> str | None:
 
 def _asset(type_: Type) -> Any:
     kind = type_.kind if type_.kind in MEDIA_KINDS else "binary"
-    options = {k: v for k, v in type_.options.items() if k == "sampling_rate"}
+    options = {k: v for k, v in type_.options.items() if k in FEATURE_SETTINGS}
     options |= {} if type_.decode else {"decode": False}
     return {"type": kind, **options} if options else kind
 

@@ -69,7 +69,7 @@ def test_subsets_nested_files_and_repeated_keys(project):
     assert {path.read_bytes() for path in copy.rglob("*.parquet")} == {*project.shards().values()}
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(10, 20))
 def test_random_features_reach_another_target_as_they_were(project, seed):
     chance = random.Random(seed)
     columns = {f"c{n}": random_feature(chance) for n in range(chance.randint(1, 3))}
@@ -143,3 +143,11 @@ def test_a_folders_own_config_or_rows_are_left_alone(project, name):
         {folder / "img", folder / name},
         "mine",
     )
+
+
+def test_a_feature_that_a_config_cannot_name_gets_a_notice(project):
+    features = datasets.Features({"scan": datasets.Nifti(decode=False)})
+    cells = {"scan": [{"bytes": b"voxels", "path": "a.nii"}]}
+    shardship.upload(datasets.Dataset.from_dict(cells, features), **project.places)
+    [notice] = shardship.pull(project.out, project.folder / "pulled").notices
+    assert "would change that column's feature" in notice.message
