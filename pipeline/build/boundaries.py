@@ -19,20 +19,26 @@ from ..work.resolved import Resolved, ResolvedRows
 # keeps one change cheap, and the memory for one shard small.
 _ROWS_PER_SHARD, _MOST_ROW_WEIGHT = 256_000, 1_000
 _FILES_PER_SHARD, _MOST_FILE_WEIGHT = 16_000, 16_000
+# Compressing values is slow, so a split with no assets starts with smaller shards. Then even a
+# small one keeps several cores busy, and a large one still has few files.
+_FIRST_CEILING = 64_000_000
 
 
 def cut(
-    offsets: Numbers, scores: Numbers, start: int, stop: int, ceiling: int
+    offsets: Numbers, scores: Numbers, start: int, stop: int, ceiling: int, first: int | None = None
 ) -> Iterator[tuple[int, int]]:
     """Split rows [start, stop) into runs of at most `ceiling` bytes. Row n starts at `offsets[n]`.
 
     Of the rows that would leave a run between a quarter full and full, the one with the lowest
     score ends it. Scores are hashes of keys, so that row most likely still wins after an edit,
     and every later boundary then stays where it was.
+
+    With `first`, the ceiling starts there and rises by half of all that comes before a run.
     """
     while start < stop:
-        latest = bisect_right(offsets, offsets[start] + ceiling, start, stop + 1) - 1
-        earliest = max(bisect_left(offsets, offsets[start] + ceiling // 4, start, stop), start + 1)
+        room = ceiling if first is None else min(ceiling, first + offsets[start] // 2)
+        latest = bisect_right(offsets, offsets[start] + room, start, stop + 1) - 1
+        earliest = max(bisect_left(offsets, offsets[start] + room // 4, start, stop), start + 1)
         if latest == stop or latest < earliest:
             end = max(latest, start + 1)
         else:
@@ -73,7 +79,8 @@ def plan_split(
     """Holds little more than one shard's rows at a time."""
     waiting: list[_Rows] = []
     files: list[FileCell] = []
-    weight, stored_batches = 0, resolved.splits[split]
+    before, weight, stored_batches = 0, 0, resolved.splits[split]
+    first = None if resolved.schema.assets() else _FIRST_CEILING
     for number, stored in enumerate(stored_batches):
         waiting.append(_weighed(resolved, rows, split, number, shard_size))
         files += rows.files(stored)
@@ -82,15 +89,16 @@ def plan_split(
         if weight <= shard_size and not is_last:
             continue
         joined = _Rows(*map(np.concatenate, zip(*waiting, strict=True)))
-        offsets, first_files = running_total(joined.weights), running_total(joined.file_counts)
-        runs = list(cut(offsets, joined.scores, 0, len(joined.scores), shard_size))
+        offsets = before + running_total(joined.weights)
+        first_files = running_total(joined.file_counts)
+        runs = list(cut(offsets, joined.scores, 0, len(joined.scores), shard_size, first))
         # The last run ended only because the rows did, so it waits for more of them.
         rest = len(joined.scores) if is_last else runs.pop()[0]
         for start, stop in runs:
             own = _Rows(*(column[start:stop] for column in joined))
             yield _plan(resolved, split, own, files[first_files[start] : first_files[stop]])
         waiting, files = [_Rows(*(column[rest:] for column in joined))], files[first_files[rest] :]
-        weight = int(offsets[-1] - offsets[rest])
+        before, weight = int(offsets[rest]), int(offsets[-1] - offsets[rest])
 
 
 def _weighed(

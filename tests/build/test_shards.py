@@ -24,6 +24,7 @@ from shardship.model.shards import ShardPlan
 from shardship.model.tabulating import to_column
 from tests.benchmarks.measure import Bench
 from tests.support.project import settle
+from tests.support.scanning import use_small_blocks
 
 
 def parquet_files(project):
@@ -77,6 +78,16 @@ def test_an_insert_moves_about_one_boundary():
         changed.append(len(shards([*rows[:at], (rng.getrandbits(64), 1000), *rows[at:]]) - before))
     assert len(before) > 50
     assert sum(changed) / len(changed) <= 1.2
+
+
+def test_a_split_of_text_starts_with_smaller_shards_however_it_is_read(project, monkeypatch):
+    monkeypatch.setattr("shardship.build.boundaries._FIRST_CEILING", 4_000)
+    project.write_rows({"text": f"{n:096}"} for n in range(2_000))
+    project.amend(shard_size="40kB").upload()
+    rows = [file.metadata.num_rows for file in parquet_files(project)]
+    assert rows[0] <= 40 < 100 <= rows[-2] <= 400
+    use_small_blocks(monkeypatch, 3_000)
+    assert project.is_as_from_scratch()
 
 
 def test_row_groups_are_bounded_by_uncompressed_size_and_have_a_page_index(project):
