@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from .fields import EACH, FieldPath
 from .schema import ASSET_KINDS, FILE, NULL, Type
-from .startup import skip_pandas_if_needless
+from .startup import prepare_for_arrays
 
-skip_pandas_if_needless()  # every module that makes arrays imports this one first
+prepare_for_arrays()  # every module that makes arrays imports this one first
 
 Numbers = NDArray[Any]
 

@@ -70,7 +70,8 @@ class Keys:
             slices = self._spill.tell() // 8 // _HASHES_IN_MEMORY + 1
             found = [NONE]
             for number in range(slices if self._is_unique else 0):
-                parts = [each[each % np.uint64(slices) == number] for each in self._recorded()]
+                low, high = 2**64 * number // slices, 2**64 * (number + 1) // slices - 1
+                parts = [each[(each >= low) & (each <= high)] for each in self._recorded()]
                 hashes = np.concatenate([NONE, *parts])
                 hashes.sort()
                 found.append(hashes[1:][hashes[1:] == hashes[:-1]])
