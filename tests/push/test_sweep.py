@@ -4,18 +4,18 @@
 """
 
 import copy
+import itertools
 import random
 import shutil
-import sys
 
 import pytest
 
 from shardship import TransientError
 from shardship.targets.hub_client import forget_xet_cache
+from tests.support.dying import dying_runs
 from tests.support.media import picture
 from tests.support.oracle import loaded
-from tests.support.project import run, settle
-from tests.support.systems import KILLED
+from tests.support.project import settle
 
 SCENES = ["first", "second", "large", "patch"]  # a large release takes several commits
 FILES_PER_COMMIT = 6
@@ -134,15 +134,16 @@ def test_one_failed_request_is_ridden_out(scene, hub, points):
 
 @pytest.mark.parametrize("kind", SCENES)
 @pytest.mark.parametrize("target", ["folder", "lfs", "xet"])
-def test_sigkill_at_the_nth_step(scene, points):
-    def dying(nth):
-        scene.rewind()
-        arguments = scene.project.command("upload", "--json")[3:]
-        limit = ["--files-per-commit", str(FILES_PER_COMMIT)] * (scene.kind == "large")
-        return run([sys.executable, "-m", "tests.support.dying", str(nth), *arguments, *limit])
-
-    killed = 0
-    for nth in points(int(dying(0).stderr.split()[-1]), 2):
-        killed += dying(nth).returncode == KILLED
-        scene.check_and_finish(nth)
-    assert killed
+def test_sigkill_at_the_nth_step(scene, request):
+    """The steps are taken in turn, or a stride apart, until a run outlives its step."""
+    chance = random.Random(request.node.name)
+    stride = 1 if request.config.getoption("--full-sweep") else chance.randint(25, 35)
+    arguments = scene.project.command("upload", "--json")[3:]
+    with dying_runs(arguments, FILES_PER_COMMIT if scene.kind == "large" else 100) as dies_at:
+        for deaths, nth in enumerate(itertools.count(chance.randint(1, stride), stride)):
+            scene.rewind()
+            has_died = dies_at(nth)
+            scene.check_and_finish(nth)
+            if not has_died:
+                assert deaths >= max(30 // stride, 1)
+                break
