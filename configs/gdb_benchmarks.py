@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import posixpath
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -147,6 +148,7 @@ class _Files:
 
     def __init__(self, ctx: Context, root: str, sample_id: str) -> None:
         self._ctx, self._root, self._sample_id = ctx, root, sample_id
+        self._inside = (root + "/", root + os.sep)
         self._published: dict[str, str] = {}
         self.found: list[str] = []
 
@@ -158,7 +160,7 @@ class _Files:
         behind = self._relocate(_files_behind_ids(sample), "layout_paths")
         if behind:
             # Read off `<data root>/layouts/<template>/<id>.json`: it may be in `allow_roots`.
-            published["_data_root"] = os.path.normpath(f"{behind[0]}/../../..")
+            published["_data_root"] = posixpath.normpath(f"{behind[0]}/../../..")
         return published
 
     def _relocate(self, value: Any, key: str) -> Any:
@@ -167,16 +169,19 @@ class _Files:
         if isinstance(value, list | tuple):
             return [self._relocate(item, key) for item in value]
         if isinstance(value, Path):  # where ids are looked up, and no asset itself
-            return os.path.relpath(value, self._root)
-        is_path = isinstance(value, str) and value.startswith("/") and "\n" not in value
-        if is_path and (value.startswith(self._root + "/") or key.endswith(_PATH_KEY_ENDINGS)):
+            return self._from_root(value)
+        is_path = isinstance(value, str) and "\n" not in value and os.path.isabs(value)
+        if is_path and (value.startswith(self._inside) or key.endswith(_PATH_KEY_ENDINGS)):
             if value not in self._published:
                 self._published[value] = self._take(value, key)
             return self._published[value]
         return value
 
+    def _from_root(self, path: str | Path) -> str:
+        return Path(os.path.relpath(path, self._root)).as_posix()
+
     def _take(self, path: str, key: str) -> str:
-        relative = os.path.relpath(path, self._root)
+        relative = self._from_root(path)
         if key.endswith("_dir"):
             self.found += self._ctx.files(path)
             return relative

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 from itertools import chain, zip_longest
+from pathlib import Path
 from typing import Any
 
 from gdb_format import Benchmark, hub_row
@@ -135,7 +136,7 @@ def _components(
 
 def _find(ctx: Context, value: Any, field: str) -> str | None:
     written = str(value or "").strip()
-    is_placed = not written or written.startswith("/") or "://" in written
+    is_placed = not written or Path(written).anchor or "://" in written
     path = written if is_placed else f"{TASK}/{written}"
     if not (found := ctx.find(path)):
         ctx.problem(f"no file at {path!r}. Restore it, or correct the path.", field)

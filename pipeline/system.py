@@ -86,7 +86,7 @@ def sync(path: Path) -> None:
     """Flush a file's content, or a folder's names, to the disk."""
     if WINDOWS and path.is_dir():
         return  # Python cannot open a folder there, and NTFS keeps a journal of its names
-    descriptor = os.open(path, os.O_RDWR if WINDOWS else os.O_RDONLY)
+    descriptor = os.open(path, _SYNC_FLAGS)
     try:
         os.fsync(descriptor)
         if sys.platform == "darwin":  # where fsync leaves the data in the drive's own cache
@@ -140,6 +140,8 @@ if sys.platform == "win32":
 
     STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGBREAK)
     READ_FLAGS = os.O_RDONLY | os.O_BINARY
+    # A sync needs write access. In text mode, merely opening a file so cuts off a last Ctrl-Z.
+    _SYNC_FLAGS = os.O_RDWR | os.O_BINARY
 
     _kernel = ctypes.WinDLL("kernel32", use_last_error=True)
     _kernel.CreateFileW.restype = _kernel.CreateJobObjectW.restype = wintypes.HANDLE
@@ -197,6 +199,7 @@ else:
     STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
     # If a link or a pipe has taken the file's place, it is neither followed nor waited for.
     READ_FLAGS = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+    _SYNC_FLAGS = os.O_RDONLY
 
     def change_time(file: str | int, status: os.stat_result) -> int:
         return status.st_ctime_ns

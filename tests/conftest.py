@@ -1,6 +1,7 @@
 """Points every client at a loopback Hub, before any of them is imported."""
 
 import os
+import re
 import shutil
 import signal
 import sys
@@ -37,6 +38,11 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 def pytest_addoption(parser):
     parser.addoption("--full-sweep", action="store_true", help="every failure point, not a slice")
+
+
+def pytest_runtest_setup(item):
+    if re.search("xlsx|polars", item.name.partition("[")[2]):  # one case of a test, among many
+        require("rust")
 
 
 def pytest_unconfigure():

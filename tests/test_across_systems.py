@@ -62,6 +62,11 @@ def test_every_command_works_and_gives_the_shards_that_linux_gives(either):
     run(either, "pull", either.repo or "out", "pulled")
     for number, name in enumerate(NAMES):
         assert (either.folder / "pulled" / name).read_bytes() == picture(number)
+    either.write("né/new.png", picture(99))
+    either.write("more.csv", "id,image,note\r\nk99,né\\new.png,ü\r\n")
+    append = ["upload", "data/more.csv", *target(either), "--mode", "append"]
+    assert [run(either, *append)["rows"]["added"] for _ in range(2)] == [1, 0]
+    assert either.rows()[12:] == [{"id": "k99", "image": either.file("né/new.png"), "note": "ü"}]
 
 
 def test_a_killed_upload_resumes(on_lfs, hub):

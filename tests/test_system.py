@@ -51,6 +51,12 @@ def test_bytes_are_read_as_they_are_and_a_rewrite_that_hides_is_noticed(tmp_path
     assert not Finder(str(tmp_path)).are_unchanged([file])
 
 
+def test_a_sync_changes_no_byte(tmp_path):
+    (path := tmp_path / "a").write_bytes(b"\r\n\x1a")
+    system.sync(path)
+    assert path.read_bytes() == b"\r\n\x1a"
+
+
 @needs("windows")
 def test_drives_and_network_paths_are_absolute(tmp_path):
     finder = Finder(str(tmp_path))

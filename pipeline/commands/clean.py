@@ -11,6 +11,5 @@ def clean(request: Request) -> dict[str, Any]:
     work = request.work
     freed = work.size()
     if work.path.exists():
-        with work.held():
-            work.remove()
+        work.remove()
     return {"work": str(work.path), "bytes": freed}

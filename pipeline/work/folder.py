@@ -67,8 +67,16 @@ class WorkFolder:
         self.problems.unlink(missing_ok=True)
 
     def remove(self) -> None:
-        shutil.rmtree(self.path)
+        """The lock goes last, once it is released, since Windows cannot delete an open file."""
+        with self.held():
+            for entry in self.path.iterdir():
+                if entry.is_dir():
+                    shutil.rmtree(entry)
+                elif entry.name != "lock":
+                    entry.unlink()
         with suppress(OSError):
+            (self.path / "lock").unlink(missing_ok=True)
+            self.path.rmdir()
             self.path.parent.rmdir()
 
     def holder(self) -> str | None:

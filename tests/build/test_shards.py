@@ -25,6 +25,7 @@ from shardship.model.tabulating import to_column
 from tests.benchmarks.measure import Bench
 from tests.support.project import settle
 from tests.support.scanning import use_small_blocks
+from tests.support.systems import needs
 
 
 def parquet_files(project):
@@ -186,6 +187,7 @@ def test_memory_does_not_grow_with_the_datasets_bytes(new_project, hub):
     assert peak(120) - peak(20) < 100_000_000  # for 400 MB more
 
 
+@needs("linux")
 def test_a_full_disk_names_the_folder_and_a_rerun_finishes(project):
     def small_disk():
         psutil.Process().rlimit(psutil.RLIMIT_FSIZE, (50_000, 50_000))
@@ -198,6 +200,7 @@ def test_a_full_disk_names_the_folder_and_a_rerun_finishes(project):
     assert project.is_as_from_scratch()
 
 
+@needs("linux")
 @pytest.mark.parametrize("rows", [10, 200_000])
 def test_a_full_disk_shows_through_arrows_writer(rows, capfd):
     schema = Type("struct", fields={"text": Type("string")})

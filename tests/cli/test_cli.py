@@ -140,9 +140,10 @@ def test_every_command_and_flag_is_in_the_manual(name):
 def test_the_package_knows_nothing_of_gdb():
     sources = list((CHECKOUT / "pipeline").rglob("*.py"))
     assert sources
-    assert [path for path in sources if "gdb" in path.read_text().lower()] == []
+    assert [path for path in sources if b"gdb" in path.read_bytes().lower()] == []
 
 
+@needs("linux")
 @pytest.mark.parametrize(
     ("redirection", "status"),
     [("| true", 0), (">&-", 0), ("2>&-", 0), (">/dev/full", 75)],
@@ -178,6 +179,7 @@ def with_source(project, body):
     return project.configure(source="hooks.py:rows")
 
 
+@needs("posix")
 @pytest.mark.parametrize("how", UNHEEDING)
 def test_a_signal_stops_the_run_even_if_the_main_thread_misses_it(project, how):
     command = with_source(project, UNHEEDING[how]).command("upload", "--json")

@@ -11,8 +11,10 @@ import pytest
 import shardship
 from shardship.cli.streams import inert
 from tests.support.project import run
+from tests.support.systems import needs
 
 
+@needs("linux")
 @pytest.mark.parametrize(
     ("arguments", "redirection", "status"),
     [
@@ -93,6 +95,7 @@ def test_python_leaves_the_environment_as_it_was(new_project):
     assert "HF_XET_CLIENT_READ_TIMEOUT" not in before  # nor did an earlier call leave it
 
 
+@needs("posix")
 def test_a_path_that_is_too_long_is_named(project):
     project.gallery(1)
     for options in (

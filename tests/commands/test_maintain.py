@@ -10,6 +10,7 @@ import shardship
 from shardship import DataError, TransientError
 from tests.dataset.test_card import shard
 from tests.support.media import picture
+from tests.support.systems import needs
 
 
 def first(project, ending):
@@ -97,6 +98,7 @@ def test_an_interrupted_pull_resumes(on_lfs, hub):
     assert sum(".parquet" in request.path for request in hub.log) == 2
 
 
+@needs("links")
 def test_pull_never_writes_outside_its_folder(project):
     folder, outside = project.folder / "pulled", project.folder / "outside"
     folder.mkdir()

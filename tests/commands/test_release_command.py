@@ -4,6 +4,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 import shardship
+from tests.support.systems import needs
 
 
 def release(project, **options):
@@ -46,6 +47,7 @@ def test_the_summary_explains_a_refusal_and_keeps_text_as_text(project, monkeypa
     assert "unknown key" in text
 
 
+@needs("linux")
 def test_a_summary_that_cannot_be_written(project):
     project.gallery(1)
     with pytest.raises(shardship.ConfigError, match="Cannot write"):

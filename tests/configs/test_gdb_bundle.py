@@ -18,6 +18,7 @@ import shardship
 from shardship import DataError
 from tests.support.gdb_tree import REGISTRY, Bundle, folder_of, question
 from tests.support.project import CHECKOUT
+from tests.support.systems import needs
 
 NAMES = REGISTRY.list_ids()
 COLUMNS = "sample_id benchmark_id domain task_type benchmark_name prompt ground_truth image "
@@ -229,6 +230,7 @@ def test_one_id_with_two_images_keeps_both_and_gets_a_notice(project, bundle):
     assert "'s'" in notice.message
 
 
+@needs("links")
 def test_a_root_behind_a_link_gives_the_same_rows(project, bundle):
     (link := project.folder / "link").symlink_to(project.root)
     project.upload(root=link, subset=["template-2", "temporal-4"])
@@ -236,6 +238,7 @@ def test_a_root_behind_a_link_gives_the_same_rows(project, bundle):
         assert_rows(project, name, bundle.named[name])
 
 
+@needs("links")
 def test_a_folder_linked_from_outside_needs_allow_roots_and_leaves_no_path(project, bundle):
     (project.root / "lica-data").rename(outside := project.folder / "elsewhere")
     (project.root / "lica-data").symlink_to(outside)

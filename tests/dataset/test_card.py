@@ -219,7 +219,7 @@ def test_we_imply_the_splits_that_datasets_implies(project, files):
     patterns = datasets.data_files.get_data_patterns(str(project.out))
     found = datasets.data_files.DataFilesDict.from_patterns(patterns, str(project.out))
     ours = {
-        split: [f"{project.out}/{p}" for p in paths]
+        split: [f"{project.out.as_posix()}/{p}" for p in paths]
         for split, paths in implied_splits(files).items()
     }
     assert ours == {str(split): list(paths) for split, paths in found.items()}

@@ -6,7 +6,7 @@ import pytest
 
 from shardship import ConfigError, DataError
 from tests.support.project import settle
-from tests.support.systems import KILLED
+from tests.support.systems import KILLED, needs
 
 CAPTIONING = """
     from helper import SUFFIX
@@ -146,6 +146,7 @@ def test_a_hook_that_cannot_be_loaded_is_a_config_error(project, name, code, exp
         project.amend(transform=name).upload()
 
 
+@needs("posix")
 def test_a_result_that_rests_on_a_caught_error_is_not_reused(project):
     code = """
         def to_row(row, ctx):

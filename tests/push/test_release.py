@@ -16,7 +16,7 @@ from shardship.push import uploads
 from shardship.targets.retry import Retry
 from tests.support.media import picture
 from tests.support.project import utc_date
-from tests.support.systems import KILLED
+from tests.support.systems import KILLED, needs
 
 COMMIT = "/commit/"
 
@@ -266,6 +266,7 @@ def test_a_run_paces_itself_below_the_commit_quota(on_lfs, monkeypatch):
     assert [round(wait, -2) for wait in waits] == [3600]
 
 
+@needs("posix")
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_stops_a_stuck_upload_and_leaves_no_process(on_hub, hub, number):
     on_hub.gallery()

@@ -16,6 +16,7 @@ from shardship.push.shard_names import name_shards
 from tests.dataset.test_card import shard
 from tests.dataset.test_format1 import FROZEN
 from tests.support.oracle import metadata_of
+from tests.support.systems import needs
 
 quick = settings(max_examples=100, derandomize=True, database=None, deadline=None)
 
@@ -84,6 +85,7 @@ def first_pattern_rows(project):
     return len(pd.read_parquet(files)), pl.read_parquet(pattern).height
 
 
+@needs("rust")
 @pytest.mark.parametrize("count", [1, 5])
 def test_pandas_and_polars_read_every_row_by_the_first_pattern(project, count):
     project.write_rows({"n": n} for n in range(count))

@@ -18,6 +18,7 @@ from shardship.model import limits
 from shardship.readers.manifest import read_manifest
 from shardship.readers.reading import Reading
 from shardship.storage.finder import Finder
+from tests.support.systems import needs
 
 CLEAN = 'id,name,note\n1,café,"a, b"\n2,"say ""hi""","two\nlines"\n'
 ROWS = [
@@ -129,6 +130,7 @@ def test_quotes_in_a_pipe_file_are_text(read, texts):
     assert [row["text"] for row in read("a.csv", content, names=("id", "text"))] == texts
 
 
+@needs("rust")
 def test_the_configs_columns_pick_the_sheet_and_match_a_header_in_words(read):
     book = workbook([["Read me"]], [["File Name"], ["a.png"]])
     assert read("a.xlsx", book, columns=["file_name"]) == [{"file_name": "a.png"}]
@@ -215,6 +217,7 @@ def test_what_cannot_be_read_names_the_cause(read, name, content, expected):
         read(name, content)
 
 
+@needs("rust")
 def test_settings_settle_what_detection_cannot(read):
     assert read("a.csv", CLEAN.encode("cp1252"), encoding="cp1252") == ROWS
     assert read("a.csv", CLEAN, encoding="utf-8-sig") == ROWS
@@ -256,6 +259,7 @@ def random_value(rng, depth=0):
     return rng.choice(kinds)()
 
 
+@needs("rust")
 @pytest.mark.parametrize("seed", range(40))
 def test_random_tables_round_trip(read, seed):
     rng = random.Random(seed)

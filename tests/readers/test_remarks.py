@@ -9,6 +9,7 @@ from shardship.errors import DataError
 from shardship.model import limits
 from tests.readers.test_readers import workbook
 from tests.support.scanning import Scan, use_small_blocks
+from tests.support.systems import needs
 
 
 @pytest.fixture
@@ -25,6 +26,7 @@ def only_finding(scan, line, words):
     return at == line and words in message
 
 
+@needs("rust")
 def test_an_error_cell_is_named(scan):
     book = workbook([["id", "x"], ["a", 1], ["b", "#DIV/0!"], ["c", "#DIV/0!"]])
     found = scan("a.xlsx", book)
@@ -33,10 +35,12 @@ def test_an_error_cell_is_named(scan):
     assert not scan("a.xlsx", book, csv={"nulls": ["#DIV/0!"]}).findings
 
 
+@needs("rust")
 def test_a_formula_that_was_never_calculated_is_named(scan):
     assert only_finding(scan("a.xlsx", workbook([["id", "x"], ["a", "=1+1"]])), 2, "formula in B2")
 
 
+@needs("rust")
 def test_a_total_row_is_kept_with_a_notice(scan, monkeypatch):
     records = [["name", "x"], *[["a", 1]] * 20, ["Total", 20]]
     use_small_blocks(monkeypatch, 20)

@@ -17,6 +17,7 @@ import shardship
 from shardship import ConfigError, DataError
 from tests.support.media import picture, sound
 from tests.support.project import undecoded
+from tests.support.systems import needs
 
 
 def upload(project, data, **options):
@@ -76,6 +77,7 @@ def test_the_order_of_a_dataset_is_where_we_look_for_it():
     assert dataset.select([2, 0])._indices.column(0).to_pylist() == [2, 0]
 
 
+@needs("rust")
 def test_splits_come_from_a_dict_or_a_keyword_and_others_are_kept(project):
     upload(project, {"train": pd.DataFrame({"n": [1]}), "test": pl.DataFrame({"n": [2]})})
     upload(project, iter([{"n": 3}]), split="extra")

@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import pytest
 from tests.support import layouts
 from tests.support.layouts import CLASSES, initialise, photo
 from tests.support.project import undecoded
+from tests.support.systems import needs
 
 pytestmark = pytest.mark.filterwarnings("ignore:OpenCV")
 
@@ -38,7 +40,7 @@ def test_coco_agrees_with_pycocotools(project):
 
 def assert_same_objects(ours, theirs):
     names = ours.features["objects"]["category"].feature.names
-    expected = {path.rpartition("/")[2]: each for path, each in theirs.annotations.items()}
+    expected = {os.path.basename(path): each for path, each in theirs.annotations.items()}
     assert len(ours) == len(expected) == 8
     for row, decoded in zip(undecoded(ours), ours, strict=True):
         detections = expected[row["image"]["path"].rpartition("/")[2]]
@@ -75,6 +77,7 @@ def test_voc_agrees_with_supervision(project):
     assert_same_objects(project.load()["train"], DetectionDataset.from_pascal_voc(*folders))
 
 
+@needs("posix")
 def test_tars_agree_with_webdataset(project):
     import webdataset
 
