@@ -19,8 +19,8 @@ from .config.options import (
     Keywords,
     Location,
     Stage,
+    as_names,
     retry_seconds,
-    subset_names,
 )
 from .errors import ConfigError, ShardshipError
 from .execution.progress import Progress, current_progress
@@ -92,7 +92,7 @@ def diff(
             raise ConfigError("--from and --to each name a commit or a tag, and --to needs --from.")
         if not isinstance(config, str | os.PathLike | None):
             raise ConfigError("`from_` compares two releases, and takes no data. Leave that out.")
-        request, key = target_request(config, **options), subset_names(options.get("key"))
+        request, key = target_request(config, **options), as_names(options.get("key"))
         return diff_releases(request, shown, from_, to, key, page)
 
     with _command(progress) as shown:
@@ -161,7 +161,7 @@ def pull(
 
     with _command(progress) as shown:
         retry, folder = Retry(retry_seconds(retry_for), shown.say), Path(directory).absolute()
-        return run(os.fspath(source), folder, subset_names(subset), revision, retry, shown)
+        return run(os.fspath(source), folder, as_names(subset), revision, retry, shown)
 
 
 def init(directory: Location = ".", *, workflow: bool = False) -> dict[str, Any]:

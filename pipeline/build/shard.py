@@ -13,7 +13,7 @@ from ..dataset.fingerprints import Fingerprints, fingerprint
 from ..execution.progress import Advance
 from ..model.arrays import Columns, Numbers, concatenate
 from ..model.batches import ResolvedBatch
-from ..model.counting import class_counts, filled_rows
+from ..model.counting import filled_rows, label_counts
 from ..model.fields import field_label
 from ..model.findings import Finding
 from ..model.naming import content_id
@@ -109,7 +109,7 @@ class ShardMaker:
                 self._content.update(digests.astype("<u8").data)
         filled = filled_rows(job.schema, group.digested, group.rows)
         self._filled.update({label: int(rows.sum()) for label, rows in filled.items()})
-        for label, counts in class_counts(job.schema, group.whole).items():
+        for label, counts in label_counts(job.schema, group.whole).items():
             self._labels[label] = self._labels.get(label, 0) + counts
         if self._write:
             self._write(group.whole)

@@ -19,7 +19,7 @@ from ..report.examples import Shown, readable
 from ..report.model import Report
 from ..report.page import write_page
 from ..runner.opening import open_target
-from ..runner.overview import chosen_subsets, describe, read_revision, sum_up
+from ..runner.overview import chosen_subsets, read_revision, report_on, sum_up
 from ..runner.run import scanned_run
 
 
@@ -55,7 +55,7 @@ def diff_releases(
     target = open_target(request, progress)
     old, new = read_revision(target, start), read_revision(target, end or request.revision)
     names, comparison = chosen_subsets(request, new, old), Comparison(list_changes=True)
-    report = describe(new, names)
+    report = report_on(new, names)
     conceal = Concealer(request.config)
     for name in names:
         own = request.config.subsets[name].key if name in request.config.subsets else key

@@ -18,7 +18,7 @@ from ..restore.files import FileWriter
 from ..restore.project import Project, Pulled, own_paths
 from ..restore.shards import Puller
 from ..runner.opening import open_source
-from ..runner.overview import describe, shard_paths, total_size
+from ..runner.overview import loaded_paths, report_on, total_size
 from ..targets.retry import Retry
 from ..work.durable import writing_under
 from ..work.folder import WorkFolder, default_work_folder
@@ -43,7 +43,7 @@ def pull(
     # The work folder is that of the config to be written, so that `clean` finds it.
     work = WorkFolder(default_work_folder(Path(os.path.abspath(folder), CONFIG_NAME)))
     names = subsets or list(published.configs)
-    report = describe(published, names)
+    report = report_on(published, names)
     with reporting(report), work.held(), writing_under(folder):
         files, notes = FileWriter(folder, own_paths(published)), work.target(published.target.key)
         puller = Puller(published, files, notes / "pulled-shards")
@@ -71,7 +71,7 @@ def _pull_all(
 ) -> Pulled | None:
     """None if anything could not be restored."""
     pulled: Pulled = {name: {} for name in names}
-    size = total_size(published, shard_paths(published, names))
+    size = total_size(published, loaded_paths(published, names))
     with progress.stage("pull", "bytes", size) as advance:
         for name in names:
             for split, paths in published.shard_paths(name).items():

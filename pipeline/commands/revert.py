@@ -16,7 +16,7 @@ from ..report.collecting import Findings, reporting
 from ..report.model import Report
 from ..runner.landing import land
 from ..runner.opening import open_target
-from ..runner.overview import describe
+from ..runner.overview import report_on
 
 
 def revert(request: Request, progress: Progress, to: str) -> Report:
@@ -36,7 +36,7 @@ def revert(request: Request, progress: Progress, to: str) -> Report:
         desired = {name: as_it_was(now, earlier, name) for name in names}
         return plan_release(now, desired, CardSettings(target.name))
 
-    findings = Findings(report := describe(earlier, names))
+    findings = Findings(report := report_on(earlier, names))
     with reporting(report):
         release = plan(published)
         report.commit, report.changed = None, bool(release)

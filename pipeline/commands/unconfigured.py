@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..config.load import CONFIG_NAME, locate
-from ..config.options import Keywords, Request, make_data_request, subset_names, with_each_subset
+from ..config.options import Keywords, Request, as_names, make_data_request, with_each_subset
 from ..errors import ConfigError
 from ..model.assets import File
 from ..model.findings import Fault
@@ -115,8 +115,8 @@ def _overlaid(guessed: dict[str, Any], place: dict[str, Any], options: Keywords)
         # The caller's word on the splits takes the place of the files' names.
         listed = ([each] if isinstance(each, str) else each for each in manifest.values())
         settings["manifest"] = [pattern for each in listed for pattern in each]
-    key, kept = settings.get("key"), subset_names(options.get("keep"))
-    is_dropped = key in subset_names(options.get("drop")) or (kept and key not in kept)
+    key, kept = settings.get("key"), as_names(options.get("keep"))
+    is_dropped = key in as_names(options.get("drop")) or (kept and key not in kept)
     if is_dropped or options.get("transform"):  # which may give other columns
         settings.pop("key", None)
     return settings

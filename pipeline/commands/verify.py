@@ -9,7 +9,7 @@ from ..execution.progress import Progress
 from ..report.collecting import Findings
 from ..report.model import Report
 from ..runner.opening import open_target
-from ..runner.overview import describe, shard_paths, total_size
+from ..runner.overview import loaded_paths, report_on, total_size
 from ..targets.folder_hashes import doubt_hashes
 
 
@@ -18,12 +18,12 @@ def verify(request: Request, progress: Progress, deep: bool = False) -> Report:
     published = Published(target, request.revision)
     names = [subset.name for subset in request.subsets] or list(published.index_paths)
     names = names or list(published.configs) or ["default"]
-    findings = Findings(report := describe(published, names))
+    findings = Findings(report := report_on(published, names))
     for name in names:
         findings.add(name, quick_check(published, name))
     if deep:
         with progress.stage(
-            "verify", "bytes", total_size(published, shard_paths(published, names))
+            "verify", "bytes", total_size(published, loaded_paths(published, names))
         ) as advance:
             for name in filter(published.splits, names):
                 findings.add(name, deep_check(published, name, advance))

@@ -12,11 +12,11 @@ from ..dataset.fingerprints import Fingerprints
 from ..model.arrays import Numbers, running_total
 from ..model.digests import mix
 
-Run = Fingerprints | str
+ShardRows = Fingerprints | str
 """A shard's rows, or the id of a shard that both sides have, so that a move past it shows."""
 
 
-class Row(NamedTuple):
+class RowPrint(NamedTuple):
     shard: int  # its position among the runs
     position: int
     prints: Fingerprints
@@ -29,13 +29,13 @@ class Row(NamedTuple):
         return {name: int(digests[self.position]) for name, digests in self.prints.cells.items()}
 
 
-def changed_columns(old: Row, new: Row) -> set[str]:
+def changed_columns(old: RowPrint, new: RowPrint) -> set[str]:
     before, after = old.cells(), new.cells()
     return {name for name in before | after if before.get(name, 0) != after.get(name, 0)}
 
 
 class _Side:
-    def __init__(self, runs: list[Run]) -> None:
+    def __init__(self, runs: list[ShardRows]) -> None:
         self._runs = [_stand_in(run) if isinstance(run, str) else run for run in runs]
         self._starts = running_total([len(run.hashes) for run in self._runs])
         none = np.zeros(0, np.uint64)
@@ -43,11 +43,11 @@ class _Side:
         sums = (sum(run.cells.values(), np.zeros_like(run.hashes)) for run in self._runs)
         self.digests = np.concatenate([none, *sums])
 
-    def rows(self, numbers: Numbers) -> Iterator[Row]:
+    def rows(self, numbers: Numbers) -> Iterator[RowPrint]:
         shards = np.searchsorted(self._starts, numbers, "right") - 1
         positions = numbers - self._starts[shards]
         for shard, position in zip(shards.tolist(), positions.tolist(), strict=True):
-            yield Row(shard, position, self._runs[shard])
+            yield RowPrint(shard, position, self._runs[shard])
 
 
 def _stand_in(shard_id: str) -> Fingerprints:
@@ -66,7 +66,7 @@ def _told_apart(hashes: Numbers) -> Numbers:
 class Matching:
     """The numbers of the rows that were changed, added and removed."""
 
-    def __init__(self, olds: list[Run], news: list[Run]) -> None:
+    def __init__(self, olds: list[ShardRows], news: list[ShardRows]) -> None:
         self._old, self._new = old, new = _Side(olds), _Side(news)
         _, then, now = np.intersect1d(old.keys, new.keys, assume_unique=True, return_indices=True)
         order = np.argsort(now)
@@ -77,7 +77,7 @@ class Matching:
         self.added = np.delete(np.arange(len(new.keys)), now)
         self.removed = np.delete(np.arange(len(old.keys)), then)
 
-    def differences(self) -> Iterator[tuple[Row | None, Row | None]]:
+    def differences(self) -> Iterator[tuple[RowPrint | None, RowPrint | None]]:
         """(old, new) for a changed row, (None, new) for an added one, (old, None) for a removed."""
         olds, news = self._old.rows(self._changed_from), self._new.rows(self.changed)
         yield from zip(olds, news, strict=True)

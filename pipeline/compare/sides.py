@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
-from ..dataset.index import Span
+from ..dataset.index import PackRange
 from ..dataset.published import Published
 from ..model.schema import Type
 from ..model.shards import Identity, Leniency, Shard
@@ -111,9 +111,9 @@ class PublishedShard:
         identity = self._split.identity if self._split else Identity("content")
         return Terms(identity, self.published.schema(self.subset) or Type("struct"))
 
-    def span(self, part: str, identity: Identity) -> Span | None:
+    def span(self, part: str, identity: Identity) -> PackRange | None:
         """Where the index has its `keys` or its `digests`, if they can be used."""
-        span: Span | None = getattr(self.entry, part, None)
+        span: PackRange | None = getattr(self.entry, part, None)
         if not span or not self._split or self._split.identity != identity:
             return None
         pack = self._split.packs.get(span[0])

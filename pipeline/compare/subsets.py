@@ -36,13 +36,13 @@ from .sides import (
 )
 
 if TYPE_CHECKING:
-    from .rows import Matching, Run
+    from .rows import Matching, ShardRows
 
 EXAMPLES = 24
 
 
 @dataclass
-class Example:
+class ExampleSource:
     """A change, and how to read the row on each side that has one."""
 
     change: Change
@@ -62,7 +62,7 @@ class RowChanges(NamedTuple):
 class Comparison:
     list_changes: bool
     changes: list[Change] = field(default_factory=list)
-    examples: dict[str, list[Example]] = field(default_factory=lambda: defaultdict(list))
+    examples: dict[str, list[ExampleSource]] = field(default_factory=lambda: defaultdict(list))
     removals: list[str] = field(default_factory=list)  # what needs --allow-removals
     notices: list[str] = field(default_factory=list)
 
@@ -143,23 +143,23 @@ class Comparison:
         from .rows import Matching
 
         common = Counter(ids[0]) & Counter(ids[1])
-        old_runs, before = self._runs(olds, common.copy(), terms)
-        new_runs, after = self._runs(news, common.copy(), terms)
-        matching = Matching(old_runs, new_runs)
+        old_rows, before = self._shard_rows(olds, common.copy(), terms)
+        new_rows, after = self._shard_rows(news, common.copy(), terms)
+        matching = Matching(old_rows, new_rows)
         if self.list_changes:
             self._list(subset, split, matching, olds, news, terms)
         changes = map(len, (matching.added, matching.changed, matching.removed))
         has_keys = terms.identity.by != "content" and all(
-            isinstance(run, str) or run.has_every_key() for run in old_runs
+            isinstance(run, str) or run.has_every_key() for run in old_rows
         )
         return RowChanges(RowCounts(after.rows, *changes), matching.is_reordered, before, has_keys)
 
-    def _runs(
+    def _shard_rows(
         self, shards: Sequence[ComparedShard], common: Counter[str], terms: Terms
-    ) -> tuple[list[Run], Tally]:
+    ) -> tuple[list[ShardRows], Tally]:
         from ..dataset.fingerprints import Fingerprints
 
-        runs: list[Run] = []
+        runs: list[ShardRows] = []
         tallies, unread = [], []
         for shard in shards:
             common[shard.id] -= 1
@@ -198,7 +198,7 @@ class Comparison:
             if len(examples := self.examples[kind]) < EXAMPLES:
                 then = partial(olds[old.shard].row, old.position) if old else None
                 now = partial(news[new.shard].row, new.position) if new else None
-                examples.append(Example(change, then, now, terms.schema))
+                examples.append(ExampleSource(change, then, now, terms.schema))
 
 
 def column_changes(

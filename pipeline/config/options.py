@@ -119,7 +119,7 @@ def make_request(path: Location, **options: Unpack[Keywords]) -> Request:
     config = load_config(path, _overrides(options))
     name = config.path.parent.name if config.path.name == CONFIG_NAME else config.path.stem
     config = _with_target(config, options, name)
-    names = subset_names(options.get("subset")) or config.subsets
+    names = as_names(options.get("subset")) or config.subsets
     if config.each_subset:  # the names are checked once the data has been looked at
         subsets = [replace(config.each_subset, name=name) for name in dict.fromkeys(names)]
         return _request(config, subsets, config.path, options)
@@ -140,7 +140,7 @@ def make_data_request(
     `data` is its file or folder, or None if it is in memory. `settings` stand in for the config.
     """
     _check(options)
-    overrides, names = _overrides(options), subset_names(options.get("subset"))
+    overrides, names = _overrides(options), as_names(options.get("subset"))
     if len(names) > 1 or (names and ("name" in overrides or "subsets" in overrides)):
         raise ConfigError("With no config, --subset gives the one subset its name. Give one name.")
     config = config_from(settings, overrides | {"name": names[0]} if names else overrides)
@@ -156,7 +156,7 @@ def make_target_request(path: Location | None, **options: Unpack[Keywords]) -> R
     if path is not None or os.path.lexists(CONFIG_NAME):
         return make_request(CONFIG_NAME if path is None else path, **options)
     _check(options)
-    names = subset_names(options.get("subset"))
+    names = as_names(options.get("subset"))
     config = config_from({"subsets": dict.fromkeys(names)} if names else {}, _overrides(options))
     config = _with_target(replace(config, subsets=config.subsets if names else {}), options, None)
     origin = Path(config.repo or str(config.out))
@@ -196,7 +196,7 @@ def with_each_subset(request: Request, **changes: Any) -> Request:
     return dataclasses.replace(request, config=config, subsets=list(map(change, request.subsets)))
 
 
-def subset_names(given: str | Sequence[str] | None) -> list[str]:
+def as_names(given: str | Sequence[str] | None) -> list[str]:
     return [given] if isinstance(given, str) else list(given or ())
 
 

@@ -21,7 +21,7 @@ _SHARDS_PER_PACK = 64  # on average
 _PACK_BYTES = 4_000_000
 
 
-Span = tuple[str, int, int]
+PackRange = tuple[str, int, int]
 """A pack's path, and the start and stop of a range in it."""
 
 
@@ -37,8 +37,8 @@ class IndexedShard(Struct, omit_defaults=True):
     content: str = ""
     filled: dict[str, int] = {}
     labels: dict[str, list[int]] = {}
-    keys: Span | None = None
-    digests: Span | None = None
+    keys: PackRange | None = None
+    digests: PackRange | None = None
     appended: bool = False  # by a patch, so a later one may merge it with its neighbours
 
     @property

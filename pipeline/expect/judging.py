@@ -16,7 +16,7 @@ from ..model.findings import Finding, brief, place
 from ..model.schema import Type
 from ..model.tabulating import to_values
 from .repeats import Repeats, content_digests
-from .rows import FutureRows, Rows
+from .rows import FutureRows, JudgedBatch
 from .values import is_missing, tests_for
 from .verdicts import PLACES, Verdict
 
@@ -44,7 +44,7 @@ def judge(rules: list[Rule], dataset: FutureRows, conceal: Conceal) -> list[Verd
     return [Verdict(each.rule.name, each.rule.label, each.broken, each.findings) for each in judges]
 
 
-def _read_ahead(batches: Iterator[Rows]) -> Iterator[Rows]:
+def _read_ahead(batches: Iterator[JudgedBatch]) -> Iterator[JudgedBatch]:
     """Reads the next batch on a thread while this one is judged."""
     with ThreadPoolExecutor(1, "shardship-expect") as reader:
         coming = reader.submit(next, batches, None)
@@ -58,7 +58,7 @@ class _Judge:
         self.rule, self._conceal = rule, conceal
         self.broken, self.findings = 0, list[Finding]()
 
-    def see(self, rows: Rows) -> None:
+    def see(self, rows: JudgedBatch) -> None:
         raise NotImplementedError
 
     def _shown(self, column: Column, at: int) -> str:
@@ -74,7 +74,7 @@ class _ValueJudge(_Judge):
         super().__init__(rule, conceal)
         self._tests = tests_for(rule, type_)
 
-    def see(self, rows: Rows) -> None:
+    def see(self, rows: JudgedBatch) -> None:
         for path, test in self._tests:
             column, owners = values_at(rows.columns, path)
             bad = np.flatnonzero(test(column)) if len(owners) else owners
@@ -95,7 +95,7 @@ class _RepeatJudge(_Judge):
         self._first: dict[int, tuple[str, str]] = {}  # a digest's split and place
         self._reported: set[tuple[int, str]] = set()
 
-    def _digests(self, rows: Rows) -> tuple[Column, Numbers, Numbers, Numbers]:
+    def _digests(self, rows: JudgedBatch) -> tuple[Column, Numbers, Numbers, Numbers]:
         """The values, their rows, their digests, and which of them are not missing."""
         (column, owners), name = values_at(rows.columns, self._path), str(self._path[0])
         known = rows.digests.get(name) if len(self._path) == 1 else None
@@ -103,7 +103,7 @@ class _RepeatJudge(_Judge):
             known = content_digests(name, column)
         return column, owners, known, ~is_missing(column) & (known != 0)
 
-    def see(self, rows: Rows) -> None:
+    def see(self, rows: JudgedBatch) -> None:
         _, _, digests, is_present = self._digests(rows)
         self._repeats.add(rows.split, digests[is_present])
 
@@ -111,10 +111,10 @@ class _RepeatJudge(_Judge):
         self._suspects = self._repeats.repeated()
         self.broken = len(self._suspects)
 
-    def find_places(self, rows: Rows) -> None:
+    def find_places(self, rows: JudgedBatch) -> None:
         self.findings += islice(self._repeated(rows), PLACES - len(self.findings))
 
-    def _repeated(self, rows: Rows) -> Iterator[Finding]:
+    def _repeated(self, rows: JudgedBatch) -> Iterator[Finding]:
         column, owners, digests, is_present = self._digests(rows)
         nearest = np.searchsorted(self._suspects, digests).clip(max=len(self._suspects) - 1)
         for at in np.flatnonzero(is_present & (self._suspects[nearest] == digests)).tolist():

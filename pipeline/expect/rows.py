@@ -20,7 +20,7 @@ from ..model.batches import Places
 from ..model.schema import Type
 
 
-class Rows(NamedTuple):
+class JudgedBatch(NamedTuple):
     """Only the columns that the rules look at. A file has its bytes, or else their digest."""
 
     split: str
@@ -38,7 +38,7 @@ class FutureRows:
     kept: dict[str, list[str]]  # the published shards that stay, by split
     is_repeatable: bool = True  # files with the same times would give the same rows
 
-    def read(self, rules: list[Rule]) -> Iterator[Rows]:
+    def read(self, rules: list[Rule]) -> Iterator[JudgedBatch]:
         """The published rows come first, so that a repeat is blamed on the new row."""
         for split, paths in self.kept.items():
             for path in paths:
@@ -46,7 +46,7 @@ class FutureRows:
         for task in self.tasks:
             yield from self._planned(task, rules)
 
-    def _planned(self, task: ShardTask, rules: list[Rule]) -> Iterator[Rows]:
+    def _planned(self, task: ShardTask, rules: list[Rule]) -> Iterator[JudgedBatch]:
         names, assets = {str(rule.field[0]) for rule in rules}, Type("struct")
         for path, leaf in task.job.schema.assets():
             if any(path[: len(rule.field)] == rule.field for rule in rules):
@@ -58,7 +58,7 @@ class FutureRows:
         for batch in task.job.rows:
             columns = {name: batch.columns[name] for name in names}
             digests = {k: v for k, v in batch.digests.items() if k not in assets.fields}
-            rows = Rows(plan.split, columns, batch.places, digests)
+            rows = JudgedBatch(plan.split, columns, batch.places, digests)
             if assets.fields:
                 attached = reader.attach(columns, batch.files)
                 columns |= attached.whole if has_text else attached.digested
@@ -67,7 +67,7 @@ class FutureRows:
                     rows = _without(rows, [each.row for each in attached.bad])
             yield rows
 
-    def _published(self, split: str, path: str, rules: list[Rule]) -> Iterator[Rows]:
+    def _published(self, split: str, path: str, rules: list[Rule]) -> Iterator[JudgedBatch]:
         entry = self.published.intact_shards(self.subset).get(path)
         full = [label for label, n in entry.filled.items() if n == entry.rows] if entry else []
         names = {
@@ -86,7 +86,7 @@ class FutureRows:
                 size = len(columns[wanted[0]].array)
                 columns = {k: columns.get(k) or Column.nulls(size, types[k]) for k in names}
                 places = Places.in_one(path, np.arange(start, start := start + size))
-                yield Rows(split, columns, places, {})
+                yield JudgedBatch(split, columns, places, {})
         except (ValueError, OSError) as error:
             raise TargetError(
                 f"{path} cannot be read ({error}), so `expect` cannot judge its rows. "
@@ -94,7 +94,7 @@ class FutureRows:
             ) from None
 
 
-def _without(rows: Rows, lost: list[int]) -> Rows:
+def _without(rows: JudgedBatch, lost: list[int]) -> JudgedBatch:
     kept = np.delete(np.arange(len(rows.places.lines)), lost)
     columns = {name: column.take(kept) for name, column in rows.columns.items()}
-    return Rows(rows.split, columns, rows.places.take(kept), {})
+    return JudgedBatch(rows.split, columns, rows.places.take(kept), {})

@@ -36,7 +36,7 @@ class Verdict(Struct):
 
 
 @dataclass
-class Planned:
+class FutureSubset:
     """A subset as it will be."""
 
     name: str
@@ -48,7 +48,7 @@ class Planned:
     folder: Path  # of its checkpoints
 
 
-def on_rows(expect: Expect, subset: Planned, conceal: Callable[[str], str]) -> list[Verdict]:
+def on_rows(expect: Expect, subset: FutureSubset, conceal: Callable[[str], str]) -> list[Verdict]:
     schema, published = subset.schema, subset.published
     for rule in expect.rules:
         if not schema.at(rule.field):
@@ -82,7 +82,7 @@ def _fields(type_: Type, path: FieldPath) -> Iterator[FieldPath]:
         yield from _fields(child, (*path, step))
 
 
-def on_schema(expect: Expect, subset: Planned) -> list[Verdict]:
+def on_schema(expect: Expect, subset: FutureSubset) -> list[Verdict]:
     if not expect.frozen_schema:
         return []
     new = subset.schema

@@ -21,7 +21,7 @@ def filled_rows(schema: Type, columns: Columns, count: int) -> dict[str, Numbers
     return filled
 
 
-def class_counts(schema: Type, columns: Columns) -> dict[str, Numbers]:
+def label_counts(schema: Type, columns: Columns) -> dict[str, Numbers]:
     """For each label field, how often each class occurs, by its number."""
     counts = {}
     for path, leaf in schema.leaves():

@@ -1,4 +1,4 @@
-"""Decoding users' JSON, with a remark wherever the values cannot hold all that the text did."""
+"""Decoding users' JSON, with a notice wherever the values cannot hold all that the text did."""
 
 from __future__ import annotations
 
@@ -20,37 +20,37 @@ class JsonDecoder(json.JSONDecoder):
 
     def __init__(self) -> None:
         super().__init__(parse_constant=self._constant, object_pairs_hook=self._object)
-        self._remarks: dict[Finding, None] = {}
+        self._notices: dict[Finding, None] = {}
         self._taken: set[Finding] = set()
 
     def raw_decode(self, s: str, idx: int = 0) -> tuple[Any, int]:
-        earlier = self._remarks.copy()
+        earlier = self._notices.copy()
         try:
             return super().raw_decode(s, idx)
         except (ValueError, RecursionError):
-            self._remarks = earlier  # those on this text would be taken for the next one's
+            self._notices = earlier  # those on this text would be taken for the next one's
             raise
 
     def _constant(self, name: str) -> float | None:
         if name != "NaN":
             return float(name)
-        self._remarks[Finding("nan")] = None
+        self._notices[Finding("nan")] = None
         return None
 
     def _object(self, pairs: list[tuple[str, Any]]) -> Values:
         if len(values := dict(pairs)) < len(pairs):
             for key, times in Counter(key for key, _ in pairs).items():
                 if times > 1:
-                    self._remarks[Finding("repeated_key", (brief(key),))] = None
+                    self._notices[Finding("repeated_key", (brief(key),))] = None
         return values
 
-    def new_remarks(self) -> list[Finding]:
+    def new_notices(self) -> list[Finding]:
         """On what was decoded since the last call. Each is made once."""
-        if not self._remarks:
+        if not self._notices:
             return []
-        new = [remark for remark in self._remarks if remark not in self._taken]
+        new = [finding for finding in self._notices if finding not in self._taken]
         self._taken.update(new)
-        self._remarks.clear()
+        self._notices.clear()
         return new
 
     def cell(self, text: str) -> Any:
@@ -78,7 +78,7 @@ _decode_object = msgspec.json.Decoder(dict).decode
 
 
 def decode_plain_lines(data: bytes) -> list[Values] | None:
-    """Quickly, if each line holds one object that needs no remark. Otherwise None."""
+    """Quickly, if each line holds one object that needs no notice. Otherwise None."""
     if b"\r" in data and data.count(b"\r") != data.count(b"\r\n"):
         return None
     try:

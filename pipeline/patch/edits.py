@@ -15,7 +15,7 @@ from ..model.findings import Fault, Finding
 from ..model.phrases import count
 from ..model.shards import Identity
 from ..model.values import digest
-from .change import Change
+from .incoming import IncomingRows
 from .lookup import Matches, find
 
 
@@ -53,19 +53,21 @@ class Edits:
 @dataclass(frozen=True)
 class Editor:
     subset: Subset
-    change: Change
+    incoming: IncomingRows
     identity: Identity
     shards: dict[str, list[PublishedShard]]  # by split
     landed: dict[str, list[str]]  # by split: the ids of the batches that were appended to it
 
     def edits(self) -> Edits:
-        total = len(self.change)
+        total = len(self.incoming)
         seen = Seen(np.zeros(total, np.uint64), np.zeros(total, np.uint64))
         edits, homes = Edits(seen, np.zeros(total, bool)), np.full(total, -1)
         if self.identity.by != "content":
             for number, (split, shards) in enumerate(self.shards.items()):
                 whole = self.subset.mode == "append"
-                for matches in find(self.change, self._sought(split), shards, self.identity, whole):
+                for matches in find(
+                    self.incoming, self._sought(split), shards, self.identity, whole
+                ):
                     self._claim(edits, matches, homes, number)
                     self._edit(edits, matches)
         self._add(edits, np.flatnonzero(homes < 0))
@@ -75,7 +77,7 @@ class Editor:
     def _names_splits(self) -> bool:
         """Whether the source says where its rows belong, and does not leave it to the default."""
         subset = self.subset
-        return subset.split_is_named or self.change.splits not in ([], [subset.split])
+        return subset.split_is_named or self.incoming.splits not in ([], [subset.split])
 
     def _destination(self, split: str) -> str:
         if self._names_splits or not self.shards or split in self.shards:
@@ -89,20 +91,20 @@ class Editor:
 
     def _sought(self, split: str) -> Numbers:
         """The patch's rows that are to be looked for in this split."""
-        subset, change = self.subset, self.change
+        subset, incoming = self.subset, self.incoming
         # A column or a hash chooses the split of a new row. It does not say where a row is now.
         is_chosen = subset.shares or subset.split_column
         if subset.mode != "append" and (is_chosen or not self._names_splits):
-            return np.arange(len(change))
-        own = [at for at, name in enumerate(change.splits) if self._destination(name) == split]
-        return np.flatnonzero(np.isin(change.split_numbers, own))
+            return np.arange(len(incoming))
+        own = [at for at, name in enumerate(incoming.splits) if self._destination(name) == split]
+        return np.flatnonzero(np.isin(incoming.split_numbers, own))
 
     def _claim(self, edits: Edits, matches: Matches, homes: Numbers, split: int) -> None:
         rows, names = np.unique(matches.rows), list(self.shards)
         twice = rows[(homes[rows] >= 0) & (homes[rows] != split)]
-        for row, place in zip(twice.tolist(), self.change.places(twice), strict=True):
+        for row, place in zip(twice.tolist(), self.incoming.places(twice), strict=True):
             fault = Fault(
-                "ambiguous_key", self.change.prints.key(row), names[homes[row]], names[split]
+                "ambiguous_key", self.incoming.prints.key(row), names[homes[row]], names[split]
             )
             edits.findings.append(fault.at(*place, self._key_label))
         homes[rows] = split
@@ -113,10 +115,10 @@ class Editor:
 
     def _edit(self, edits: Edits, matches: Matches) -> None:
         rows, old, mode = matches.rows, matches.cells, self.subset.mode
-        given = self.change.given[rows] | (mode == "append")
+        given = self.incoming.given[rows] | (mode == "append")
         edits.seen.given[rows] = (old * given).sum(1, np.uint64) + 1
         edits.seen.whole[rows] = old.sum(1, np.uint64) + 1 if matches.is_whole else 0
-        differs = (old != self.change.cells(rows)) & given
+        differs = (old != self.incoming.cells(rows)) & given
         changes = differs.any(1) | (mode == "delete")
         edits.is_effective[rows[changes]] = True
         if mode == "append":
@@ -127,37 +129,37 @@ class Editor:
     def _refuse_taken(self, edits: Edits, rows: Numbers, differs: Numbers) -> None:
         taken = np.flatnonzero(differs.any(1))
         taken = taken[np.unique(rows[taken], return_index=True)[1]]
-        for at, place in zip(taken.tolist(), self.change.places(rows[taken]), strict=True):
-            column = self.change.names[differs[at].argmax()]
-            fault = Fault("key_taken", self.change.prints.key(rows[at]), column)
+        for at, place in zip(taken.tolist(), self.incoming.places(rows[taken]), strict=True):
+            column = self.incoming.names[differs[at].argmax()]
+            fault = Fault("key_taken", self.incoming.prints.key(rows[at]), column)
             edits.findings.append(fault.at(*place, self._key_label))
 
     def _add(self, edits: Edits, rows: Numbers) -> None:
         """`rows` are those whose keys are not published."""
-        change = self.change
+        incoming = self.incoming
         if self.subset.mode == "delete":
-            for row, place in zip(rows.tolist(), change.places(rows), strict=True):
-                fault = Fault("no_such_key", change.prints.key(row))
+            for row, place in zip(rows.tolist(), incoming.places(rows), strict=True):
+                fault = Fault("no_such_key", incoming.prints.key(row))
                 edits.findings.append(fault.at(*place, self._key_label))
             return
         rows = self._with_their_key_files(edits, rows)
-        for number, name in enumerate(change.splits):
-            if len(own := rows[change.split_numbers[rows] == number]):
+        for number, name in enumerate(incoming.splits):
+            if len(own := rows[incoming.split_numbers[rows] == number]):
                 self._add_to(edits, self._destination(name), own)
         added = np.sort(np.concatenate([rows[:0], *edits.added.values()]))
         edits.is_effective[added] = True
-        if len(lacking := added[~change.given[added].all(1)]):
-            names = [change.names[at] for at in np.flatnonzero(~change.given[lacking].all(0))]
+        if len(lacking := added[~incoming.given[added].all(1)]):
+            names = [incoming.names[at] for at in np.flatnonzero(~incoming.given[lacking].all(0))]
             text = f"{count(len(lacking), 'new row')}, from this one on, will have null in: "
-            place = next(change.places(lacking))
+            place = next(incoming.places(lacking))
             edits.findings.append(Finding("notice", (text + ", ".join(names[:20]) + ".",), *place))
 
     def _with_their_key_files(self, edits: Edits, rows: Numbers) -> Numbers:
         """A path with no file can name a published row, but cannot make a new one."""
-        columns = [self.change.names.index(name) for name in self.identity.fields]
-        is_whole = self.change.given[rows][:, columns].all(1)
-        for row, place in zip(rows[~is_whole], self.change.places(rows[~is_whole]), strict=True):
-            fault = Fault("missing_file", self.change.prints.key(row))
+        columns = [self.incoming.names.index(name) for name in self.identity.fields]
+        is_whole = self.incoming.given[rows][:, columns].all(1)
+        for row, place in zip(rows[~is_whole], self.incoming.places(rows[~is_whole]), strict=True):
+            fault = Fault("missing_file", self.incoming.prints.key(row))
             edits.findings.append(fault.at(*place, self._key_label))
         whole: Numbers = rows[is_whole]
         return whole
@@ -165,7 +167,7 @@ class Editor:
     def _add_to(self, edits: Edits, split: str, rows: Numbers) -> None:
         if self.identity.by == "content":
             # A sum, so that the id does not depend on which other columns there are by now.
-            batch = digest(self.change.cells(rows).sum(1, np.uint64).astype("<u8").tobytes())[:16]
+            batch = digest(self.incoming.cells(rows).sum(1, np.uint64).astype("<u8").tobytes())[:16]
             if batch in self.landed.get(split, ()):
                 text = f"these rows were appended to {split} before, so they are not added again."
                 edits.findings.append(Finding("notice", (text,)))

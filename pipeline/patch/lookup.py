@@ -17,7 +17,7 @@ from ..dataset.published_rows import key_hashes, shard_columns
 from ..execution.threads import Pool
 from ..model.arrays import Numbers, numbers
 from ..model.shards import Identity
-from .change import Change, cell_table
+from .incoming import IncomingRows, cell_table
 from .settings import damaged
 
 _FETCHES_AT_ONCE = 4
@@ -35,17 +35,21 @@ class Matches(NamedTuple):
 
 
 def find(
-    change: Change, rows: Numbers, shards: list[PublishedShard], identity: Identity, whole: bool
+    incoming: IncomingRows,
+    rows: Numbers,
+    shards: list[PublishedShard],
+    identity: Identity,
+    whole: bool,
 ) -> Iterator[Matches]:
     """Look for the keys of these rows. With `whole`, every column of a match is wanted."""
-    wanted = short_hashes(change.prints.hashes[rows])
+    wanted = short_hashes(incoming.prints.hashes[rows])
     # Most published keys are ruled out by one look into this table.
     mask, may_be_wanted = np.uint64(2**_FILTER_BITS - 1), np.zeros(2**_FILTER_BITS, bool)
     may_be_wanted[wanted & mask] = True
 
     def search(run: list[PublishedShard]) -> list[Matches]:
         return [
-            _match(change, rows, shard, identity, whole)
+            _match(incoming, rows, shard, identity, whole)
             for shard, hashes in zip(run, _short_hashes(run, identity), strict=True)
             if np.isin(hashes[may_be_wanted[hashes & mask]], wanted).any()
         ]
@@ -74,17 +78,17 @@ def _short_hashes(run: list[PublishedShard], identity: Identity) -> list[Numbers
 
 
 def _match(
-    change: Change, rows: Numbers, shard: PublishedShard, identity: Identity, whole: bool
+    incoming: IncomingRows, rows: Numbers, shard: PublishedShard, identity: Identity, whole: bool
 ) -> Matches:
     if span := shard.span("digests", identity):
         prints, whole = Fingerprints.unpack(shard.published.read(*span)), True
     else:
-        given = [change.names[at] for at in np.flatnonzero(change.given.any(0))]
+        given = [incoming.names[at] for at in np.flatnonzero(incoming.given.any(0))]
         names = None if whole else list(dict.fromkeys([*identity.fields, *given]))
         batches = shard_columns(shard.published, shard.subset, shard.path, names)
         prints = Fingerprints.join([fingerprint(each, identity).narrowed() for each in batches])
     # By the keys themselves, since their hashes could be alike by chance.
-    found = numbers(pc.index_in(prints.texts, change.prints.texts.take(rows)), -1)
+    found = numbers(pc.index_in(prints.texts, incoming.prints.texts.take(rows)), -1)
     positions = np.flatnonzero(found >= 0)
-    cells = cell_table(prints, change.names, positions)
+    cells = cell_table(prints, incoming.names, positions)
     return Matches(shard, positions, rows[found[positions]], cells, whole)

@@ -20,15 +20,15 @@ from ..model.schema import Type
 from ..model.shards import Identity
 from ..model.values import digest
 from ..resolve.casting import cast
-from .change import Change, Rows
 from .edits import Touched
+from .incoming import IncomingBatch, IncomingRows
 from .settings import damaged
 
 UNTOUCHED = Touched(np.zeros(0, np.int64), np.zeros(0, np.int64))
 
 
-class Run(NamedTuple):
-    """Rows that belong in one row group."""
+class GroupSize(NamedTuple):
+    """How many rows, and how many bytes, belong in one row group."""
 
     rows: int
     size: int
@@ -39,18 +39,18 @@ class OldRows:
     """Those of a published shard, less the deleted ones and with the updated ones changed."""
 
     shard: PublishedShard
-    change: Change
+    incoming: IncomingRows
     touched: Touched = UNTOUCHED
     deletes: bool = False
 
     def id(self) -> str:
         file, (positions, rows) = self.shard.published.files[self.shard.path], self.touched
-        cells = [] if self.deletes else [self.change.cells(rows), self.change.given[rows]]
+        cells = [] if self.deletes else [self.incoming.cells(rows), self.incoming.given[rows]]
         edits = [each.tobytes() for each in (positions.astype("<i8"), *cells)]
         content = file.sha256.get() if file.sha256 else file.version
-        return digest(content, edits, self.change.ids(rows[:0] if self.deletes else rows))
+        return digest(content, edits, self.incoming.ids(rows[:0] if self.deletes else rows))
 
-    def runs(self) -> Iterator[Run]:
+    def group_sizes(self) -> Iterator[GroupSize]:
         try:
             metadata = self.shard.published.footer(self.shard.path)
         except (ValueError, OSError):
@@ -60,10 +60,10 @@ class OldRows:
         for group, first, last in zip(groups, edges, edges[1:], strict=False):
             if self.deletes:
                 left = group.num_rows - int(last - first)
-                yield Run(left, group.total_byte_size * left // max(group.num_rows, 1))
+                yield GroupSize(left, group.total_byte_size * left // max(group.num_rows, 1))
             else:
-                more = int(self.change.sizes[self.touched.rows[first:last]].sum())
-                yield Run(group.num_rows, group.total_byte_size + more)
+                more = int(self.incoming.sizes[self.touched.rows[first:last]].sum())
+                yield GroupSize(group.num_rows, group.total_byte_size + more)
 
     def read(self, schema: Type) -> Iterator[tuple[Columns, Places]]:
         shard, start = self.shard, 0
@@ -84,7 +84,7 @@ class OldRows:
                 yield {name: each.take(left) for name, each in columns.items()}, places.take(left)
             elif len(rows):
                 distinct, turns = np.unique(rows, return_inverse=True)
-                new = self.change.read(distinct)
+                new = self.incoming.read(distinct)
                 places.lines[positions] = new.places.lines[turns]
                 places.sources[positions] = new.places.sources[turns] + 1
                 places.manifests.extend(new.places.manifests)
@@ -93,7 +93,7 @@ class OldRows:
                 yield columns, places
 
 
-def _updated(columns: Columns, positions: Numbers, new: Rows, turns: Numbers) -> Columns:
+def _updated(columns: Columns, positions: Numbers, new: IncomingBatch, turns: Numbers) -> Columns:
     """The row at `positions[n]` takes the cells that the new row `turns[n]` gives."""
     for at, (name, old) in enumerate(columns.items()):
         if (is_given := new.given[turns, at]).any():
@@ -106,21 +106,23 @@ def _updated(columns: Columns, positions: Numbers, new: Rows, turns: Numbers) ->
 
 @dataclass(frozen=True)
 class NewRows:
-    change: Change
+    incoming: IncomingRows
     rows: Numbers
 
     def id(self) -> str:
-        return digest(self.change.cells(self.rows).tobytes(), self.change.ids(self.rows))
+        return digest(self.incoming.cells(self.rows).tobytes(), self.incoming.ids(self.rows))
 
     def _pieces(self) -> list[Numbers]:
-        groups = running_total(self.change.sizes[self.rows])[:-1] // limits.ROW_GROUP_BYTES
+        groups = running_total(self.incoming.sizes[self.rows])[:-1] // limits.ROW_GROUP_BYTES
         return np.split(self.rows, np.flatnonzero(np.diff(groups)) + 1)
 
-    def runs(self) -> Iterator[Run]:
-        return (Run(len(rows), int(self.change.sizes[rows].sum())) for rows in self._pieces())
+    def group_sizes(self) -> Iterator[GroupSize]:
+        return (
+            GroupSize(len(rows), int(self.incoming.sizes[rows].sum())) for rows in self._pieces()
+        )
 
     def read(self, schema: Type) -> Iterator[tuple[Columns, Places]]:
-        return ((new.columns, new.places) for new in map(self.change.read, self._pieces()))
+        return ((new.columns, new.places) for new in map(self.incoming.read, self._pieces()))
 
 
 Part = OldRows | NewRows

@@ -15,9 +15,9 @@ from ..model import limits
 from ..model.schema import Type
 from ..model.shards import Blob, Identity, ShardPlan
 from ..model.values import digest
-from .change import Change
 from .edits import Edits
-from .merging import UNTOUCHED, MergedRows, NewRows, OldRows, Part, Run
+from .incoming import IncomingRows
+from .merging import UNTOUCHED, GroupSize, MergedRows, NewRows, OldRows, Part
 from .settings import damaged
 
 # The shards that appends left at the tail are merged once this many are of about one size. So
@@ -44,7 +44,7 @@ class SplitPlan(NamedTuple):
 
 @dataclass(frozen=True)
 class Planner:
-    change: Change
+    incoming: IncomingRows
     edits: Edits
     schema: Type
     identity: Identity
@@ -84,7 +84,7 @@ class Planner:
         entry, touched = self._entry(shard), self.edits.touched.get(shard.path, UNTOUCHED)
         is_kept = touched is UNTOUCHED and not self.rewrites
         rows = entry.rows - len(touched.rows) * self.deletes
-        part = OldRows(shard, self.change, touched, self.deletes)
+        part = OldRows(shard, self.incoming, touched, self.deletes)
         return _Slot([part], entry if is_kept else None, entry.appended, rows, entry.num_bytes)
 
     def _entry(self, shard: PublishedShard) -> IndexedShard:
@@ -105,10 +105,10 @@ class Planner:
         """Cut where the patch's rows would be if they were a split by themselves."""
         if (added := self.edits.added.get(split)) is not None:
             for rows in np.split(
-                added, np.flatnonzero(np.diff(self.change.plan_numbers[added])) + 1
+                added, np.flatnonzero(np.diff(self.incoming.plan_numbers[added])) + 1
             ):
-                size = int(self.change.sizes[rows].sum())
-                yield _Slot([NewRows(self.change, rows)], None, True, len(rows), size)
+                size = int(self.incoming.sizes[rows].sum())
+                yield _Slot([NewRows(self.incoming, rows)], None, True, len(rows), size)
 
     def _with_tail_merged(self, slots: list[_Slot]) -> list[_Slot]:
         """Takes in each earlier shard that is at most twice as large as all that follow it."""
@@ -124,9 +124,9 @@ class Planner:
         return [*slots[:-taken], _Slot(parts, None, True, rows, size)]
 
     def _build(self, split: str, parts: list[Part]) -> tuple[ShardPlan, MergedRows]:
-        runs = [run for part in parts for run in part.runs() if run.rows]
-        size, leaves = sum(run.size for run in runs), len(list(self.schema.leaves()))
-        groups = _row_groups(runs, max(limits.ROW_GROUP_CELLS // max(leaves, 1), 1))
+        sizes = [group for part in parts for group in part.group_sizes() if group.rows]
+        size, leaves = sum(group.size for group in sizes), len(list(self.schema.leaves()))
+        groups = _row_groups(sizes, max(limits.ROW_GROUP_CELLS // max(leaves, 1), 1))
         plan = ShardPlan(
             id=digest(self.schema, self.identity, [part.id() for part in parts]),
             split=split,
@@ -139,14 +139,14 @@ class Planner:
         return plan, MergedRows(parts, self.schema, self.identity)
 
 
-def _row_groups(runs: list[Run], most_rows: int) -> list[int]:
+def _row_groups(sizes: list[GroupSize], most_rows: int) -> list[int]:
     """Join small runs, and cut those that are far too large, such as another tool's row groups."""
-    joined: list[Run] = []
-    for run in runs:
-        if joined and joined[-1].size + run.size <= limits.ROW_GROUP_BYTES:
+    joined: list[GroupSize] = []
+    for group in sizes:
+        if joined and joined[-1].size + group.size <= limits.ROW_GROUP_BYTES:
             last = joined.pop()
-            run = Run(last.rows + run.rows, last.size + run.size)
-        joined.append(run)
+            group = GroupSize(last.rows + group.rows, last.size + group.size)
+        joined.append(group)
     groups = []
     for rows, size in joined:
         # At least two, since `datasets` cannot load many large groups of one row.

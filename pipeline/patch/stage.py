@@ -21,14 +21,14 @@ from ..model.phrases import count
 from ..model.schema import Type
 from ..model.shards import Identity
 from ..work.resolved import Resolved, ResolvedRows
-from .change import Change
 from .edits import Editor, Seen
+from .incoming import IncomingRows
 from .plan import Planner
 from .settings import KEYLESS, damaged, published_identity, published_schema
 
 
 @dataclass(frozen=True)
-class Patch:
+class PatchPlan:
     schema: Type
     identity: Identity
     splits: dict[str, IndexedSplit]  # those that change; a shard with no path is yet to be built
@@ -45,21 +45,22 @@ def plan_patch(
     rows: ResolvedRows,
     surveyed: list[ShardTask],
     folder: Path,
-    earlier: Patch | None,
-) -> Patch:
+    earlier: PatchPlan | None,
+) -> PatchPlan:
     """`earlier` is the plan that this run made before someone else's release overtook it."""
-    change, name = Change.of(resolved, rows, surveyed), subset.name
-    schema = Type("struct", fields={each: resolved.schema.fields[each] for each in change.names})
+    incoming, name = IncomingRows.of(resolved, rows, surveyed), subset.name
+    schema = Type("struct", fields={each: resolved.schema.fields[each] for each in incoming.names})
     old, indexed = published_schema(published, name), published.indexed_splits(name)
     identity = _identity(published, subset) if old else resolved.identity
     shards = {split: _whole_shards(published, name, split) for split in published.splits(name)}
     landed = {split: each.batches for split, each in indexed.items()}
-    edits = Editor(subset, change, identity, shards, landed).edits()
+    edits = Editor(subset, incoming, identity, shards, landed).edits()
     if earlier and len(collisions := edits.collisions(earlier.seen)):
+        key = incoming.prints.key(collisions[0])
         raise TargetError(
             f"Someone else changed {count(len(collisions), 'row')} of this patch in "
-            f"{published.target.name} during this run, such as {change.prints.key(collisions[0])!r}"
-            ", so none of it was applied. Check with `shardship diff`, then upload again."
+            f"{published.target.name} during this run, such as {key!r}, so none of it was applied. "
+            "Check with `shardship diff`, then upload again."
         )
     is_empty = not edits.touched and not edits.added
     new_fields = [] if is_empty or not old else [p for p, _ in schema.leaves() if not old.at(p)]
@@ -67,7 +68,9 @@ def plan_patch(
         label = field_label(new_fields[0])
         edits.findings.append(notice(f"{label} is new, so this rewrites every shard of {name}."))
     deletes, stored = subset.mode == "delete", as_published(schema)
-    planner = Planner(change, edits, stored, identity, subset.shard_size, deletes, bool(new_fields))
+    planner = Planner(
+        incoming, edits, stored, identity, subset.shard_size, deletes, bool(new_fields)
+    )
     plans = {
         split: plan
         for split in dict.fromkeys([*shards, *edits.added])
@@ -91,7 +94,7 @@ def plan_patch(
         for removal in (_removals(f"{name}/{split}", shards[split], outline) if deletes else ())
     ]
     schema = old if old and is_empty else stored
-    return Patch(schema, identity, outlines, tasks, edits.findings, removals, edits.seen)
+    return PatchPlan(schema, identity, outlines, tasks, edits.findings, removals, edits.seen)
 
 
 def _removals(name: str, before: list[PublishedShard], after: IndexedSplit) -> list[str]:

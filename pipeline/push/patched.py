@@ -7,7 +7,7 @@ from itertools import accumulate, pairwise
 
 from msgspec.structs import replace
 
-from ..dataset.index import IndexedShard, IndexedSplit, Span, blob_of, index_split
+from ..dataset.index import IndexedShard, IndexedSplit, PackRange, blob_of, index_split
 from ..dataset.published import Published
 from ..model import naming
 from ..model.shards import BuiltSubset, Shard
@@ -105,6 +105,6 @@ def _repacked(
     return replace(outline, shards=shards, packs=packs)
 
 
-def _spans(shards: list[IndexedShard]) -> list[Span]:
+def _spans(shards: list[IndexedShard]) -> list[PackRange]:
     """In the order of a pack: all the keys, and then all the digests."""
     return [*filter(None, (s.keys for s in shards)), *filter(None, (s.digests for s in shards))]

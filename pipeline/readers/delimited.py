@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from ..model import limits
 from .dialect import Dialect, find_dialect
 from .reading import BLOCK_BYTES, Chunk, Reading, parsed_ahead
-from .records import HEAD, Record, RecordTable, is_blank, noticing_total_row
+from .records import HEAD, LineCells, RecordTable, is_blank, noticing_total_row
 from .text import TextFile, split_lines
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ class _Records:
         self._text, self._dialect, self._skipped, self._reading = text, dialect, skipped, reading
         self.line = 1  # on which the next record starts
 
-    def opening(self, blocks: Iterator[bytes]) -> Iterator[Record]:
+    def opening(self, blocks: Iterator[bytes]) -> Iterator[LineCells]:
         """Enough records to find the header among."""
         filled = 0
         for block in blocks:
@@ -64,7 +64,7 @@ class _Records:
             if filled >= HEAD:
                 return
 
-    def run(self, block: bytes, following: Iterator[bytes]) -> Iterator[Record]:
+    def run(self, block: bytes, following: Iterator[bytes]) -> Iterator[LineCells]:
         """The records of a block, and of as many more as it takes for both to end together."""
         first, given = self.line, 0
 

@@ -23,7 +23,7 @@ _HOLDS_OBJECTS = re.compile(r'(\[|\{\s*"(?:[^"\\]|\\.)*+"\s*:)\s*\{')
 _PEEK = 1000  # characters
 _FEW = 100
 _STRAYS = 100_000
-_SKIPPER = json.JSONDecoder()  # for what is not published, and so needs no remarks
+_SKIPPER = json.JSONDecoder()  # for what is not published, and so needs no notices
 
 
 def complaint(error: Exception) -> str:

@@ -22,8 +22,8 @@ _NO_ROWS = (
 
 
 def add_row(value: Any, line: int, chunk: Chunk, decoder: JsonDecoder, reading: Reading) -> None:
-    for remark in decoder.new_remarks():
-        reading.report(remark.placed(reading.manifest, line))
+    for finding in decoder.new_notices():
+        reading.report(finding.placed(reading.manifest, line))
     if isinstance(value, dict):
         chunk.values.append(value)
         chunk.lines.append(line)

@@ -15,7 +15,7 @@ from .reading import CHUNK_CHARACTERS, CHUNK_ROWS, Chunk, Reading, loose_name
 if TYPE_CHECKING:
     from ..model.batches import Batch
 
-Record = tuple[int, list[str]]
+LineCells = tuple[int, list[str]]
 """A line number and the cells that start there."""
 
 HEAD = 50
@@ -41,7 +41,7 @@ class RecordTable:
         self.unannounced: set[str] = set()  # of those, the ones that have had no value yet
         self._has_header = False
 
-    def read(self, records: Iterable[Record]) -> Iterator[Chunk]:
+    def read(self, records: Iterable[LineCells]) -> Iterator[Chunk]:
         records = (record for record in records if not is_blank(record[1]))
         if not self._has_header and (head := list(islice(records, HEAD))):
             records = chain(head[self._take_header(head) :], records)
@@ -57,7 +57,7 @@ class RecordTable:
         if chunk.lines:
             yield chunk
 
-    def _take_header(self, head: list[Record]) -> int:
+    def _take_header(self, head: list[LineCells]) -> int:
         """Gives the position of the first record that is a row."""
         reading, settings = self._reading, self._reading.csv
         if settings.header is False or (settings.names and settings.header is None):
@@ -101,7 +101,7 @@ class RecordTable:
         return row
 
 
-def _ask_if_prose(first: Record, reading: Reading) -> None:
+def _ask_if_prose(first: LineCells, reading: Reading) -> None:
     """A .txt file is more often a line for each row than a table with a header."""
     line, cells = first
     is_stated = reading.csv.header is not None or reading.csv.delimiter
@@ -121,7 +121,7 @@ def _filled(cells: list[str]) -> int:
     return sum(1 for cell in cells if cell.strip())
 
 
-def _find_header(head: list[Record], reading: Reading) -> int:
+def _find_header(head: list[LineCells], reading: Reading) -> int:
     stated = reading.csv.header
     if stated is not None:
         return next((at for at, (line, _) in enumerate(head) if line >= stated), 0)

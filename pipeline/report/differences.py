@@ -18,7 +18,7 @@ _MARKED = 1200
 _PIECES = 41
 
 
-class Place(NamedTuple):
+class Difference(NamedTuple):
     """Either side may be ABSENT. `beside` is a short unchanged neighbour, such as a role."""
 
     path: str
@@ -45,21 +45,23 @@ def identity(value: Any) -> str:
     return digest(repr(value))
 
 
-def places(old: Any, new: Any, path: str, beside: str = "") -> Iterator[Place]:
+def differences(old: Any, new: Any, path: str, beside: str = "") -> Iterator[Difference]:
     if identity(old) == identity(new):
         return
     if all(isinstance(as_records(side), list) for side in (old, new)):
         old, new = as_records(old), as_records(new)
         if not _is_small_tuple(old) or not _is_small_tuple(new):
-            yield from _list_places(old, new, path)
+            yield from _list_differences(old, new, path)
             return
     if isinstance(old, dict) and isinstance(new, dict):
         same = (f"{k}: {v}" for k, v in old.items() if type(v) is str and v == new.get(k))
         beside = next((each for each in same if len(each) <= 40), beside)
         for key in old | new:
-            yield from places(old.get(key, ABSENT), new.get(key, ABSENT), f"{path}.{key}", beside)
+            yield from differences(
+                old.get(key, ABSENT), new.get(key, ABSENT), f"{path}.{key}", beside
+            )
     else:
-        yield Place(path, old, new, beside)
+        yield Difference(path, old, new, beside)
 
 
 def _is_small_tuple(items: list[Any]) -> bool:
@@ -67,11 +69,11 @@ def _is_small_tuple(items: list[Any]) -> bool:
     return len(items) <= 4 and all(type(item) in (int, float) for item in items)
 
 
-def _list_places(old: list[Any], new: list[Any], path: str) -> Iterator[Place]:
+def _list_differences(old: list[Any], new: list[Any], path: str) -> Iterator[Difference]:
     for olds, news in _unequal_ranges([*map(identity, old)], [*map(identity, new)]):
         for i, j in zip_longest(olds, news):
             sides = ABSENT if i is None else old[i], ABSENT if j is None else new[j]
-            yield from places(*sides, f"{path}[{i if j is None else j}]")
+            yield from differences(*sides, f"{path}[{i if j is None else j}]")
 
 
 def _shared_start(old: list[str], new: list[str]) -> int:

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import xxhash
 
 from ..model.schema import Type, is_embedded_file
-from .differences import ABSENT, Place, identity, places
+from .differences import ABSENT, Difference, differences, identity
 from .model import Change
-from .previews import Box, File, boxes_in
+from .previews import Box, EmbeddedFile, boxes_in
 
-_PLACES = 30
+_DIFFERENCES = 30
 _COLUMNS = 40
 
 
@@ -28,7 +28,7 @@ class Shown(NamedTuple):
 class Scene(NamedTuple):
     """A picture with its boxes. `own` holds the identities of those that the other side lacks."""
 
-    file: File
+    file: EmbeddedFile
     boxes: list[Box]
     own: set[str]
 
@@ -36,10 +36,10 @@ class Scene(NamedTuple):
 class Example(NamedTuple):
     change: Change
     scenes: dict[str, list[Scene]]  # by column, with a scene for each side
-    places: list[Place]
-    has_more_places: bool
+    differences: list[Difference]
+    has_more_differences: bool
     whole: dict[str, Any]  # an added or removed row
-    unchanged_files: dict[str, File]
+    unchanged_files: dict[str, EmbeddedFile]
     unchanged: dict[str, Any]
 
 
@@ -48,7 +48,9 @@ def readable(value: Any, type_: Type | None, conceal: Callable[[str], str] = str
     kind = type_.kind if type_ else None
     if is_embedded_file(value):
         content = value["bytes"]
-        return File(conceal(value["path"] or ""), content, xxhash.xxh3_128_hexdigest(content))
+        return EmbeddedFile(
+            conceal(value["path"] or ""), content, xxhash.xxh3_128_hexdigest(content)
+        )
     if isinstance(value, dict):
         fields = type_.fields if type_ else {}
         return {conceal(k): readable(v, fields.get(k), conceal) for k, v in value.items()}
@@ -68,13 +70,15 @@ def example(shown: Shown) -> Example:
     if old is None or new is None:
         whole = {k: v for row in rows for k, v in row.items() if k not in scenes}
         return Example(change, scenes, [], False, dict(islice(whole.items(), _COLUMNS)), {}, {})
-    found = (p for k in old | new for p in places(old.get(k, ABSENT), new.get(k, ABSENT), k))
-    listed = list(islice((place for place in found if place.path not in scenes), _PLACES + 1))
+    found = (p for k in old | new for p in differences(old.get(k, ABSENT), new.get(k, ABSENT), k))
+    listed = list(islice((each for each in found if each.path not in scenes), _DIFFERENCES + 1))
     same = {k: v for k, v in new.items() if identity(v) == identity(old.get(k, ABSENT))}
-    files = {k: v for k, v in same.items() if isinstance(v, File) and k not in scenes}
-    others = ((k, v) for k, v in same.items() if not isinstance(v, File))
+    files = {k: v for k, v in same.items() if isinstance(v, EmbeddedFile) and k not in scenes}
+    others = ((k, v) for k, v in same.items() if not isinstance(v, EmbeddedFile))
     unchanged = dict(islice(others, _COLUMNS))
-    return Example(change, scenes, listed[:_PLACES], len(listed) > _PLACES, {}, files, unchanged)
+    return Example(
+        change, scenes, listed[:_DIFFERENCES], len(listed) > _DIFFERENCES, {}, files, unchanged
+    )
 
 
 def _scenes(rows: list[dict[str, Any]]) -> dict[str, list[Scene]]:
@@ -82,7 +86,9 @@ def _scenes(rows: list[dict[str, Any]]) -> dict[str, list[Scene]]:
     boxes = [boxes_in(row) for row in rows]
     if not any(boxes):
         return {}
-    names = [name for name in rows[0] if all(isinstance(row.get(name), File) for row in rows)]
+    names = [
+        name for name in rows[0] if all(isinstance(row.get(name), EmbeddedFile) for row in rows)
+    ]
     if not names:
         return {}
     name = "image" if "image" in names else names[0]

@@ -14,7 +14,7 @@ from ..work.durable import writing_under
 from .differences import ABSENT, as_records, marked
 from .examples import Shown, example
 from .model import Report
-from .previews import File, Previews
+from .previews import EmbeddedFile, Previews
 from .text import column_lines, most_bytes_sent, split_summary
 
 
@@ -32,7 +32,10 @@ def write_page(file: Path, report: Report, shown: Iterable[Shown], is_past: bool
         lstrip_blocks=True,
     )
     environment.filters |= {"size": format_size, "records": as_records, "figure": "{:,}".format}
-    environment.tests |= {"file": lambda v: isinstance(v, File), "absent": lambda v: v is ABSENT}
+    environment.tests |= {
+        "file": lambda v: isinstance(v, EmbeddedFile),
+        "absent": lambda v: v is ABSENT,
+    }
     environment.tests["list"] = lambda value: isinstance(value, list)
     environment.globals |= {"preview": Previews().of, "marked": marked, "count": count}
     page = environment.get_template("page.html").render(

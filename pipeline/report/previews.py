@@ -26,7 +26,7 @@ _LABELS = ("category", "label", "name", "class", "category_id")
 
 
 @dataclass(frozen=True)
-class File:
+class EmbeddedFile:
     """An embedded file. Its `repr` tells contents apart without spelling them out."""
 
     path: str
@@ -56,7 +56,7 @@ class Previews:
     def __init__(self) -> None:
         self._room = _PAGE_BYTES
 
-    def of(self, file: File, side: int) -> Preview:
+    def of(self, file: EmbeddedFile, side: int) -> Preview:
         preview = _sound(file.content) or _picture(file.content, side)
         if not preview or len(preview.address) > self._room:
             return Preview("")

@@ -64,8 +64,8 @@ class Conformer:
             except Fault as fault:
                 values[at] = None
                 draft.report(rows[at], fault, field_label(path))
-            for remark in self._json.new_remarks():
-                draft.remark(rows[at], remark)
+            for finding in self._json.new_notices():
+                draft.notice(rows[at], finding)
         return values
 
     def _by_arrow(self, column: Column, type_: Type) -> Column | None:

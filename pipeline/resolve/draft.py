@@ -31,8 +31,8 @@ class Draft:
         if lose or self._skips_bad_rows:
             self.lost[row] = True
 
-    def remark(self, row: int, notice: Finding) -> None:
-        self._findings.append(notice.placed(*self.batch.places.at(row)))
+    def notice(self, row: int, finding: Finding) -> None:
+        self._findings.append(finding.placed(*self.batch.places.at(row)))
 
     def get(self, path: FieldPath) -> tuple[Column, Numbers] | None:
         """The values at a field, and the row of each. None if no row here has the field.

@@ -93,7 +93,7 @@ class Locator:
             return None
         if self._finder.is_respelt(path):
             self.found_all = False
-            draft.remark(row, Finding("respelt_file", (path,), field=asset.label))
+            draft.notice(row, Finding("respelt_file", (path,), field=asset.label))
         sizes[row] += file.size
         return file
 

@@ -11,7 +11,7 @@ from ..report.model import Change, Report
 from ..targets.target import Target
 
 
-def shard_paths(published: Published, subsets: list[str]) -> list[str]:
+def loaded_paths(published: Published, subsets: list[str]) -> list[str]:
     splits = [paths for name in subsets for paths in published.splits(name).values()]
     return [path for paths in splits for path in paths]
 
@@ -20,10 +20,10 @@ def total_size(published: Published, paths: list[str]) -> int:
     return sum(published.files[path].size for path in paths if path in published.files)
 
 
-def describe(published: Published, subsets: list[str]) -> Report:
+def report_on(published: Published, subsets: list[str]) -> Report:
     report = Report(target=published.target.name)
     report.commit = published.snapshot.commit
-    report.shards.total = len(shard_paths(published, subsets))
+    report.shards.total = len(loaded_paths(published, subsets))
     splits = [split for name in subsets for split in published.indexed_splits(name).values()]
     report.rows.total = sum(shard.rows for split in splits for shard in split.shards)
     return report

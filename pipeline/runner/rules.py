@@ -39,7 +39,7 @@ class Rules:
             if resolved.rows and all(each.kind != "type_conflict" for each in resolved.findings):
                 own, kept = self._shards.planned[name], self._kept(published, name)
                 folder = self._rows.request.work.subset(name)
-                planned = verdicts.Planned(
+                planned = verdicts.FutureSubset(
                     name, own.schema, resolved.digest, own.tasks, published, kept, folder
                 )
                 self._record(name, verdicts.on_rows(subset.expect, planned, self._conceal))

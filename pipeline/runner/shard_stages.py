@@ -25,7 +25,7 @@ from ..work.resolved import PlannedRows
 from .row_stages import RowStages
 
 if TYPE_CHECKING:
-    from ..patch.stage import Patch
+    from ..patch.stage import PatchPlan
 
 
 @dataclass
@@ -34,7 +34,7 @@ class PlannedSubset:
     tasks: list[ShardTask]
     schema: Type
     identity: Identity
-    patch: Patch | None = None
+    patch: PatchPlan | None = None
     stays: bool = False  # as it is published, since it holds the same rows
 
 
@@ -42,7 +42,7 @@ class ShardStages:
     def __init__(self, rows: RowStages, progress: Progress) -> None:
         self._rows, self._progress = rows, progress
         self.planned: dict[str, PlannedSubset] = {}
-        self._first_patches: dict[str, Patch] = {}  # as planned before any rival's release
+        self._first_patches: dict[str, PatchPlan] = {}  # as planned before any rival's release
 
     def plan(self, published: Published) -> None:
         """A patch is planned as if its rows were all that there is, until `plan_patch`."""
@@ -65,7 +65,7 @@ class ShardStages:
             builder.run(tasks, checked, unheard)
         return [task.shard().content for task in tasks]
 
-    def plan_patch(self, name: str, published: Published) -> Patch:
+    def plan_patch(self, name: str, published: Published) -> PatchPlan:
         """Look up the surveyed rows, and plan the shards that they touch in their place."""
         from ..patch.stage import plan_patch  # only now, since it imports pyarrow
 

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from ..model.findings import Finding
 from ..model.values import digest
 from ..work import checkpoints
-from ..work.scanned import Scanned, Span
+from ..work.scanned import Scanned, TableSpan
 from .stage import CHECKPOINT
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 class Portion(Struct):
     """The rows of one subset."""
 
-    frames: list[int | Span] = []
+    frames: list[int | TableSpan] = []
     rows: int = 0
     splits: dict[str, None] = {}
     digest: str = ""

@@ -99,7 +99,7 @@ def _tables_in_folder(folder: str, finder: Finder) -> dict[str, dict[str, str]]:
     return {path: {} for path in paths if "/_" not in f"/{path[len(folder) :]}"}
 
 
-def fits(path: str, pattern: str) -> bool:
+def fits_pattern(path: str, pattern: str) -> bool:
     return bool(_expression(pattern, "[^/]+?", _SPLIT_NAMES[-1]).fullmatch(path))
 
 

@@ -15,7 +15,7 @@ from ..readers.table_files import guarded_opener, open_table
 from ..storage.finder import Finder
 from ..work.checkpoints import read_frame
 from ..work.frames import unpack_batch
-from ..work.scanned import Scanned, Span
+from ..work.scanned import Scanned, TableSpan
 from .cells import apply_cell_types
 from .given import by_split
 
@@ -31,7 +31,7 @@ class BatchReader:
 
     def read(self, number: int) -> Batch:
         frame = self._scanned.frames[number]
-        if isinstance(frame, Span):
+        if isinstance(frame, TableSpan):
             try:
                 with self._opening:
                     table = self._table(frame.origin)

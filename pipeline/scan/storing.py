@@ -19,7 +19,7 @@ from ..model.values import digest
 from ..readers.reading import rows_per_batch
 from ..work import checkpoints
 from ..work.frames import pack_batch
-from ..work.scanned import Origin, Scanned, Span
+from ..work.scanned import Origin, Scanned, TableSpan
 from .cells import CellTypes
 from .gathering import Gathered
 from .source import InPlace, Part, Source, columns_in_paths, stated_columns
@@ -73,7 +73,7 @@ class _Frames:
         self._subset, self._writer = subset, writer
         text = stated_columns(subset) | {"file_name"}
         self.cells = CellTypes(text, columns_in_paths(subset), subset.csv.decimal)
-        self.frames: list[int | Span] = []
+        self.frames: list[int | TableSpan] = []
         self.origins: list[Origin] = []
         self.rows, self.is_exact = 0, True
         self._names: set[str] = set()
@@ -92,7 +92,7 @@ class _Frames:
 
     def _add_table(self, part: InPlace) -> None:
         spans = [(start, min(stop, part.rows)) for start, stop in part.table.spans()]
-        self.frames += [Span(len(self.origins), *span) for span in spans if span[0] < span[1]]
+        self.frames += [TableSpan(len(self.origins), *span) for span in spans if span[0] < span[1]]
         self.origins.append(part.origin)
         self.rows += part.rows
         if part.rows:

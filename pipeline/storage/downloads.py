@@ -22,7 +22,7 @@ from ..system import replace
 from ..work.durable import partial_path, writing_under
 from .memo import Memo
 from .store import Probe, Store, Wrapper
-from .urls import published_path, without_secrets
+from .urls import path_for_url, without_secrets
 
 if TYPE_CHECKING:
     from .fetching import Fetcher
@@ -185,7 +185,7 @@ class DownloadStore(Wrapper):
 
 
 def _as_file(reference: str, url: str, digest: bytes, size: int) -> File:
-    path = published_path(url, digest.hex())
+    path = path_for_url(url, digest.hex())
     return File(path, size, etag=digest.hex(), location=f"{reference} {url}")
 
 

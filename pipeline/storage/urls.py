@@ -27,7 +27,7 @@ def without_secrets(url: str) -> str:
     return re.sub(r"//[^/]*@", "//", re.split(r"[?#]", url)[0]).partition(";")[0]
 
 
-def published_path(url: str, content_digest: str) -> str:
+def path_for_url(url: str, content_digest: str) -> str:
     """The host and the path. The content's digest stands in for a query, as a last folder.
 
     So `image?id=1` and `image?id=2` stay apart, and a URL that is signed anew keeps its path.

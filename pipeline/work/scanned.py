@@ -30,7 +30,7 @@ class Origin(Struct):
     groups: list[Group]
 
 
-class Span(NamedTuple):
+class TableSpan(NamedTuple):
     """Rows of one of the origins."""
 
     origin: int
@@ -49,7 +49,7 @@ class Scanned(Struct):
     """The summary of the scan checkpoint."""
 
     digest: str  # changes if any value, type or place does
-    frames: list[int | Span]  # each batch's offset in the checkpoint, or its place in a table
+    frames: list[int | TableSpan]  # each batch's offset in the checkpoint, or its place in a table
     origins: list[Origin]
     rows: int
     skipped: int

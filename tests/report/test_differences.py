@@ -1,6 +1,6 @@
 import pytest
 
-from shardship.report.differences import ABSENT, marked, places
+from shardship.report.differences import ABSENT, differences, marked
 
 
 @pytest.mark.parametrize(
@@ -15,7 +15,7 @@ from shardship.report.differences import ABSENT, marked, places
     ],
 )
 def test_only_the_places_that_differ_are_named(old, new, expected):
-    assert [place[:3] for place in places(old, new, "v")] == expected
+    assert [place[:3] for place in differences(old, new, "v")] == expected
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 import pytest
 
 from shardship.storage.downloads import expected_of, stand_in
-from shardship.storage.urls import is_public, may_reach, published_path, without_secrets
+from shardship.storage.urls import is_public, may_reach, path_for_url, without_secrets
 from shardship.storage.web import retry_after
 
 PRIVATE = """
@@ -47,7 +47,7 @@ def test_a_private_host_must_be_allowed_by_its_name(host, addresses, allowed, ex
     ],
 )
 def test_a_published_path_holds_no_secret_and_is_safe_to_restore(url, path):
-    assert published_path(url, "0123456789abcdef") == path
+    assert path_for_url(url, "0123456789abcdef") == path
     assert "secret" not in without_secrets(url)
 
 

@@ -12,7 +12,7 @@ from typing import Any
 from ...config.model import SUBSET_SLOT, is_subset_name
 from ...model.splits import split_mentioned
 from ...readers.manifest import manifest_suffix
-from ..patterns import fits, names_in_path
+from ..patterns import fits_pattern, names_in_path
 from .guesses import Guesses
 
 _CALENDAR = (
@@ -141,7 +141,7 @@ def _slots_for_all(
 
 
 def _matches(pattern: str, paths: list[str]) -> set[str]:
-    return {path for path in paths if fits(path, pattern)}
+    return {path for path in paths if fits_pattern(path, pattern)}
 
 
 def group_of(path: str, manifest: Any) -> tuple[str, str] | None:
@@ -150,6 +150,6 @@ def group_of(path: str, manifest: Any) -> tuple[str, str] | None:
         return "", ""
     for split, each in (manifest if isinstance(manifest, dict) else {"": manifest}).items():
         for pattern in [each] if isinstance(each, str) else each:
-            if path == pattern or fits(path, pattern):
+            if path == pattern or fits_pattern(path, pattern):
                 return split, names_in_path(path, pattern).get("subset", "")
     return None

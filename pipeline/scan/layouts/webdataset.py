@@ -112,7 +112,7 @@ class WebDataset(Layout):
                 raise BadRecord(f"the sample would have two columns {ending!r}. Rename {path}.")
             if ending in contents:
                 values[ending] = self._value(contents[ending], ending, decoder)
-                self.findings += [each.placed(path, None) for each in decoder.new_remarks()]
+                self.findings += [each.placed(path, None) for each in decoder.new_notices()]
             else:
                 values[ending] = path
                 if all(asset.field != (ending,) for asset in self.assets):

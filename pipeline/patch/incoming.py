@@ -19,7 +19,7 @@ from ..model.patches import GIVEN, KEY_PATH, given_flags
 from ..work.resolved import Resolved, ResolvedRows, StoredBatch
 
 
-class Rows(NamedTuple):
+class IncomingBatch(NamedTuple):
     """Some of a patch's rows, with their files read."""
 
     columns: Columns
@@ -28,7 +28,7 @@ class Rows(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Change:
+class IncomingRows:
     names: list[str]  # of the columns
     prints: Fingerprints
     given: Numbers
@@ -42,7 +42,7 @@ class Change:
     source: ResolvedRows
 
     @classmethod
-    def of(cls, resolved: Resolved, source: ResolvedRows, tasks: list[ShardTask]) -> Change:
+    def of(cls, resolved: Resolved, source: ResolvedRows, tasks: list[ShardTask]) -> IncomingRows:
         """`tasks` have been surveyed, so their assets are checked and hashed."""
         names = [name for name in resolved.schema.fields if name not in (GIVEN, KEY_PATH)]
         stored = [batch for batches in resolved.splits.values() for batch in batches]
@@ -99,7 +99,7 @@ class Change:
         for stored, positions in self._by_batch(rows):
             yield from map(self.source.measures(stored).places.at, positions.tolist())
 
-    def read(self, rows: Numbers) -> Rows:
+    def read(self, rows: Numbers) -> IncomingBatch:
         parts, places = [], []
         assets = AssetReader(job := self.tasks[0].job, keeps_bytes=True)
         for stored, positions in self._by_batch(rows):
@@ -110,7 +110,7 @@ class Change:
                 raise TransientError(f"{attached.bad[0].fault} Then run the same command again.")
             parts.append(columns | attached.whole)
             places.append(batch.places.take(positions))
-        return Rows(concatenate(parts), _joined(places), self.given[rows])
+        return IncomingBatch(concatenate(parts), _joined(places), self.given[rows])
 
 
 def _joined(parts: list[Places]) -> Places:
