@@ -70,6 +70,8 @@ class Editor:
                 ):
                     self._claim(edits, matches, homes, number)
                     self._edit(edits, matches)
+        if self.subset.split_column and self.subset.mode == "upsert" and total:
+            self._tell_of_moves(edits, homes)
         self._add(edits, np.flatnonzero(homes < 0))
         return edits
 
@@ -108,6 +110,21 @@ class Editor:
             )
             edits.findings.append(fault.at(*place, self._key_label))
         homes[rows] = split
+
+    def _tell_of_moves(self, edits: Edits, homes: Numbers) -> None:
+        """Of rows whose split column names another split than the one that holds them."""
+        incoming, column, names = self.incoming, self.subset.split_column, list(self.shards)
+        wanted = np.array(incoming.splits, str)[incoming.split_numbers]
+        is_stated = wanted != self.subset.split  # which a row has if it lacks the column
+        if column in incoming.names:
+            is_stated |= incoming.given[:, incoming.names.index(column)]
+        held = np.array([*names, ""], str)[homes]
+        if len(rows := np.flatnonzero(is_stated & (homes >= 0) & (wanted != held))):
+            text = (
+                f"this row stays in {held[rows[0]]}, since an upsert moves no row to another "
+                f"split ({count(len(rows), 'such row')}). To move it, delete it and append it."
+            )
+            edits.findings.append(Finding("notice", (text,), *next(incoming.places(rows)), column))
 
     @property
     def _key_label(self) -> str:

@@ -10,9 +10,10 @@ from ..config.model import Subset
 from ..config.options import Request
 from ..dataset.published import Published
 from ..errors import ConfigError, TargetError
+from ..model.assets import Asset
 from ..model.fields import parse_field
 from ..model.phrases import nearest
-from ..model.schema import ASSET_KINDS, NULL, Type
+from ..model.schema import ASSET_KINDS, FILE, NULL, Type
 from ..model.shards import Identity
 
 KEYLESS = Identity("content")
@@ -55,7 +56,30 @@ def before_scan(request: Request, published: Published) -> Request:
         for name, subset in request.config.subsets.items()
     }
     config = changed(request.config, subsets={each.name: each for each in subsets.values()})
-    return replace(request, config=config, subsets=[subsets[each.name] for each in request.subsets])
+    chosen = [subsets[each.name] for each in request.subsets]
+    if request.data is not None and any(_finds_rows_in_folders(s, published) for s in chosen):
+        config = changed(config, root_is_named=True)  # base names would match none of them
+    return replace(request, config=config, subsets=chosen)
+
+
+def _finds_rows_in_folders(subset: Subset, published: Published) -> bool:
+    """Whether the patch looks for rows by files whose published paths have folders in them."""
+    schema = subset.mode in ("upsert", "delete") and published_schema(published, subset.name)
+    if not schema or not (files := _key_files(subset, published, schema)):
+        return False
+    shard = next(path for each in published.splits(subset.name).values() for path in each)
+    try:
+        sample = next(published.parquet(shard).iter_batches(columns=[f"{files[0]}.path"]), None)
+    except (ValueError, OSError):
+        raise damaged(shard) from None
+    cells = sample.column(0).to_pylist() if sample else []
+    return any(cell and "/" in (cell["path"] or "") for cell in cells)
+
+
+def _key_files(subset: Subset, published: Published, schema: Type) -> list[str]:
+    key = subset.key if subset.key and not subset.key_is_guessed else ()
+    key = key or published_identity(published, subset.name).fields
+    return [name for name in key if schema.fields.get(name, NULL).is_file]
 
 
 def _for_scan(subset: Subset, request: Request, published: Published) -> Subset:
@@ -69,9 +93,7 @@ def _for_scan(subset: Subset, request: Request, published: Published) -> Subset:
         subset = changed(subset, name=names[0])
     if not (schema := published_schema(published, subset.name)):
         return subset
-    key = subset.key if subset.key and not subset.key_is_guessed else ()
-    key = key or published_identity(published, subset.name).fields
-    has_file_key = any(schema.fields.get(name, NULL).is_file for name in key)
+    has_file_key = _key_files(subset, published, schema)
     if "base" in request.guessed and has_file_key and subset.mode != "append":
         subset = changed(subset, base=None)  # it would turn a published path into a new one
     is_folder = not (subset.manifests or subset.source or subset.format) and request.data is None
@@ -106,13 +128,19 @@ def completed(subset: Subset, guessed: frozenset[str], published: Published) -> 
 def _without_guesses(subset: Subset, guessed: frozenset[str], schema: Type) -> Subset:
     """What is published is no guess. Of a guessed asset, only where its files are still counts."""
     if "assets" in guessed:
-        typed = [
-            changed(each, type=schema.at(each.published) or each.type) for each in subset.assets
-        ]
-        assets = [a for a in typed if schema.at(a.published) and a.type.kind in ASSET_KINDS]
+        assets = filter(None, (_as_published(each, schema) for each in subset.assets))
         subset = changed(subset, assets=tuple(assets))
     subset = changed(subset, columns=()) if "columns" in guessed else subset
     return changed(subset, key=()) if subset.key_is_guessed else subset
+
+
+def _as_published(asset: Asset, schema: Type) -> Asset | None:
+    """None if the field is not published as such files would be."""
+    known = schema.at(asset.published) or NULL
+    if known.kind in ASSET_KINDS:
+        return changed(asset, type=known)
+    is_text = asset.type.kind == "text" and known.family == "text"
+    return asset if is_text or (asset.type.kind == "binary" and known == FILE) else None
 
 
 def _with_key(subset: Subset, identity: Identity, schema: Type) -> Subset:

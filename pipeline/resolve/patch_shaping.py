@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from ..config.model import Subset
 from ..errors import ConfigError, DataError
-from ..model.arrays import Column, Numbers, numbers
+from ..model.arrays import Column, Numbers, file_parts, numbers
 from ..model.arrow_types import as_published
 from ..model.features import type_label
 from ..model.fields import FieldPath, field_label
@@ -93,7 +93,7 @@ class PatchShaper(Shaper):
         count, sparse = len(draft.batch), draft.batch.sparse.intersection(draft.columns)
         self._given |= dict.fromkeys(draft.columns)
         absent = {name: numbers(draft.columns[name].array.is_null()) for name in sparse}
-        paths = (file := self._key_file()) and self._key_paths(draft, file, absent)
+        paths = self._key_paths(draft, file, absent) if (file := self._key_file()) else None
         super().shape(draft)
         self._refuse_unknown(draft)
         self._refuse_numbers_past_the_classes(draft)
@@ -104,25 +104,34 @@ class PatchShaper(Shaper):
             if name in draft.columns:
                 given[:, at] = ~absent[name] if name in absent else True
         draft.columns[GIVEN] = Column(given_text(given), STRING)
-        if paths:
-            draft.columns[KEY_PATH] = paths
+        if file:
+            located = draft.columns.get(renamed[file])
+            found = [file_parts(located.array)[1]] if located and located.type.is_file else []
+            draft.columns[KEY_PATH] = Column(pc.coalesce(*found, paths), STRING)
 
-    def _key_paths(self, draft: Draft, name: str, absent: dict[str, Numbers]) -> Column:
-        """A path whose file is not here only says which row is meant."""
+    def _split_by_column(self, draft: Draft, name: str) -> None:
+        """A published row is found by its key, so a file of changes may lack this column."""
+        if name in draft.columns or self._subset.mode == "append":
+            super()._split_by_column(draft, name)
+
+    def _key_paths(self, draft: Draft, name: str, absent: dict[str, Numbers]) -> pa.Array:
+        """The published paths that the cells stand for. A path with no file only names a row."""
         column = draft.columns.get(name) or Column.nulls(len(draft.batch), STRING)
         if column.type.family not in ("text", "cell"):
-            return Column(column.array.field("path"), STRING) if column.type.is_file else column
-        paths, asset = column.array.to_pylist(), self._assets[(name,)]
-        is_here = np.zeros(len(paths), bool)
-        for at, path in enumerate(paths):
+            return pa.nulls(len(draft.batch), pa.string())
+        paths, asset, finder = column.array.to_pylist(), self._assets[(name,)], self._finder
+        usable = {}
+        for at, text in enumerate(paths):
             with suppress(Fault):
-                paths[at] = path and self._finder.normalise(path, draft.batch.base, asset)
-                is_here[at] = (
-                    path and self._subset.mode == "upsert" and self._finder.probe(paths[at])
-                )
+                if text and text.strip():
+                    usable[at] = finder.normalise(text, draft.batch.base, asset)
+        is_upsert, is_here = self._subset.mode == "upsert", np.zeros(len(paths), bool)
+        finder.prefetch(p for p in usable.values() if is_upsert or finder.is_named_by_content(p))
+        for at, path in usable.items():
+            paths[at], is_here[at] = finder.published_name(path), is_upsert and finder.probe(path)
         absent[name] = ~is_here
         draft.columns[name] = Column(pc.if_else(is_here, column.array, None), column.type)
-        return Column(pa.array(paths, pa.string()), STRING)
+        return pa.array(paths, pa.string())
 
     def _refuse_unknown(self, draft: Draft) -> None:
         for name, column in list(draft.columns.items()):

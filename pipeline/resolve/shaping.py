@@ -107,7 +107,7 @@ class Shaper:
         subset, assets = self._subset, self.assets
         self._seen |= dict.fromkeys(draft.columns)
         if subset.split_column:
-            split_by_column(draft, subset.split_column)
+            self._split_by_column(draft, subset.split_column)
         for asset in assets:
             if asset.template:
                 _fill_template(draft, asset, asset.template)
@@ -131,6 +131,9 @@ class Shaper:
             kept = {*subset.keep, *(asset.published[0] for asset in assets)}
             for name in draft.columns.keys() - kept:
                 del draft.columns[name]
+
+    def _split_by_column(self, draft: Draft, name: str) -> None:
+        split_by_column(draft, name)
 
     def _share_fields(self) -> list[FieldPath]:
         """What picks a row's share: `by`, or else whatever identifies the row."""

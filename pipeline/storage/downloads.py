@@ -84,6 +84,9 @@ class DownloadStore(Wrapper):
         self._wanted.remember({reference: (url, expected)})
         return reference
 
+    def url(self, reference: str) -> str:
+        return self._wanted[reference][0]
+
     def _copy(self, reference: str) -> Path:
         assert self._folder, "downloads need a work folder"
         key = reference.removeprefix(DOWNLOAD)

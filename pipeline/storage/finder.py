@@ -15,7 +15,7 @@ from typing import Any
 
 import msgspec
 
-from ..model.assets import Asset, File
+from ..model.assets import Asset, File, published_path
 from ..model.findings import Fault
 from ..system import is_absolute
 from .archives import is_archive
@@ -23,8 +23,8 @@ from .downloads import DOWNLOAD, DownloadStore
 from .memo import Memo
 from .roots import Root, open_root
 from .store import Probe, is_hidden
+from .urls import has_query, is_web_url, path_for_url, without_secrets
 from .urls import is_url as is_url
-from .urls import is_web_url
 
 # Searching for a similar name is slow, and only the first few misses are ever shown.
 _SIMILARITY_SEARCHES = 10
@@ -150,6 +150,19 @@ class Finder:
         if near and near != path:
             raise Fault("missing_file", path, near)
         raise Fault("missing_file", path)
+
+    def is_named_by_content(self, path: str) -> bool:
+        """Whether it is a URL with a query, whose published path is known only once fetched."""
+        return path.startswith(DOWNLOAD) and has_query(self.store.url(path))
+
+    def published_name(self, path: str) -> str | None:
+        """The path that a file would have in a shard. As far as possible, it need not exist."""
+        if self.is_named_by_content(path):
+            found = self.probe(path)
+            return found.path if isinstance(found, File) else without_secrets(self.store.url(path))
+        if path.startswith(DOWNLOAD):
+            return path_for_url(self.store.url(path), "")
+        return published_path(path if self.is_confined else posixpath.basename(path))
 
     def read(self, file: File) -> bytes:
         buffer = bytearray(file.size)

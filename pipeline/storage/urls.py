@@ -27,6 +27,10 @@ def without_secrets(url: str) -> str:
     return re.sub(r"//[^/]*@", "//", re.split(r"[?#]", url)[0]).partition(";")[0]
 
 
+def has_query(url: str) -> bool:
+    return bool(re.search(r"[?;]", url.partition("#")[0]))
+
+
 def path_for_url(url: str, content_digest: str) -> str:
     """The host and the path. The content's digest stands in for a query, as a last folder.
 
@@ -34,7 +38,7 @@ def path_for_url(url: str, content_digest: str) -> str:
     """
     authority, *steps = without_secrets(url).partition("://")[2].split("/")
     names = [_file_name(unquote(step)) for step in steps if unquote(step).strip(".")] or ["index"]
-    if re.search(r"[?;]", url.partition("#")[0]):
+    if has_query(url):
         names.insert(-1, content_digest[:12])
     return "/".join([_file_name(re.sub(r":\d*$", "", authority).lower()), *names])
 

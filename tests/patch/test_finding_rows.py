@@ -1,0 +1,70 @@
+"""Patches whose rows name their files, captions or splits otherwise than the shards do."""
+
+import pytest
+
+import shardship
+from tests.support.media import picture
+from tests.support.project import settle
+from tests.support.web import LoopWeb
+
+
+def notes(project, column="image"):
+    return [(row[column]["path"], row["note"]) for row in project.rows()]
+
+
+@pytest.mark.parametrize("query", ["", "?signature=1"])
+def test_rows_are_found_by_their_urls(project, query):
+    with LoopWeb() as web:
+        web.publishing(project, {f"/{n}.png{query}": picture(n) for n in range(3)})
+        rows = [{"url": f"{web.url}/{n}.png{query}", "note": "old"} for n in range(3)]
+        project.write_rows(rows)
+        project.upload()
+        paths = [path for path, _ in notes(project, "file")]
+        project.write_rows([rows[1] | {"note": "new"}])
+        project.upload(mode="upsert")
+        project.write_rows(rows[:1])
+        project.upload(mode="delete")
+    assert notes(project, "file") == [(paths[1], "new"), (paths[2], "old")]
+
+
+def test_data_in_memory_finds_rows_that_were_published_by_base_names(project):
+    rows = [{"image": project.write(f"a/{n}.png", picture(n)), "note": "old"} for n in range(3)]
+    shardship.upload(rows, assets={"image": "image"}, **project.places)
+    shardship.upload([rows[1] | {"note": "new"}], mode="upsert", **project.places)
+    shardship.upload(rows[:1], mode="delete", **project.places)
+    assert notes(project) == [("1.png", "new"), ("2.png", "old")]
+
+
+def test_data_in_memory_finds_rows_whose_paths_have_folders(project, monkeypatch):
+    project.gallery(2, key=None)
+    project.upload()
+    monkeypatch.chdir(project.root)
+    for _ in range(2):
+        shardship.upload([{"image": "img/1.png", "note": "new"}], mode="upsert", **project.places)
+        assert notes(project) == [("img/0.png", "n0"), ("img/1.png", "new")]
+
+
+@pytest.mark.parametrize("manifest", ["", "image,text\n{0}.png,{0}.txt\n"])
+def test_an_appended_folder_keeps_its_captions(project, manifest):
+    for number, mode in enumerate(["replace", "append"]):
+        project.write(f"{mode}/{number}.png", picture(number))
+        project.write(f"{mode}/{number}.txt", f"caption {number}")
+        if manifest:
+            project.write(f"{mode}/rows.csv", manifest.format(number))
+        settle()
+        shardship.upload(project.root / mode, mode=mode, **project.places)
+    assert [row["text"] for row in project.rows()] == ["caption 0", "caption 1"]
+
+
+def test_changes_need_no_split_column_and_move_no_row(project):
+    project.write_rows({"id": n, "fold": "train" if n else "test", "note": ""} for n in range(4))
+    project.amend(key="id", split={"column": "fold"}, drop=["fold"]).upload()
+    project.write_rows([{"id": 0, "note": "new"}])
+    assert not project.upload(mode="upsert").notices
+    project.write_rows([{"id": 1}])
+    project.upload(mode="delete")
+    project.write_rows([{"id": 2, "fold": "test"}])
+    [notice] = project.upload(mode="upsert").notices
+    assert "this row stays in train" in notice.message
+    assert project.rows(split="test") == [{"id": 0, "note": "new"}]
+    assert [row["id"] for row in project.rows()] == [2, 3]
