@@ -144,7 +144,7 @@ class AssetReader:
         except Fault as fault:
             # Permissions can be mended without a change to the file's times.
             self.is_repeatable &= fault.kind != "unreadable_file"
-            return Fault(fault.kind, *fault.facts)  # without the traceback, which holds the bytes
+            return fault.copy()
         return None
 
 

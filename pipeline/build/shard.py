@@ -12,7 +12,7 @@ import xxhash
 from ..dataset.fingerprints import Fingerprints, fingerprint
 from ..execution.progress import Advance
 from ..model.arrays import Columns, Numbers, concatenate
-from ..model.batches import ResolvedBatch
+from ..model.batches import ResolvedBatch, take_rows
 from ..model.counting import filled_rows, label_counts
 from ..model.fields import field_label
 from ..model.findings import Finding
@@ -137,8 +137,8 @@ def _digests(batch: ResolvedBatch, name: str) -> Numbers:
 def _without(group: _Group, lost: list[int]) -> _Group:
     kept = np.delete(np.arange(group.rows), lost)
     return _Group(
-        {name: column.take(kept) for name, column in group.whole.items()},
-        {name: column.take(kept) for name, column in group.digested.items()},
+        take_rows(group.whole, kept),
+        take_rows(group.digested, kept),
         group.keys[kept] if len(group.keys) == group.rows else group.keys[:0],
         {name: digests[kept] for name, digests in group.digests.items()},
         len(kept),

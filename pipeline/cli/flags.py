@@ -8,7 +8,7 @@ from typing import Any, TypeVar, get_args
 import click
 
 from ..config.load import CONFIG_NAME
-from ..config.model import Mode
+from ..config.model import Mode, OnError
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -66,7 +66,7 @@ _building = _together(
         "--on-error",
         None,
         "What a bad row or asset does: stop the release, drop its row, or leave its cell empty.",
-        type=click.Choice(["fail", "skip", "empty"]),
+        type=click.Choice(get_args(OnError)),
     ),
     _flag("--workers", "N", "Shards built at once.  [default: the cores, up to 8]", type=int),
     _flag("--max-disk", "SIZE", "Cap on shards waiting on disk.  [default: 4GB]"),

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import tempfile
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, get_args
 
 import click
 
 from .. import api
+from ..config.options import Stage
 from . import flags, summaries
 from .exits import Verb, finish, write_stdout
 from .streams import say
@@ -19,7 +20,7 @@ _STDOUT_NAMES = ("-", "/dev/stdout", "/dev/fd/1", "/proc/self/fd/1")
 @click.command(cls=Verb)
 @flags.config
 @flags.publishing
-@click.option("--until", type=click.Choice(["scan", "resolve", "build"]), help="Stop early.")
+@click.option("--until", type=click.Choice(get_args(Stage)), help="Stop early.")
 @click.option("--dry-run", is_flag=True, help="The same as `shardship diff`.")
 @flags.showing
 def upload(

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..dataset.card_parts import load_call
 from ..model.phrases import count, format_size, printable
-from ..report.model import Report
+from ..report.model import Report, all_splits
 from ..report.text import change_lines, most_bytes_sent
 from ..system import command_line
 
@@ -59,7 +59,7 @@ def compared(report: Report, html: str | None) -> Iterator[str]:
         yield f"{'That is what changed' if report.changed else 'No changes'} {span}"
     elif report.changed:
         yield from change_lines(report, is_estimate=True)
-        size = most_bytes_sent([split for subset in report.subsets for split in subset.splits])
+        size = most_bytes_sent(all_splits(report))
         yield f"An upload would send up to {format_size(size)} to {report.target}"
         yield from (
             printable(f"It would {each}: that needs --allow-removals") for each in report.removals

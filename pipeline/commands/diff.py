@@ -16,7 +16,7 @@ from ..expect.secrets import Concealer
 from ..model.findings import notice
 from ..report.collecting import Findings
 from ..report.examples import Shown, readable
-from ..report.model import Report
+from ..report.model import Report, all_splits
 from ..report.page import write_page
 from ..runner.opening import open_target
 from ..runner.overview import chosen_subsets, read_revision, report_on, sum_up
@@ -34,9 +34,7 @@ def diff(request: Request, progress: Progress, html: Path | None = None) -> Repo
         run.build(Builder(pool, request.max_disk, may_build=False))
         _, comparison = run.compare(published, list_changes=True)
         report.changes = comparison.changes
-        shards = [
-            shard for each in report.subsets for split in each.splits for shard in split.shards
-        ]
+        shards = [shard for split in all_splits(report) for shard in split.shards]
         report.shards.built = report.shards.uploaded = sum(s.change == "added" for s in shards)
         if html:
             write_page(html, report, _shown(comparison, run.conceal))
@@ -62,7 +60,7 @@ def diff_releases(
         report.subsets.append(changes := compare_subset(comparison, old, new, name, own))
         report.classes += class_shifts(changes, old.index(name), new.index(name))
     sum_up(report, comparison.changes, conceal)
-    splits = [split for subset in report.subsets for split in subset.splits]
+    splits = all_splits(report)
     report.rows.total = sum(split.rows.total for split in splits)
     report.previous, report.changes = old.snapshot.commit, comparison.changes
     report.card = card_changes(old.card, new.card)
@@ -79,7 +77,7 @@ def _shown(comparison: Comparison, conceal: Concealer) -> Iterator[Shown]:
     share = max((EXAMPLES - len(examples["changed"])) // 2, 3)
     for example in examples["changed"] + examples["added"][:share] + examples["removed"][:share]:
         old, new = (
-            read and readable(read(), example.schema, conceal)
+            readable(read(), example.schema, conceal) if read else None
             for read in (example.old, example.new)
         )
         yield Shown(example.change, old, new)

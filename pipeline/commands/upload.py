@@ -40,7 +40,7 @@ def upload(
             # Not on a cluster: shards that are not sent must wait on this machine's disk.
             run.build(Builder(run.local_pool(), request.max_disk, may_build=True))
         elif until == "resolve":
-            needs_target = any(subset.mode != "replace" for subset in run.request.subsets)
+            needs_target = any(subset.is_patch for subset in run.request.subsets)
             run.resolve(run.pool(), run.read(run.open_target()) if needs_target else None)
         if until:
             run.refuse_problems()
@@ -57,7 +57,7 @@ def _upload(run: Run) -> None:
     if request.scheduler:
         target.prepare_for_workers()
     pool, known = run.pool(sending_to=target), run.findings.count()
-    is_patch = all(subset.mode != "replace" for subset in request.subsets)
+    is_patch = all(subset.is_patch for subset in request.subsets)
     for tries_left in reversed(range(_TRIES_OF_A_PATCH if is_patch else 1)):
         try:
             return _publish(run, published, pool)

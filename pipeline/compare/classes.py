@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from ..dataset.classes import class_counts
 from ..dataset.index import Index
-from ..report.model import ClassShift, SubsetChanges
+from ..report.model import ClassShift, SubsetChanges, rows_before
 
 
 def class_shifts(
@@ -15,7 +15,7 @@ def class_shifts(
     before, after = class_counts(old), class_counts(new)
     for split in subset.splits:
         rows = split.rows
-        had_rows = rows.total - rows.added + rows.removed > 0
+        had_rows = rows_before(rows) > 0
         for field in before | after:
             then = before.get(field, {}).get(split.name, None if had_rows else {})
             now = after.get(field, {}).get(split.name, None if rows.total else {})

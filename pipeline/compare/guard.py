@@ -12,8 +12,8 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from ..dataset.published import Published
-from ..model.fields import FieldPath, field_label
-from ..model.schema import Type
+from ..model.fields import field_label
+from ..model.schema import NULL, Type
 from ..model.shards import Identity
 from ..work.resolved import Resolved, ResolvedRows
 from .sides import PublishedShard, Tally, published_shards
@@ -36,19 +36,14 @@ def split_removals(name: str, before: Tally, after: Tally, removed: int | None) 
 
 def column_removals(published: Published, subset: str, schema: Type) -> list[str]:
     """A field of files that is gone, unless a new one has taken its place."""
-    old, new = (list(_file_fields(each)) for each in (published.schema(subset), schema))
+    old, new = (
+        [path for path, field in each.files() if field.kind != "text"]
+        for each in (published.schema(subset) or NULL, schema)
+    )
     lost = [path for path in old if path not in new]
     if len(lost) <= sum(path not in old for path in new):
         return []
     return [f"remove the files in {field_label(path)} from {subset}" for path in lost]
-
-
-def _file_fields(type_: Type | None, path: FieldPath = ()) -> Iterator[FieldPath]:
-    if type_ and type_.is_file and type_.kind != "text":
-        yield path
-    elif type_:
-        for step, child in type_.children.items():
-            yield from _file_fields(child, (*path, step))
 
 
 def foreseen_removals(

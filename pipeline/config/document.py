@@ -122,10 +122,14 @@ class Section:
         except (AttributeError, KeyError, TypeError):  # a keyword, or a key from a YAML merge
             return self._line
 
+    def place(self, key: Any) -> str:
+        """Such as `pets.yaml:12: expect.range`, to start a message with."""
+        line = f"{self._file}:{self._line_of(key)}: " if self._file else ""
+        return f"{line}{self._trail}{key}"
+
     def error(self, key: Any, complaint: str) -> ConfigError:
         stop = "" if complaint.endswith((".", "?")) else "."
-        place = f"{self._file}:{self._line_of(key)}: " if self._file else ""
-        return ConfigError(f"{place}{self._trail}{key}: {complaint}{stop}")
+        return ConfigError(f"{self.place(key)}: {complaint}{stop}")
 
     @contextmanager
     def about(self, key: str) -> Iterator[None]:

@@ -51,15 +51,11 @@ def _rules(section: Section) -> Iterator[Rule]:
             for key in fields:
                 with fields.about(key):
                     arguments = readers[name](fields.get(key, Any))
-                    yield Rule(name, parse_field(key), arguments, _place(fields, key))
+                    yield Rule(name, parse_field(key), arguments, fields.place(key))
         elif name in _ON_FIELDS:
             with section.about(name):
                 for key in dict.fromkeys(section.names(name)):
-                    yield Rule(name, parse_field(key), (), _place(section, name))
-
-
-def _place(section: Section, key: str) -> str:
-    return str(section.error(key, ".")).removesuffix(": .")
+                    yield Rule(name, parse_field(key), (), section.place(name))
 
 
 def _values(given: Any) -> tuple[Any, ...]:

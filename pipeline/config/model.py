@@ -10,6 +10,7 @@ from msgspec import Meta, Struct
 
 from ..model.assets import Asset
 from ..model.fields import FieldPath
+from ..model.naming import DATA_FOLDER
 from ..model.schema import Type
 from ..model.splits import Shares
 from .expect import Expect
@@ -41,7 +42,7 @@ def is_split_name(name: str) -> bool:
 
 
 def is_subset_name(name: str) -> bool:
-    return bool(_SUBSET_NAME.fullmatch(name)) and name != "data" and len(name.encode()) <= 100
+    return bool(_SUBSET_NAME.fullmatch(name)) and name != DATA_FOLDER and len(name.encode()) <= 100
 
 
 class CsvSettings(Struct, frozen=True):
@@ -90,6 +91,10 @@ class Subset(Struct, frozen=True):
     on_error: OnError = "fail"
     mode: Mode = "replace"
     expect: Expect = Expect()
+
+    @property
+    def is_patch(self) -> bool:
+        return self.mode != "replace"
 
     @property
     def derives_splits(self) -> bool:

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from ..errors import ConfigError
 from ..model.assets import Asset
-from ..model.fields import FieldPath, parse_field
+from ..model.fields import FieldPath, overlap, parse_field
 from ..model.phrases import nearest, parse_size
 from ..model.schema import ASSET_KINDS, MEDIA_KINDS, Type
 from ..model.splits import Shares
@@ -148,7 +148,7 @@ def _refuse_overlaps(subset: Subset, assets: Section) -> None:
         others = [path for path, _ in subset.columns]
         others += [other.published for other in subset.assets if other is not asset]
         for path in others:
-            if any(path[: len(own)] == own[: len(path)] for own in (asset.field, asset.published)):
+            if any(overlap(path, own) for own in (asset.field, asset.published)):
                 raise assets.error(key, "this overlaps another entry of `assets` or `columns`")
 
 

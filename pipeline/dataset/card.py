@@ -57,7 +57,7 @@ class Card:
         ):
             if not _is_list_of_objects(entry.get(part) or []):
                 raise unreadable_card(f"`{key}.{part}` is not a list of named entries")
-        return {_subset_of(entry): entry for entry in entries}
+        return {subset_of(entry): entry for entry in entries}
 
     def edited(self, data: dict[str, Any], body: str) -> str:
         if data == self.data and body == self.body:
@@ -87,7 +87,7 @@ def _is_list_of_objects(value: Any) -> bool:
     return isinstance(value, list) and all(isinstance(each, dict) for each in value)
 
 
-def _subset_of(entry: Any) -> str:
+def subset_of(entry: Any) -> str:
     return str(entry.get("config_name", "default"))
 
 
@@ -124,10 +124,10 @@ def _splice(text: str, old: dict[str, Any], new: dict[str, Any]) -> str:
 
 def _splice_entries(lines: list[str], starts: list[int], old: list[Any], new: list[Any]) -> str:
     first = lines[starts[0]]
-    indent, wanted = first[: len(first) - len(first.lstrip())], {_subset_of(e): e for e in new}
+    indent, wanted = first[: len(first) - len(first.lstrip())], {subset_of(e): e for e in new}
     parts = lines[: starts[0]]
     for entry, (own, comments) in zip(old, _blocks(lines, starts), strict=True):
-        replacement = wanted.pop(_subset_of(entry), None)
+        replacement = wanted.pop(subset_of(entry), None)
         if replacement != entry:
             own = textwrap.indent(_dump([replacement]), indent) if replacement else ""
         parts += [own, comments]

@@ -11,6 +11,7 @@ from typing import Any
 from ..model.features import card_label
 from ..model.markdown import code_span, plain_text, table
 from ..model.phrases import count, format_size, printable
+from .card import subset_of
 from .classes import class_counts
 from .index import Index
 from .readers_version import needed_by
@@ -30,7 +31,7 @@ class Described:
     ) -> None:
         self.index_of, self.repo, self.pretty_name = index_of, repo, data.get("pretty_name")
         self.configs, self.infos = (
-            {str(entry.get("config_name", "default")): entry for entry in data.get(key) or ()}
+            {subset_of(entry): entry for entry in data.get(key) or ()}
             for key in ("configs", "dataset_info")
         )
 

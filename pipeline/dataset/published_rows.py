@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from ..model.arrays import Columns, Numbers
 from ..model.arrow_types import adopt_columns, stated_type
+from ..model.batches import row_count
 from ..model.digests import hash_texts
 from ..model.keys import row_keys
 from ..model.schema import Type
@@ -55,7 +56,7 @@ def key_hashes(published: Published, subset: str, path: str, identity: Identity)
     runs = [np.zeros(0, np.uint64)]
     for columns in shard_columns(published, subset, path, list(identity.fields)):
         if columns:
-            texts = row_keys(columns, identity, len(next(iter(columns.values())).array))
+            texts = row_keys(columns, identity, row_count(columns))
             runs.append(hash_texts(texts.filter(pc.not_equal(texts, ""))))
     return np.concatenate(runs)
 

@@ -16,7 +16,8 @@ from ..dataset.published_rows import shard_columns
 from ..errors import TargetError
 from ..model.arrays import Column, Columns, Numbers
 from ..model.arrow_types import as_published
-from ..model.batches import Places
+from ..model.batches import Places, take_rows
+from ..model.fields import is_within
 from ..model.schema import Type
 
 
@@ -49,7 +50,7 @@ class FutureRows:
     def _planned(self, task: ShardTask, rules: list[Rule]) -> Iterator[JudgedBatch]:
         names, assets = {str(rule.field[0]) for rule in rules}, Type("struct")
         for path, leaf in task.job.schema.assets():
-            if any(path[: len(rule.field)] == rule.field for rule in rules):
+            if any(is_within(path, rule.field) for rule in rules):
                 assets = assets.with_leaf(path, leaf)
         plan, receipts = task.job.plan, task.receipts
         known = receipts.known_digests(plan, receipts.load(plan)) if assets.fields else {}
@@ -96,5 +97,5 @@ class FutureRows:
 
 def _without(rows: JudgedBatch, lost: list[int]) -> JudgedBatch:
     kept = np.delete(np.arange(len(rows.places.lines)), lost)
-    columns = {name: column.take(kept) for name, column in rows.columns.items()}
+    columns = take_rows(rows.columns, kept)
     return JudgedBatch(rows.split, columns, rows.places.take(kept), {})

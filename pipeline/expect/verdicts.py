@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,12 +14,12 @@ from ..config.expect import Expect
 from ..dataset.published import Published
 from ..errors import ConfigError
 from ..model.features import to_card
-from ..model.fields import FieldPath, field_label
+from ..model.fields import field_label
 from ..model.findings import Finding
 from ..model.phrases import nearest
 from ..model.schema import Type
 from ..model.values import digest
-from ..report.model import SplitChanges
+from ..report.model import SplitChanges, rows_before
 from ..report.text import column_differences
 from ..version import __version__
 from ..work import checkpoints
@@ -52,7 +52,7 @@ def on_rows(expect: Expect, subset: FutureSubset, conceal: Callable[[str], str])
     schema, published = subset.schema, subset.published
     for rule in expect.rules:
         if not schema.at(rule.field):
-            known = map(field_label, _fields(schema, ()))
+            known = (field_label(path) for path, _ in schema.walk())
             raise ConfigError(
                 f"{rule.place}: {subset.name} will have no field {rule.label!r}. "
                 f"{nearest(rule.label, known)}"
@@ -76,12 +76,6 @@ def on_rows(expect: Expect, subset: FutureSubset, conceal: Callable[[str], str])
     return verdicts
 
 
-def _fields(type_: Type, path: FieldPath) -> Iterator[FieldPath]:
-    for step, child in type_.children.items():
-        yield (*path, step)
-        yield from _fields(child, (*path, step))
-
-
 def on_schema(expect: Expect, subset: FutureSubset) -> list[Verdict]:
     if not expect.frozen_schema:
         return []
@@ -100,7 +94,7 @@ def on_removals(expect: Expect, splits: list[SplitChanges], has_keys: bool) -> l
         return []
     verdict = Verdict("max_removed", None, 0, [])
     for split in splits:
-        before = split.rows.total - split.rows.added + split.rows.removed
+        before = rows_before(split.rows)
         removed = split.rows.removed if has_keys else before - split.rows.total
         if removed > rows if rows is not None else removed * 100 > before * (percent or 0):
             limit = f"{rows:,}" if rows is not None else f"{percent:g}%"

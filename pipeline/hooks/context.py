@@ -66,7 +66,7 @@ def holding(reads: list[Reads], finder: Finder) -> list[bool]:
 def _exists(finder: Finder, path: str) -> bool:
     found = finder.probe(path)
     if isinstance(found, Fault) and found.kind != "not_a_file":
-        raise Fault(found.kind, *found.facts)
+        raise found.copy()
     return isinstance(found, File)
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from msgspec import Struct
 
 from .fields import EACH, FieldPath, field_label
@@ -40,6 +42,12 @@ class Asset(Struct, frozen=True):
     @property
     def label(self) -> str:
         return field_label(self.field)
+
+
+def published_names(assets: Iterable[Asset], names: Iterable[str]) -> tuple[str, ...]:
+    """These columns' names, as they are once the assets have been renamed."""
+    renamed = {asset.field[0]: str(asset.published[0]) for asset in assets}
+    return tuple(renamed.get(name, name) for name in names)
 
 
 class File(Struct, frozen=True, array_like=True, gc=False):

@@ -19,6 +19,15 @@ Place = tuple[str, int]
 """A manifest and a line in it."""
 
 
+def row_count(columns: Columns) -> int:
+    """There must be at least one column."""
+    return len(next(iter(columns.values())).array)
+
+
+def take_rows(columns: Columns, rows: Numbers) -> Columns:
+    return {name: column.take(rows) for name, column in columns.items()}
+
+
 class Places(NamedTuple):
     """Two columns: each row's manifest, as a position in `manifests`, and its line."""
 
@@ -35,6 +44,17 @@ class Places(NamedTuple):
         distinct = {name: number for number, name in enumerate(dict.fromkeys(manifests))}
         sources = np.fromiter(map(distinct.__getitem__, manifests), np.uint32)
         return cls(list(distinct), sources, np.array(lines, np.int64))
+
+    @classmethod
+    def join(cls, parts: Sequence[Places]) -> Places:
+        manifests = dict.fromkeys(name for part in parts for name in part.manifests)
+        position = {name: at for at, name in enumerate(manifests)}
+        sources = [
+            np.array([position[name] for name in part.manifests], np.uint32)[part.sources]
+            for part in parts
+        ]
+        lines = np.concatenate([part.lines for part in parts])
+        return cls(list(manifests), np.concatenate(sources), lines)
 
     def at(self, row: int) -> Place:
         return self.manifests[self.sources[row]], int(self.lines[row])
@@ -75,7 +95,7 @@ class Batch:
         """`rows` is in ascending order."""
         if len(rows) == len(self):
             return self
-        columns = {name: column.take(rows) for name, column in self.columns.items()}
+        columns = take_rows(self.columns, rows)
         return replace(self, columns=columns, places=self.places.take(rows))
 
     def slice(self, start: int, stop: int) -> Batch:

@@ -5,14 +5,9 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from .findings import Fault, brief
-
 EACH = None
 FieldPath = tuple[str | None, ...]
 """Keys to follow, with EACH standing for every item of a list."""
-Slot = tuple[Any, Any]
-"""A dict and a key, or a list and an index."""
-
 _NAME = r"(?:\\.|[^.\\\[]|\[(?!\]))+"
 _STEP = re.compile(rf"({_NAME})|\[\]")
 _PATH = re.compile(rf"{_NAME}(?:\[\])*(?:\.{_NAME}(?:\[\])*)*")
@@ -30,24 +25,23 @@ def field_label(path: FieldPath) -> str:
     return "".join(steps)[1:]
 
 
-def slots(
-    row: dict[str, Any], path: FieldPath, misfits: list[tuple[Any, Any, Fault]] | None = None
-) -> list[Slot]:
-    """Where the row holds a value at `path`.
+def is_within(path: FieldPath, parent: FieldPath) -> bool:
+    """Whether `path` is `parent`, or a field inside it."""
+    return path[: len(parent)] == parent
 
-    A null or absent parent holds none. Nor does one of another shape, which is added to `misfits`.
-    """
-    found: list[Slot] = [(row, path[0])] if path[0] in row else []
+
+def overlap(first: FieldPath, second: FieldPath) -> bool:
+    return is_within(first, second) or is_within(second, first)
+
+
+def slots(row: dict[str, Any], path: FieldPath) -> list[tuple[Any, Any]]:
+    """Each dict and key, or list and index, at which the row holds a value of this field."""
+    found: list[tuple[Any, Any]] = [(row, path[0])] if path[0] in row else []
     for step in path[1:]:
-        parents, found = found, []
-        for holder, key in parents:
-            parent = holder[key]
+        parents, found = [holder[key] for holder, key in found], []
+        for parent in parents:
             if step is EACH and type(parent) is list:
                 found += [(parent, index) for index in range(len(parent))]
-            elif step is not EACH and type(parent) is dict:
-                if step in parent:
-                    found.append((parent, step))
-            elif parent is not None and misfits is not None:
-                expected = "a list" if step is EACH else "an object"
-                misfits.append((holder, key, Fault("wrong_shape", expected, brief(parent))))
+            elif type(parent) is dict and step in parent:
+                found.append((parent, step))
     return found

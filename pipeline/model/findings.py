@@ -6,10 +6,13 @@ import linecache
 import os
 import reprlib
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import msgspec
 
+from ..errors import DataError
 from .lazy import Lazy
 
 _PROBLEMS = {
@@ -95,8 +98,21 @@ class Fault(Exception):
     def __str__(self) -> str:
         return describe(self.at(None, None))
 
+    def copy(self) -> Fault:
+        """The same fault with no traceback, so that keeping it holds on to no frame's data."""
+        return Fault(self.kind, *self.facts)
+
     def at(self, manifest: str | None, line: int | None, field: str | None = None) -> Finding:
         return Finding(self.kind, self.facts, manifest, line, field)
+
+
+@contextmanager
+def fatal_faults() -> Iterator[None]:
+    """For a file that many rows depend on: a Fault stops the run, whatever `on_error` says."""
+    try:
+        yield
+    except Fault as fault:
+        raise DataError(str(fault)) from None
 
 
 class Finding(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
@@ -119,8 +135,10 @@ class Finding(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
         return msgspec.structs.replace(self, manifest=manifest, line=line)
 
 
-def notice(text: str, manifest: str | None = None, line: int | None = None) -> Finding:
-    return Finding("notice", (text,), manifest, line)
+def notice(
+    text: str, manifest: str | None = None, line: int | None = None, field: str | None = None
+) -> Finding:
+    return Finding("notice", (text,), manifest, line, field)
 
 
 def failure(error: BaseException) -> Finding:

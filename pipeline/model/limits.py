@@ -10,10 +10,10 @@ SPLITS = 1_000
 SUBSETS = 4_000
 CLASSES = 100_000
 ROW_BYTES = 64_000_000
-ROW_VALUES = (
-    8_000_000  # in JSON, where a value may take two bytes in the file and far more in memory
-)
+# In JSON, a value may take two bytes in the file and far more in memory.
+ROW_VALUES = 8_000_000
 ROW_CONTAINERS = 1_000_000  # lists and objects
+WORKBOOK_BYTES = 2_000_000_000  # unpacked. A workbook is the one format that is read whole
 # Arrow's offsets and Parquet's page sizes are 32-bit, and a page needs room for its header.
 ASSET_BYTES = 2_140_000_000
 # A member of a zip is refused if it expands past both of these.

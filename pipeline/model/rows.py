@@ -20,6 +20,15 @@ class Rows(Struct):
     manifests: list[str]
     lines: list[int]
 
+    @classmethod
+    def empty(cls, split: str = "", base: str = "") -> Rows:
+        return cls(split, base, False, [], [], [])
+
+    def append(self, values: Values, manifest: str, line: int) -> None:
+        self.values.append(values)
+        self.manifests.append(manifest)
+        self.lines.append(line)
+
     def pick(self, members: Sequence[int]) -> Rows:
         if len(members) == len(self.lines):
             return self

@@ -89,6 +89,16 @@ class Type(msgspec.Struct, frozen=True, omit_defaults=True):
         else:
             yield path, self
 
+    def walk(self, path: FieldPath = ()) -> Iterator[tuple[FieldPath, Type]]:
+        """Every field at any depth, each before those inside it."""
+        for step, child in self.children.items():
+            yield (*path, step), child
+            yield from child.walk((*path, step))
+
+    def files(self) -> list[tuple[FieldPath, Type]]:
+        """The fields that hold files. Unlike `assets`, it includes those that have no feature."""
+        return [(path, field) for path, field in self.walk() if field.is_file]
+
     def assets(self) -> list[tuple[FieldPath, Type]]:
         return [(path, leaf) for path, leaf in self.leaves() if leaf.kind in ASSET_KINDS]
 

@@ -11,7 +11,7 @@ from ..compare.sides import PublishedShard
 from ..config.model import Subset
 from ..errors import ConfigError
 from ..model.arrays import Numbers
-from ..model.findings import Fault, Finding
+from ..model.findings import Fault, Finding, notice
 from ..model.phrases import count
 from ..model.shards import Identity
 from ..model.values import digest
@@ -169,7 +169,7 @@ class Editor:
             names = [incoming.names[at] for at in np.flatnonzero(~incoming.given[lacking].all(0))]
             text = f"{count(len(lacking), 'new row')}, from this one on, will have null in: "
             place = next(incoming.places(lacking))
-            edits.findings.append(Finding("notice", (text + ", ".join(names[:20]) + ".",), *place))
+            edits.findings.append(notice(text + ", ".join(names[:20]) + ".", *place))
 
     def _with_their_key_files(self, edits: Edits, rows: Numbers) -> Numbers:
         """A path with no file can name a published row, but cannot make a new one."""
@@ -187,7 +187,7 @@ class Editor:
             batch = digest(self.incoming.cells(rows).sum(1, np.uint64).astype("<u8").tobytes())[:16]
             if batch in self.landed.get(split, ()):
                 text = f"these rows were appended to {split} before, so they are not added again."
-                edits.findings.append(Finding("notice", (text,)))
+                edits.findings.append(notice(text))
                 return
             edits.batches[split] = batch
         edits.added[split] = rows

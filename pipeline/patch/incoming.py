@@ -110,16 +110,7 @@ class IncomingRows:
                 raise TransientError(f"{attached.bad[0].fault} Then run the same command again.")
             parts.append(columns | attached.whole)
             places.append(batch.places.take(positions))
-        return IncomingBatch(concatenate(parts), _joined(places), self.given[rows])
-
-
-def _joined(parts: list[Places]) -> Places:
-    starts = running_total([len(part.manifests) for part in parts])
-    return Places(
-        [name for part in parts for name in part.manifests],
-        np.concatenate([part.sources + start for part, start in zip(parts, starts, strict=False)]),
-        np.concatenate([part.lines for part in parts]),
-    )
+        return IncomingBatch(concatenate(parts), Places.join(places), self.given[rows])
 
 
 def _files_of(batch: ResolvedBatch, positions: Numbers) -> list[FileCell]:

@@ -13,7 +13,7 @@ from ..compare.sides import PublishedShard
 from ..dataset.published_rows import shard_columns
 from ..model import limits
 from ..model.arrays import Column, Columns, Numbers, running_total
-from ..model.batches import Places, ResolvedBatch
+from ..model.batches import Places, ResolvedBatch, row_count, take_rows
 from ..model.digests import cell_digests, hash_texts
 from ..model.keys import row_keys
 from ..model.schema import Type
@@ -68,7 +68,7 @@ class OldRows:
     def read(self, schema: Type) -> Iterator[tuple[Columns, Places]]:
         shard, start = self.shard, 0
         for found in shard_columns(shard.published, shard.subset, shard.path):
-            count = len(next(iter(found.values())).array)
+            count = row_count(found)
             columns = {
                 name: cast(found[name], type_) if name in found else Column.nulls(count, type_)
                 for name, type_ in schema.fields.items()
@@ -81,7 +81,7 @@ class OldRows:
             places = Places.in_one(shard.path, np.arange(start, start := start + count) + 1)
             if len(rows) and self.deletes:
                 left = np.delete(np.arange(count), positions)
-                yield {name: each.take(left) for name, each in columns.items()}, places.take(left)
+                yield take_rows(columns, left), places.take(left)
             elif len(rows):
                 distinct, turns = np.unique(rows, return_inverse=True)
                 new = self.incoming.read(distinct)
@@ -138,7 +138,7 @@ class MergedRows:
 
     def __iter__(self) -> Iterator[ResolvedBatch]:
         for columns, places in (each for part in self.parts for each in part.read(self.schema)):
-            if count := len(next(iter(columns.values())).array):
+            if count := row_count(columns):
                 none, keys = np.zeros(0, np.int64), np.zeros(0, np.uint64)
                 if self.identity.by != "content":
                     keys = hash_texts(row_keys(columns, self.identity, count))

@@ -10,7 +10,7 @@ from ..config.model import Subset
 from ..config.options import Request
 from ..dataset.published import Published
 from ..errors import ConfigError, TargetError
-from ..model.assets import Asset
+from ..model.assets import Asset, published_names
 from ..model.fields import parse_field
 from ..model.phrases import nearest
 from ..model.schema import ASSET_KINDS, FILE, NULL, Type
@@ -52,7 +52,7 @@ def published_identity(published: Published, name: str) -> Identity:
 def before_scan(request: Request, published: Published) -> Request:
     """With the settings that decide how a patch's source is read."""
     subsets = {
-        name: subset if subset.mode == "replace" else _for_scan(subset, request, published)
+        name: _for_scan(subset, request, published) if subset.is_patch else subset
         for name, subset in request.config.subsets.items()
     }
     config = changed(request.config, subsets={each.name: each for each in subsets.values()})
@@ -149,8 +149,7 @@ def _with_key(subset: Subset, identity: Identity, schema: Type) -> Subset:
         key = identity.fields
     if not subset.key:
         return changed(subset, key=key)
-    renamed = {asset.field[0]: str(asset.published[0]) for asset in subset.assets}
-    given = tuple(renamed.get(name, name) for name in subset.key)
+    given = published_names(subset.assets, subset.key)
     for name in given:
         if name not in schema.fields:
             raise ConfigError(

@@ -15,6 +15,7 @@ from ..dataset.index import IndexedSplit
 from ..dataset.published import Published
 from ..errors import TargetError
 from ..model.arrow_types import as_published
+from ..model.assets import published_names
 from ..model.fields import field_label
 from ..model.findings import Finding, notice
 from ..model.phrases import count
@@ -104,8 +105,7 @@ def _removals(name: str, before: list[PublishedShard], after: IndexedSplit) -> l
 
 def _identity(published: Published, subset: Subset) -> Identity:
     """The published one, so that the index's keys go on being of use, unless a key is now given."""
-    renamed = {asset.field[0]: str(asset.published[0]) for asset in subset.assets}
-    key = tuple(renamed.get(name, name) for name in subset.key)
+    key = published_names(subset.assets, subset.key)
     known = published_identity(published, subset.name)
     return known if known.fields == key else Identity("key", key) if key else KEYLESS
 

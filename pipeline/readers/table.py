@@ -19,7 +19,7 @@ from ..model.arrays import Column, Columns, concatenate
 from ..model.arrow_types import adopt_columns, approximations, stated_type
 from ..model.batches import Batch, Places
 from ..model.fields import field_label
-from ..model.findings import Finding
+from ..model.findings import Finding, notice
 from ..model.schema import CELL, Type
 from ..work.scanned import Group
 from .reading import BATCH_BYTES, rows_per_batch
@@ -120,7 +120,7 @@ def checked_type(schema: Any, name: str) -> Type:
 
 def type_notices(schema: Any, name: str) -> list[Finding]:
     return [
-        Finding("notice", (sentence,), name, None, field_label(path))
+        notice(sentence, name, None, field_label(path))
         for field in schema
         for path, sentence in approximations(field.type, (field.name,))
     ]

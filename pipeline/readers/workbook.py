@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 from xml.etree import ElementTree
 
 from ..errors import import_extra
+from ..model import limits
 from ..model.phrases import nearest
 from .reading import Chunk, Reading
 from .records import RecordTable, noticing_total_row
@@ -20,15 +21,12 @@ from .records import RecordTable, noticing_total_row
 if TYPE_CHECKING:
     from ..model.batches import Batch
 
-# A workbook is read whole, unlike every other format.
-_WORKBOOK_BYTES = 2_000_000_000
-
 
 def read_workbook(stream: BinaryIO, reading: Reading) -> Iterator[Chunk | Batch]:
     calamine = import_extra("python_calamine", "xlsx", f"Reading {reading.manifest}")
     try:
         archive = zipfile.ZipFile(stream)
-        if sum(part.file_size for part in archive.infolist()) > _WORKBOOK_BYTES:
+        if sum(part.file_size for part in archive.infolist()) > limits.WORKBOOK_BYTES:
             raise reading.error(None, "the workbook unpacks to over 2 GB. Save it as CSV.")
         stream.seek(0)
         book = calamine.CalamineWorkbook.from_filelike(stream)

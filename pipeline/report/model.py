@@ -123,6 +123,14 @@ class Report:
         }
 
 
+def all_splits(report: Report) -> list[SplitChanges]:
+    return [split for subset in report.subsets for split in subset.splits]
+
+
+def rows_before(rows: RowCounts) -> int:
+    return rows.total - rows.added + rows.removed
+
+
 def _as_json(value: Any) -> Any:
     if isinstance(value, list):
         return list(map(_as_json, value))

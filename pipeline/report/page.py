@@ -13,14 +13,14 @@ from ..model.phrases import count, format_size, printable
 from ..work.durable import writing_under
 from .differences import ABSENT, as_records, marked
 from .examples import Shown, example
-from .model import Report
+from .model import Report, all_splits
 from .previews import EmbeddedFile, Previews
 from .text import column_lines, most_bytes_sent, split_summary
 
 
 def write_page(file: Path, report: Report, shown: Iterable[Shown], is_past: bool = False) -> None:
     """`is_past` is for two releases, between which nothing remains to be sent."""
-    splits = [split for subset in report.subsets for split in subset.splits]
+    splits = all_splits(report)
     environment = jinja2.Environment(
         loader=jinja2.FunctionLoader(
             lambda name: files(__package__).joinpath(name).read_text(encoding="utf-8")

@@ -64,7 +64,7 @@ class _Pass:
         self._job, self._writer = job, writer
         self._shaper = (
             PatchShaper(subset, job.scanned, job.finder, job.published_schema)
-            if job.published_schema and subset.mode != "replace"
+            if job.published_schema and subset.is_patch
             else Shaper(subset, job.scanned, job.finder)
         )
         is_unique = subset.unique_key or not subset.key
@@ -184,7 +184,7 @@ class _Pass:
             return
         self._shaper.refuse_unknown_names()
         named = [asset.published for asset in subset.assets] + [path for path, _ in subset.columns]
-        if subset.mode != "replace" and (known_already := self._job.published_schema):
+        if subset.is_patch and (known_already := self._job.published_schema):
             named = [path for path in named if not known_already.at(path)]
         for path in filter(declared.__contains__, named):
             node = self._observed

@@ -14,8 +14,9 @@ from ..config.model import Subset
 from ..errors import ConfigError, DataError
 from ..model.arrays import Column, Numbers, file_parts, numbers
 from ..model.arrow_types import as_published
+from ..model.assets import published_names
 from ..model.features import type_label
-from ..model.fields import FieldPath, field_label
+from ..model.fields import FieldPath, field_label, is_within
 from ..model.findings import Fault, brief
 from ..model.patches import GIVEN, KEY_PATH, given_text
 from ..model.phrases import nearest
@@ -30,7 +31,7 @@ from .shaping import Shaper
 
 def _fields(type_: Type, path: FieldPath = ()) -> Iterator[tuple[FieldPath, Type]]:
     """Like `leaves`, but a file with no feature is one field, of the kind `binary`."""
-    if type_ == FILE:
+    if path and type_ == FILE:
         yield path, Type("binary")
     elif type_.kind in ("list", "struct"):
         for step, child in type_.children.items():
@@ -56,7 +57,7 @@ class PatchShaper(Shaper):
         self._declared = dict(subset.columns) | {a.published: a.type for a in subset.assets}
         taken = [*self._declared, *(asset.published for asset in self._assets.values())]
         for path, leaf in known.items():
-            if any(path[: len(each)] == each for each in taken) or not self._is_published(path):
+            if any(is_within(path, each) for each in taken) or not self._is_published(path):
                 continue
             if leaf.kind in ASSET_KINDS:
                 self.imply_assets([(path, leaf)])
@@ -97,15 +98,15 @@ class PatchShaper(Shaper):
         super().shape(draft)
         self._refuse_unknown(draft)
         self._refuse_numbers_past_the_classes(draft)
-        renamed = {str(asset.field[0]): str(asset.published[0]) for asset in self.assets}
-        absent = {renamed.get(name, name): rows for name, rows in absent.items()}
+        absent = dict(zip(published_names(self.assets, absent), absent.values(), strict=True))
         given = np.zeros((count, len(self._schema.fields)), bool)
         for at, name in enumerate(self._schema.fields):
             if name in draft.columns:
                 given[:, at] = ~absent[name] if name in absent else True
         draft.columns[GIVEN] = Column(given_text(given), STRING)
         if file:
-            located = draft.columns.get(renamed[file])
+            [name] = published_names(self.assets, [file])
+            located = draft.columns.get(name)
             found = [file_parts(located.array)[1]] if located and located.type.is_file else []
             draft.columns[KEY_PATH] = Column(pc.coalesce(*found, paths), STRING)
 
@@ -193,7 +194,7 @@ def _agreed(path: FieldPath, old: Type | None, declared: Type) -> Type:
         return declared
     if old.kind == declared.kind == "class_label":
         shorter, longer = sorted((old.names, declared.names), key=len)
-        if longer[: len(shorter)] == shorter:
+        if is_within(longer, shorter):
             return replace(old, names=longer)
     elif old.kind == as_published(declared).kind or (old, declared.kind) == (FILE, "binary"):
         return old

@@ -10,17 +10,17 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from ..errors import DataError
+from ..model import limits
 from ..model.arrays import Column
 from ..model.features import type_label
-from ..model.fields import EACH, FieldPath, field_label
-from ..model.findings import Finding, place
+from ..model.fields import EACH, FieldPath, field_label, is_within
+from ..model.findings import Finding, notice, place
 from ..model.schema import ASSET_KINDS, JSON, NULL, STRING, Type
 from .fitting import fits, is_plain, labels_in
 from .labels import with_new_classes
 from .observing import Observed
 from .widening import integer_type, widest
 
-_MOST_CLASSES = 100_000
 _RESERVED = ("__filename", "__fragment_index", "__batch_index", "__last_in_fragment")
 _WORDS = {
     "bool": "true or false",
@@ -86,8 +86,8 @@ class SchemaChooser:
         labels: set[str] = set()
         for column in self.values_at(path):
             labels |= labels_in(column)
-            if len(labels) > _MOST_CLASSES:
-                complaint = f"has over {_MOST_CLASSES:,} classes"
+            if len(labels) > limits.CLASSES:
+                complaint = f"has over {limits.CLASSES:,} classes"
                 raise _refusal(_first_place(node), path, complaint, "string")
         return labels
 
@@ -155,7 +155,7 @@ class SchemaChooser:
     ) -> Type:
         if not (node.children or node.past_limit):  # Parquet has no struct without fields
             return JSON
-        is_declared_inside = any(each[: len(path)] == path for each in self.declared)
+        is_declared_inside = any(is_within(each, path) for each in self.declared)
         may_be_json = node.ragged and not is_declared_inside and is_plain(node)
         if may_be_json and not was and any(len(n.families()) > 1 for _, n in node.walk()):
             return self._as_json(node, path, "its objects differ in their keys and their types")
@@ -167,7 +167,7 @@ class SchemaChooser:
                 "null for those it lacks. To keep them as they are, set "
                 f"`columns: {{{label}: json}}`."
             )
-            self.findings.append(Finding("notice", (text,), *node.ragged, label))
+            self.findings.append(notice(text, *node.ragged, label))
         shells = [type_ for type_, _ in node.types]
         struct = self._struct(
             node, path, shells[0] if len(shells) == 1 else Type("struct"), earlier
@@ -188,9 +188,7 @@ class SchemaChooser:
 
     def _digits(self, node: Observed, path: FieldPath) -> Type:
         text = "holds integers too large for 64 bits, so all of them are published as text."
-        self.findings.append(
-            Finding("notice", (text,), *(node.wide or node.first), field_label(path))
-        )
+        self.findings.append(notice(text, *(node.wide or node.first), field_label(path)))
         return STRING
 
     def _as_json(self, node: Observed, path: FieldPath, reason: str) -> Type:
@@ -216,7 +214,7 @@ class SchemaChooser:
         return JSON
 
     def _notice(self, node: Observed, path: FieldPath, text: str) -> None:
-        self.findings.append(Finding("notice", (text,), *node.types[-1][1], field_label(path)))
+        self.findings.append(notice(text, *node.types[-1][1], field_label(path)))
 
 
 def _is_feature(type_: Type) -> bool:

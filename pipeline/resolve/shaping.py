@@ -11,9 +11,9 @@ from ..config.model import Subset
 from ..config.templates import fill, template_columns
 from ..errors import ConfigError
 from ..model.arrays import Column, Columns, numbers
-from ..model.assets import Asset
+from ..model.assets import Asset, published_names
 from ..model.batches import Batch
-from ..model.fields import FieldPath, field_label, slots
+from ..model.fields import FieldPath, field_label, is_within, overlap, slots
 from ..model.findings import Fault
 from ..model.phrases import nearest
 from ..model.schema import CELL, JSON, MIXED, STRING, Type
@@ -40,7 +40,7 @@ class Shaper:
         implied = {
             path: type_
             for path, type_ in scanned.implied_columns
-            if not any(path[: len(each)] == each[: len(path)] for each in stated)
+            if not any(overlap(path, each) for each in stated)
         }
         self._assets = {asset.field: asset for asset in (*implied_assets, *subset.assets)}
         # A transform may give rows of any shape, so what the source implied is then only a hint.
@@ -59,12 +59,12 @@ class Shaper:
         """Media that the source states. The config's word on a field comes first."""
         declared = [path for path, _ in self._subset.columns]
         for path, type_ in fields:
-            if not any(path[: len(each)] == each for each in declared):
+            if not any(is_within(path, each) for each in declared):
                 self._assets.setdefault(path, Asset(path, type_))
 
     def _is_published(self, path: FieldPath) -> bool:
         keep, drop = self._subset.keep, self._subset.drop
-        return (keep is None or path[0] in keep) and not any(path[: len(d)] == d for d in drop)
+        return (keep is None or path[0] in keep) and not any(is_within(path, d) for d in drop)
 
     def _is_kept(self, asset: Asset) -> bool:
         by_old_name = self._subset.keep is not None and self._is_published(asset.field)
@@ -84,10 +84,10 @@ class Shaper:
 
     def key_columns(self) -> tuple[str, ...]:
         """The key, in the names that its columns are published under."""
-        renamed = {asset.field[0]: str(asset.published[0]) for asset in self.assets}
-        columns = tuple(renamed.get(name, name) for name in self._subset.key)
+        columns = published_names(self.assets, self._subset.key)
+        holding_assets = {asset.published[0] for asset in self.assets}
         for name in columns:
-            if name not in renamed.values() and not self._is_published((name,)):
+            if name not in holding_assets and not self._is_published((name,)):
                 raise ConfigError(
                     f"`key`: {name!r} is left out by `keep` or `drop`, but keys are published in "
                     "the index. Keep the column, or choose another key."

@@ -35,7 +35,7 @@ def _suits_target(job: ResolveJob, known: Resolved) -> bool:
         for schema in (job.published_schema, known.published_schema, known.schema)
     ]
     # A patch's rows are shaped for the very columns that the target had.
-    return spellings[0] in (spellings[1:] if job.subset.mode == "replace" else spellings[1:2])
+    return spellings[0] in (spellings[1:2] if job.subset.is_patch else spellings[1:])
 
 
 def _is_unchanged(job: ResolveJob, known: Resolved) -> bool:

@@ -177,14 +177,12 @@ def _in_small_runs(batches: Iterable[Batch]) -> Iterator[Rows]:
 
 
 def _joined(runs: list[tuple[Rows, list[_Result]]], findings: list[Finding]) -> Transformed:
-    joined = Rows(runs[0][0].split, runs[0][0].base, False, [], [], [])
+    joined = Rows.empty(runs[0][0].split, runs[0][0].base)
     for rows, results in runs:
         for result, manifest, line in zip(results, rows.manifests, rows.lines, strict=True):
             findings += [finding.placed(manifest, line) for finding in result.findings]
             if result.row is not None:
-                joined.values.append(unpack(result.row))
-                joined.manifests.append(manifest)
-                joined.lines.append(line)
+                joined.append(unpack(result.row), manifest, line)
     results = [result for _, each in runs for result in each]
     return Transformed(
         Batch.from_rows(joined),

@@ -11,6 +11,7 @@ import msgspec
 import xxhash
 
 from .. import system
+from ..model import limits
 from ..model.assets import PULLED, UNNAMED
 from ..model.findings import Fault
 from ..work.durable import PARTIAL, partial_path
@@ -83,7 +84,8 @@ class FileWriter:
             raise _refusal(f"Windows cannot have a file named {path!r}")
         is_odd = len(path) >= 2048 or bool(re.search(r"[\\\0]|^[A-Za-z]:/|://", path))
         is_odd = is_odd or any(
-            part.lower() in ("", ".", "..", ".git", PARTIAL) or len(part.encode()) > 255
+            part.lower() in ("", ".", "..", ".git", PARTIAL)
+            or len(part.encode()) > limits.NAME_BYTES
             for part in parts
         )
         # A link that is already in the folder could lead out of it.

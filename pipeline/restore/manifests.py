@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 from ..config.types import spell_type
 from ..model.arrays import Column, Columns, numbers, values_at
 from ..model.arrow_types import published_array, to_arrow_schema
+from ..model.batches import row_count
 from ..model.schema import NULL, Type
 from ..model.tabulating import to_values
 
@@ -51,6 +52,6 @@ def write_parquet(file: BinaryIO, batches: Iterable[Columns], type_: Type) -> No
     schema = to_arrow_schema(type_)
     with pq.ParquetWriter(file, schema, compression="zstd") as writer:
         for columns in batches:
-            count = len(next(iter(columns.values())).array)
+            count = row_count(columns)
             whole = (columns.get(k) or Column.nulls(count, v) for k, v in type_.fields.items())
             writer.write_table(pa.Table.from_arrays([*map(published_array, whole)], schema=schema))

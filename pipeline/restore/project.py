@@ -17,6 +17,7 @@ from ..config.subset import FEATURE_SETTINGS
 from ..config.types import spell_type
 from ..config.writing import yaml_lines
 from ..dataset.published import Published
+from ..model.batches import row_count
 from ..model.digests import hash_texts
 from ..model.fields import field_label, parse_field
 from ..model.keys import row_keys
@@ -26,7 +27,7 @@ from ..work import checkpoints
 from ..work.durable import partial_path, sha256_of
 from .files import FileWriter
 from .manifests import ENDINGS, write_json_lines, write_parquet
-from .shards import PulledShard, file_fields
+from .shards import PulledShard
 
 _HEADER = "# Written by `shardship pull`."
 
@@ -108,7 +109,8 @@ class Project:
         """Writes its manifests, and returns its settings."""
         shards = list(chain(*splits.values()))
         fields = {k: v for shard in shards for k, v in shard.summary.type.fields.items()}
-        files = dict(file_fields(type_ := Type("struct", fields=fields)))
+        type_ = Type("struct", fields=fields)
+        files = dict(type_.files())
         for path in files:
             type_ = type_.with_leaf(path, STRING)
         is_json = all(shard.summary.fits_json for shard in shards)
@@ -168,7 +170,7 @@ def _asset(type_: Type) -> Any:
 def _has_repeated_key(shards: list[PulledShard], identity: Identity) -> bool:
     runs = [np.zeros(0, np.uint64)]
     for columns in (columns for shard in shards for columns in shard.rows()):
-        size = len(next(iter(columns.values())).array)
+        size = row_count(columns)
         runs.append(hash_texts(row_keys(columns, identity, size)))
     hashes = np.sort(np.concatenate(runs))
     return bool((hashes[1:] == hashes[:-1]).any())

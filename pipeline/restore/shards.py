@@ -17,7 +17,7 @@ from ..dataset.published import Published
 from ..dataset.published_rows import record_batches, shard_type
 from ..model.arrays import Column, Columns, file_parts
 from ..model.arrow_types import adopt_columns
-from ..model.fields import FieldPath, field_label
+from ..model.fields import field_label
 from ..model.findings import Fault, Finding, notice
 from ..model.schema import STRING, Type
 from ..model.values import digest
@@ -51,14 +51,6 @@ class PulledShard:
     def rows(self) -> Iterator[Columns]:
         for frame in self.summary.frames:
             yield unpack_columns(checkpoints.read_frame(self.checkpoint, frame))
-
-
-def file_fields(type_: Type, path: FieldPath = ()) -> Iterator[tuple[FieldPath, Type]]:
-    if type_.is_file:
-        yield path, type_
-    else:
-        for step, child in type_.children.items():
-            yield from file_fields(child, (*path, step))
 
 
 class Puller:
@@ -110,7 +102,7 @@ class Puller:
         return None if any(each.is_problem for each in self.findings[before:]) else summary
 
     def _with_paths(self, columns: Columns, shard: str, first: int, summary: _Summary) -> Columns:
-        for field, _ in file_fields(summary.type):
+        for field, _ in summary.type.files():
             name, label = str(field[0]), field_label(field)
             found = columns[name].at(field[1:])
             assert found

@@ -7,7 +7,7 @@ from ..dataset.published import Published
 from ..errors import ConfigError, TargetError
 from ..expect.secrets import Concealer
 from ..model.phrases import nearest
-from ..report.model import Change, Report
+from ..report.model import Change, Report, all_splits
 from ..targets.target import Target
 
 
@@ -64,7 +64,7 @@ def row_count(published: Published, subsets: list[str]) -> int | None:
 
 def sum_up(report: Report, changes: list[Change], conceal: Concealer) -> None:
     """Once the report has its subsets: add up their counts, and hide what must not be shown."""
-    for split in (split for subset in report.subsets for split in subset.splits):
+    for split in all_splits(report):
         report.rows.added += split.rows.added
         report.rows.changed += split.rows.changed
         report.rows.removed += split.rows.removed

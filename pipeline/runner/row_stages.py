@@ -73,7 +73,7 @@ def _with_text_kept(scanned: Scanned, subset: Subset, published: Type | None) ->
     In a patch every published column does, to be read later as the type that it has.
     """
     fields = published.fields if published and not subset.transform else {}
-    texts = [k for k, type_ in fields.items() if type_.family == "text" or subset.mode != "replace"]
+    texts = [k for k, type_ in fields.items() if type_.family == "text" or subset.is_patch]
     kept = [name for name in scanned.cell_types if name in texts]
     if not kept:
         return scanned
@@ -157,7 +157,7 @@ class RowStages:
             for subset in self.request.subsets:
                 schema = published.schema(subset.name) if published else None
                 given = subset
-                if published and subset.mode != "replace":
+                if published and subset.is_patch:
                     schema = published_schema(published, subset.name)
                     subset = completed(subset, self.request.guessed, published)
                 self.subsets[subset.name] = subset

@@ -27,7 +27,7 @@ from ..push.patched import as_patched
 from ..push.refusals import refuse_unloadable
 from ..push.release import Release, plan_release
 from ..report.collecting import Findings, reporting
-from ..report.model import Report, RowCounts, ShardCounts
+from ..report.model import Report, RowCounts, ShardCounts, all_splits
 from ..storage.finder import Finder
 from ..targets.target import Target
 from .opening import open_target
@@ -62,7 +62,7 @@ def scanned_run(request: Request, progress: Progress) -> Iterator[Run]:
 
 def _for_patches(request: Request, progress: Progress) -> Request:
     each = request.config.each_subset
-    if all(subset.mode == "replace" for subset in ([each] if each else request.subsets)):
+    if not any(subset.is_patch for subset in ([each] if each else request.subsets)):
         return request
     if request.prune:
         raise ConfigError("--prune removes what the source lacks, so it does not go with --mode.")
@@ -132,13 +132,13 @@ class Run:
         """Plan the shards, judge their rows, and refuse what would leave the target unloadable."""
         self.shard_stages.plan(published)
         for subset in self.request.subsets:
-            if subset.mode != "replace":
+            if subset.is_patch:
                 self._plan_patch(subset.name, published)
         self.rules.judge_rows(published)
         if self.fatal_problems():
             return
         for subset in self.request.subsets:
-            if subset.keep_shards and subset.mode == "replace" and not self.request.prune:
+            if subset.keep_shards and not subset.is_patch and not self.request.prune:
                 self.shard_stages.keep_if_same(subset.name, published, self._surveyor())
         refuse_unloadable(published, self.shard_stages.outlines(), self.request.prune)
 
@@ -253,7 +253,7 @@ class Run:
             report.classes += class_shifts(each, *indexes) if release else ()
         sum_up(report, comparison.changes, self.conceal)
         if any(stages.patched(name) is not None for name in built):
-            splits = [split for subset in report.subsets for split in subset.splits]
+            splits = all_splits(report)
             report.rows.total = sum(split.rows.total for split in splits)
             report.shards.total = sum(s.change != "removed" for each in splits for s in each.shards)
         if release.card is not None:

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from ..model.arrays import Column, numbers, text_parts
 from ..model.batches import Batch, Place
-from ..model.findings import Finding, brief
+from ..model.findings import Finding, brief, notice
 from ..model.schema import CELL, Type
 
 _TRUE, _FALSE = ("true", "True", "TRUE"), ("false", "False", "FALSE")
@@ -184,7 +184,7 @@ class CellTypes:
     def notices(self) -> list[Finding]:
         names = sorted(self._candidates.keys() - self._whole)
         remarks = {name: self._candidates[name].remark(name) for name in names}
-        return [Finding("notice", r[:1], *r[1], name) for name, r in remarks.items() if r]
+        return [notice(r[0], *r[1], name) for name, r in remarks.items() if r]
 
 
 def _place_of(batch: Batch, cells: Any, cell: str) -> Place:

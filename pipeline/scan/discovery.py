@@ -10,13 +10,12 @@ from ..model.assets import Asset
 from ..model.fields import EACH
 from ..model.findings import Finding, notice
 from ..model.media import media_kind, suffix_of
+from ..model.naming import INDEX_FOLDER
 from ..model.phrases import count
 from ..model.schema import Type
 from ..model.values import Values, column_of, names_in
 from ..readers.manifest import manifest_suffix
 from ..storage.finder import Finder
-
-_INDEX_FOLDER = ".shardship"
 
 
 def data_files(finder: Finder, folder: str) -> list[str]:
@@ -24,7 +23,7 @@ def data_files(finder: Finder, folder: str) -> list[str]:
     paths = finder.walk(folder)
     shard_folders = {posixpath.dirname(path) for path in paths if path.endswith(".parquet")}
     candidates = {above for each in shard_folders for above in folders_above(each)} - {folder}
-    ours = tuple(f"{each}/" for each in candidates if _INDEX_FOLDER in finder.store.names(each))
+    ours = tuple(f"{each}/" for each in candidates if INDEX_FOLDER in finder.store.names(each))
     return [path for path in paths if not path.startswith(ours)] if ours else paths
 
 

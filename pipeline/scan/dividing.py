@@ -6,13 +6,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
-import pyarrow as pa
 import xxhash
 
 from ..config.model import is_subset_name
 from ..errors import ConfigError
 from ..model import limits
-from ..model.arrays import Column, Numbers, numbers
+from ..model.arrays import Column, Numbers, concatenate, numbers
 from ..model.batches import Batch, Places
 from ..model.findings import Fault, brief
 from ..model.keys import key_texts
@@ -89,18 +88,6 @@ def _form(batch: Batch) -> tuple[object, ...]:
 
 
 def _concatenated(batches: list[Batch]) -> Batch:
-    if len(batches) == 1:
-        return batches[0]
-    columns = {
-        name: Column(pa.concat_arrays([each.columns[name].array for each in batches]), column.type)
-        for name, column in batches[0].columns.items()
-    }
-    manifests = dict.fromkeys(name for each in batches for name in each.places.manifests)
-    position = {name: at for at, name in enumerate(manifests)}
-    sources = [
-        np.array([position[name] for name in each.places.manifests], np.uint32)[each.places.sources]
-        for each in batches
-    ]
-    lines = np.concatenate([each.places.lines for each in batches])
-    places = Places(list(manifests), np.concatenate(sources), lines)
+    columns = concatenate([each.columns for each in batches])
+    places = Places.join([each.places for each in batches])
     return replace(batches[0], columns=columns, places=places)

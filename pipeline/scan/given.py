@@ -71,7 +71,7 @@ def _rows(
     data: Iterable[Any], context: Context, reading: Reading, objects: ObjectTypes
 ) -> Iterator[Rows]:
     name, report = reading.manifest, reading.report
-    rows, size = Rows("", "", False, [], [], []), 0
+    rows, size = Rows.empty(), 0
     for number, row in enumerate(data, 1):
         # A row that the hook made itself takes the place of the last one that it read.
         manifest, line = (row.manifest, row.line) if isinstance(row, Row) else context._place
@@ -84,17 +84,16 @@ def _rows(
                 continue
             if not isinstance(row, Mapping):
                 raise Fault("hook_result", brief(row))
-            rows.values.append(values := plain(row))
+            values = plain(row)
         except Fault as fault:
             report(fault.at(manifest, line))
             continue
         objects.observe(row)
-        rows.manifests.append(manifest)
-        rows.lines.append(line)
+        rows.append(values, manifest, line)
         size += _size(values)
         if len(rows.lines) == _ROWS or size >= CHUNK_CHARACTERS:
             yield rows
-            rows, size = Rows("", "", False, [], [], []), 0
+            rows, size = Rows.empty(), 0
     yield rows
 
 

@@ -10,12 +10,11 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from ..config.model import Subset
 from ..config.templates import template_columns
-from ..errors import DataError
 from ..hooks.code import HookCode
 from ..hooks.context import Context
 from ..model.assets import Asset, File
 from ..model.fields import FieldPath
-from ..model.findings import Fault, Finding
+from ..model.findings import Finding, fatal_faults
 from ..model.rows import Rows
 from ..model.schema import Type
 from ..readers.manifest import read_parts, table_in_place
@@ -157,14 +156,12 @@ class Source:
             reading = Reading(
                 file.path, self.findings.append, subset.csv, subset.json, columns, True, self._exact
             )
-            try:
+            with fatal_faults():
                 for part in self._within_limit(self._manifest(file, split, reading), split):
                     self._share_read = (before + reading.position) / (total or 1)
                     for rows in _file_names(part) if by_convention else ():
                         self.assets += implied_assets(rows, self.assets)
                     yield part
-            except Fault as fault:
-                raise DataError(str(fault)) from None
             before += file.size
 
     def _manifest(self, file: File, split: str, reading: Reading) -> Iterator[_Read]:

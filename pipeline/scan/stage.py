@@ -67,7 +67,7 @@ def _needs_exact_values(subset: Subset) -> bool:
 
     So can a patch, which leaves the cell of an absent key as it is.
     """
-    if subset.mode != "replace":
+    if subset.is_patch:
         return True
     leaves = (leaf for _, type_ in subset.columns for _, leaf in type_.leaves())
     return bool(subset.transform) or any(leaf.family in ("json", "text") for leaf in leaves)

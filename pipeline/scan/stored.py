@@ -6,9 +6,8 @@ import threading
 from functools import lru_cache
 from pathlib import Path
 
-from ..errors import DataError
 from ..model.batches import Batch
-from ..model.findings import Fault
+from ..model.findings import fatal_faults
 from ..readers.memory import lasting_table
 from ..readers.table import Table
 from ..readers.table_files import guarded_opener, open_table
@@ -32,12 +31,10 @@ class BatchReader:
     def read(self, number: int) -> Batch:
         frame = self._scanned.frames[number]
         if isinstance(frame, TableSpan):
-            try:
+            with fatal_faults():
                 with self._opening:
                     table = self._table(frame.origin)
                 batch = table.batch(frame.start, frame.stop)
-            except Fault as fault:
-                raise DataError(str(fault)) from None
             origin = self._scanned.origins[frame.origin]
             batch.split, batch.base = origin.split, origin.base
         else:

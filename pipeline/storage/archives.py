@@ -74,7 +74,7 @@ class ArchiveStore(Wrapper):
             try:
                 return _Archive(found, self._directory(found).wrapper)
             except Fault as fault:
-                return Fault(fault.kind, *fault.facts)
+                return fault.copy()
         return None if found is None or found.kind == "not_a_file" else found
 
     def _read_directory(self, archive: File) -> _Directory:
@@ -129,7 +129,7 @@ class ArchiveStore(Wrapper):
     def walk(self, folder: str) -> Iterator[str]:
         """An archive that lies in `folder` is a file. It is entered only if `folder` names it."""
         if isinstance(entered := self._enter(folder, names_an_archive(folder)), Fault):
-            raise Fault(entered.kind, *entered.facts)
+            raise entered.copy()
         if not entered:
             return self._store.walk(folder)
         prefix = f"{entered[1]}/".lstrip("/")
@@ -139,7 +139,7 @@ class ArchiveStore(Wrapper):
 
     def members(self, archive: str) -> list[str]:
         if not isinstance(found := self._archives[archive], _Archive):
-            raise Fault(found.kind, *found.facts) if found else Fault("missing_file", archive)
+            raise found.copy() if found else Fault("missing_file", archive)
         names = self._directory(found.file).names
         return [f"{archive}/{name}" for name in names if not any(map(is_hidden, name.split("/")))]
 

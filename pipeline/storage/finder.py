@@ -145,7 +145,7 @@ class Finder:
                 return found
             return self._under_name(found, posixpath.basename(path))
         if found is not None:
-            raise Fault(found.kind, *found.facts)
+            raise found.copy()
         near = self._respell(path) or self._similar(path)
         if near and near != path:
             raise Fault("missing_file", path, near)

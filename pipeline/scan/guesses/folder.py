@@ -11,7 +11,7 @@ from itertools import islice
 
 from ...config.model import Format
 from ...errors import DataError
-from ...model.findings import Fault
+from ...model.findings import fatal_faults
 from ...model.media import media_kind, suffix_of
 from ...model.splits import words_in
 from ...readers.manifest import manifest_suffix
@@ -32,10 +32,8 @@ _SAMPLE_LINES = 200
 
 def guess(question: Question, manifests: Sequence[str] = ()) -> Guesses:
     """The settings for all of root, or for `manifests` if some are named."""
-    try:
+    with fatal_faults():
         return _named(question, list(manifests)) if manifests else _anything(question)
-    except Fault as fault:
-        raise DataError(str(fault)) from None
 
 
 def _named(question: Question, manifests: list[str]) -> Guesses:

@@ -12,7 +12,7 @@ from ...errors import DataError
 from ...execution.threads import io_map
 from ...model.assets import Asset, File
 from ...model.fields import FieldPath
-from ...model.findings import Fault, Finding, notice
+from ...model.findings import Fault, Finding, fatal_faults, notice
 from ...model.media import media_kind
 from ...model.phrases import count
 from ...model.rows import Rows
@@ -122,7 +122,7 @@ class Layout(ABC):
         """Runs of rows. Splits may take turns, but each keeps its own order."""
         runs: dict[str, Rows] = {}
         held = size = 0
-        try:
+        with fatal_faults():
             for split, values, file, line, row_size, base in self.records():
                 rows = runs.get(split)
                 is_unlike = rows is not None and rows.base != base
@@ -130,13 +130,9 @@ class Layout(ABC):
                     yield from runs.values()
                     runs, rows, held, size = {}, None, 0, 0
                 if rows is None:
-                    rows = runs[split] = Rows(split, base, False, [], [], [])
-                rows.values.append(values)
-                rows.manifests.append(file)
-                rows.lines.append(line)
+                    rows = runs[split] = Rows.empty(split, base)
+                rows.append(values, file, line)
                 held, size = held + 1, size + row_size
-        except Fault as fault:  # of a file that many rows depend on
-            raise DataError(str(fault)) from None
         yield from runs.values()
 
     # What the layouts share.

@@ -12,7 +12,7 @@ from ...errors import DataError
 from ...model import limits
 from ...model.assets import Asset
 from ...model.fields import EACH
-from ...model.findings import Fault, brief
+from ...model.findings import Fault, brief, fatal_faults
 from ...model.json_text import JsonDecoder
 from ...model.media import suffix_of
 from ...model.schema import INTEGER_RANGES, Type
@@ -60,10 +60,8 @@ class WebDataset(Layout):
         """The samples by key, and the members that belong to none."""
         if suffix_of(tar) != ".tar":
             raise DataError(f"{tar} is not a plain tar, so it cannot be read in place. Unpack it.")
-        try:
+        with fatal_faults():
             paths = self.finder.members(tar)
-        except Fault as fault:
-            raise DataError(str(fault)) from None
         samples: dict[str, Sample] = {}
         strays = []
         for path in paths:
