@@ -16,6 +16,8 @@ from .previews import Box, EmbeddedFile, boxes_in
 _DIFFERENCES = 30
 _COLUMNS = 40
 
+Conceal = Callable[[str], str]
+
 
 class Shown(NamedTuple):
     """A change, with the row as it was and as it would be, each from `readable`."""
@@ -43,8 +45,13 @@ class Example(NamedTuple):
     unchanged: dict[str, Any]
 
 
-def readable(value: Any, type_: Type | None, conceal: Callable[[str], str] = str) -> Any:
-    """A plain value, made ready to show."""
+def readable(row: dict[str, Any], schema: Type | None, conceal: Conceal) -> dict[str, Any]:
+    """A row or an object of plain values, made ready to show."""
+    fields = schema.fields if schema else {}
+    return {conceal(k): _readable_value(v, fields.get(k), conceal) for k, v in row.items()}
+
+
+def _readable_value(value: Any, type_: Type | None, conceal: Conceal) -> Any:
     kind = type_.kind if type_ else None
     if is_embedded_file(value):
         content = value["bytes"]
@@ -52,10 +59,9 @@ def readable(value: Any, type_: Type | None, conceal: Callable[[str], str] = str
             conceal(value["path"] or ""), content, xxhash.xxh3_128_hexdigest(content)
         )
     if isinstance(value, dict):
-        fields = type_.fields if type_ else {}
-        return {conceal(k): readable(v, fields.get(k), conceal) for k, v in value.items()}
+        return readable(value, type_, conceal)
     if isinstance(value, list):
-        return [readable(item, type_ and type_.item, conceal) for item in value]
+        return [_readable_value(item, type_ and type_.item, conceal) for item in value]
     if kind == "float32" and value is not None:
         import numpy as np
 

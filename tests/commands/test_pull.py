@@ -151,3 +151,15 @@ def test_a_feature_that_a_config_cannot_name_gets_a_notice(project):
     shardship.upload(datasets.Dataset.from_dict(cells, features), **project.places)
     [notice] = shardship.pull(project.out, project.folder / "pulled").notices
     assert "would change that column's feature" in notice.message
+
+
+def test_a_row_whose_columns_are_bytes_and_path_is_not_taken_for_a_file(project):
+    def rows(*names):
+        return [{"bytes": name.encode(), "path": name} for name in names]
+
+    shardship.upload(rows("a"), out=project.source, key="path")
+    assert shardship.upload(rows("b"), out=project.source, mode="append").rows.added == 1
+    page = project.folder / "diff.html"
+    shardship.diff(rows("a", "b", "newcomer"), out=project.source, key="path", html=page)
+    assert "newcomer" in page.read_text(encoding="utf-8")
+    assert pq.read_table(pull(project) / "train.parquet").to_pylist() == rows("a", "b")
