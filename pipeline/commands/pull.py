@@ -17,7 +17,7 @@ from ..report.model import FileCounts, Report
 from ..restore.files import FileWriter
 from ..restore.project import Project, Pulled, own_paths
 from ..restore.shards import Puller
-from ..runner.opening import open_source
+from ..runner.opening import open_dataset
 from ..runner.overview import loaded_paths, report_on, total_size
 from ..targets.retry import Retry
 from ..work.durable import writing_under
@@ -32,7 +32,7 @@ def pull(
     retry: Retry,
     progress: Progress,
 ) -> Report:
-    published = Published(open_source(source, retry), revision)
+    published = Published(open_dataset(source, retry), revision)
     if not published.configs:
         raise TargetError(f"{source} has no dataset that this token can read. Check the name.")
     for name in subsets:

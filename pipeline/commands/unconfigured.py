@@ -17,7 +17,7 @@ from ..model.media import media_kind
 from ..model.splits import split_mentioned
 from ..model.values import digest
 from ..readers.manifest import manifest_suffix
-from ..runner.row_stages import open_finder
+from ..runner.opening import open_finder
 from ..scan.guesses.folder import guess
 from ..scan.guesses.guesses import Guesses, Question
 from ..scan.patterns import named_manifests

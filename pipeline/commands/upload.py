@@ -81,8 +81,9 @@ def _publish(run: Run, published: Published, pool: Pool) -> None:
         if not published.snapshot.revision:
             target.create()
             published = run.read(target)
-            for name in filter(published.splits, run.shard_stages.planned):
-                raise overtaken(name, target)
+            for name in run.shard_stages.planned:
+                if published.splits(name):  # someone else made the target first
+                    raise overtaken(name, target)
     uploads = Uploads(target, request.work.target(target.key), published.unlisted_shards())
     builder = Builder(pool, request.max_disk, may_build=True, uploads=uploads)
     try:

@@ -22,9 +22,8 @@ def verify(request: Request, progress: Progress, deep: bool = False) -> Report:
     for name in names:
         findings.add(name, quick_check(published, name))
     if deep:
-        with progress.stage(
-            "verify", "bytes", total_size(published, loaded_paths(published, names))
-        ) as advance:
+        size = total_size(published, loaded_paths(published, names))
+        with progress.stage("verify", "bytes", size) as advance:
             for name in filter(published.splits, names):
                 findings.add(name, deep_check(published, name, advance))
     if report.problems:

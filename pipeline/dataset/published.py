@@ -6,16 +6,17 @@ import hashlib
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import count
 from typing import Any, BinaryIO
 
 from ..errors import TargetError
 from ..model.features import from_card
 from ..model.naming import parse_shard_path
+from ..model.ranges import open_exact_ranges
 from ..model.schema import Type
 from ..model.shards import Blob
-from ..targets.target import CARD, Moved, RemoteReader, Snapshot, Target
+from ..targets.target import CARD, Moved, Snapshot, Target
 from .card import Card, unreadable_card
 from .data_files import implied_splits, patterns_by_split, tables_among
 from .index import Index, IndexedShard, IndexedSplit, decode_index
@@ -147,7 +148,7 @@ class Published:
 
         if path not in self.files:
             raise FileNotFoundError(path)
-        reader = RemoteReader(self.target, self.snapshot, path)
+        reader = open_exact_ranges(partial(self.read, path), self.files[path].size)
         parquet = pq.ParquetFile(reader, metadata=self._footers.get(path), pre_buffer=True)
         self._footers[path] = parquet.metadata
         return parquet

@@ -74,10 +74,8 @@ class OldRows:
                 for name, type_ in schema.fields.items()
             }
             first, last = np.searchsorted(self.touched.positions, [start, start + count])
-            positions, rows = (
-                self.touched.positions[first:last] - start,
-                self.touched.rows[first:last],
-            )
+            positions = self.touched.positions[first:last] - start
+            rows = self.touched.rows[first:last]
             places = Places.in_one(shard.path, np.arange(start, start := start + count) + 1)
             if len(rows) and self.deletes:
                 left = np.delete(np.arange(count), positions)

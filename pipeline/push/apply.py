@@ -99,7 +99,7 @@ class _Landing:
         every = [step for step in [*steps.before, steps.switch, *steps.after] if step != Step()]
         for step in every:
             is_switch = step is steps.switch and not self.switched
-            title = self.message if is_switch else _title(step in steps.before)
+            title = self.message if is_switch else PREPARING if step in steps.before else TIDYING
             if self.trailer and step is every[-1]:
                 title += f"\n\n{self.trailer}"
             try:
@@ -155,10 +155,6 @@ class _Landing:
                     break
             child = commit.id
         return None
-
-
-def _title(is_early: bool) -> str:
-    return PREPARING if is_early else TIDYING
 
 
 def _state(published: Published, name: str) -> tuple[str | None, dict[str, list[str]]]:

@@ -57,9 +57,8 @@ class Cursors:
         self._lock = threading.Lock()
         self._idle: list[_Cursor] = []
         self._held: dict[int, _Held] = {}
-        self._previous: dict[
-            int, tuple[int, bool]
-        ] = {}  # by thread: a start, and if it began a run
+        # By thread: where its last batch started, and whether that batch began a run.
+        self._previous: dict[int, tuple[int, bool]] = {}
 
     def read(self, start: int) -> list[Any]:
         """The record batches that hold the batch which starts at this row."""

@@ -10,8 +10,9 @@ import pyarrow as pa
 from ..model.arrays import Column
 from ..model.batches import Batch
 from ..model.findings import Fault
+from ..model.plain import plain
 from ..model.tabulating import to_column
-from ..model.values import pack, plain
+from ..model.values import pack
 from .memory_table import MemoryTable
 from .objects import ObjectTypes
 from .reading import BATCH_BYTES, Reading, rows_per_batch
@@ -44,10 +45,8 @@ def frame_batches(frame: Any, reading: Reading, objects: ObjectTypes) -> Iterato
                 cells.iloc[start:stop], column, start, reading, objects
             )
         size = sum(column.array.nbytes for column in batch.columns.values())
-        start, step = (
-            stop,
-            min(4 * step, step * BATCH_BYTES // (size or 1) + 1, rows_per_batch(len(names))),
-        )
+        start = stop
+        step = min(4 * step, step * BATCH_BYTES // (size or 1) + 1, rows_per_batch(len(names)))
         yield batch
 
 

@@ -102,9 +102,8 @@ def _quotes_are_syntax(text: TextFile, delimiter: str, skipped: int, reading: Re
     parts: list[str] = []
     size = 0
     widths: set[int] = set()
-    needless: tuple[int, str] | None = (
-        None  # the first cell that would read as well with its quotes
-    )
+    # The line and the text of the first cell that would read as well with its quotes.
+    needless: tuple[int, str] | None = None
     for number, line in enumerate(islice(text.lines(), skipped, None), skipped + 1):
         if not line.isspace():
             widths.add(line.count(delimiter))
@@ -126,9 +125,8 @@ def _quotes_are_syntax(text: TextFile, delimiter: str, skipped: int, reading: Re
     # Lines that are all whole rows were not meant to be joined by a pair of stray quotes.
     if not needed or parts or (spans_lines and len(widths) == 1):
         return False
-    if (
-        needless and needless[0] > skipped + 1
-    ):  # a quoted header shows a writer that quotes all text
+    # A quoted header shows a writer that quotes all text, and then there is nothing to ask.
+    if needless and needless[0] > skipped + 1:
         reading.notice(
             needless[0],
             f"the quotes around {brief(needless[1])} are read as syntax, and are not published. "

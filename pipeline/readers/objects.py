@@ -8,8 +8,8 @@ from typing import Any
 
 from ..model.assets import Asset
 from ..model.fields import EACH, FieldPath
+from ..model.plain import is_picture
 from ..model.schema import Type
-from ..model.values import is_picture
 
 _IMPLY_NOTHING = {type(None), bool, int, float, str, bytes}
 

@@ -169,10 +169,13 @@ def noticing_total_row(parts: Iterable[Chunk | Batch], reading: Reading) -> Iter
         elif len(part):
             last = part.slice(len(part) - 1, len(part)).rows()[0], int(part.places.lines[-1])
         yield part
-    label, *others = [cell for cell in last[0].values() if cell] or [""] if last else [""]
-    if last and _TOTAL.fullmatch(label) and not any(map(_WORD.search, others)):
+    if last is None:
+        return
+    row, line = last
+    label, *others = [cell for cell in row.values() if cell] or [""]
+    if _TOTAL.fullmatch(label) and not any(map(_WORD.search, others)):
         reading.notice(
-            last[1],
+            line,
             f"the last row starts with {label!r}, and is published like any other. "
             "If it only sums the others, delete it.",
         )

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import io
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, BinaryIO, cast
+from typing import Any, BinaryIO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ..errors import DataError
 from ..model.assets import File
+from ..model.ranges import open_exact_ranges
 from ..storage.store import Store
 from ..work.scanned import Group
 from .cursors import Cursors
@@ -35,27 +35,13 @@ def open_table(opener: Opener, name: str, groups: list[Group] | None = None) -> 
 
 def guarded_opener(store: Store, file: File) -> Opener:
     """Its streams hold nothing open, and each read fails if the file has changed."""
-    return lambda: cast(BinaryIO, _GuardedFile(store, file))
 
+    def fetch(start: int, stop: int) -> bytes:
+        with store.open(file) as stream:
+            stream.seek(start)
+            return stream.read(stop - start)
 
-class _GuardedFile(io.RawIOBase):
-    def __init__(self, store: Store, file: File) -> None:
-        self._store, self._file, self._position = store, file, 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, self._file.size)[whence]
-        return self._position
-
-    def read(self, size: int = -1) -> bytes:
-        left = max(self._file.size - self._position, 0)
-        with self._store.open(self._file) as stream:
-            stream.seek(self._position)
-            data = stream.read(left if size < 0 else min(size, left))
-        self._position += len(data)
-        return data
+    return lambda: open_exact_ranges(fetch, file.size)
 
 
 @contextmanager

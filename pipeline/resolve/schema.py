@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from itertools import cycle, islice
 
 from ..errors import DataError
 from ..model import limits
@@ -204,7 +205,7 @@ class SchemaChooser:
         elif node.families().keys() >= {"integer", "float"}:  # these two agree, if none is wide
             del sides[_WORDS["integer"]]
             sides |= {_WIDE: node.wide} if node.wide else {}
-        (first, there), (second, here) = [*sides.items(), *sides.items()][:2]
+        (first, there), (second, here) = islice(cycle(sides.items()), 2)
         if here[0] == there[0] and here < there:
             first, there, second, here = second, here, first, there
         label = field_label(path)

@@ -20,8 +20,9 @@ from ..model.assets import File
 from ..model.batches import Batch
 from ..model.fields import FieldPath
 from ..model.findings import Fault, Finding, brief, failure
+from ..model.plain import plain
 from ..model.rows import Rows
-from ..model.values import Values, digest, pack, plain, unpack
+from ..model.values import Values, digest, pack, unpack
 from ..readers.objects import ObjectTypes
 from ..storage.finder import Finder
 from ..version import __version__

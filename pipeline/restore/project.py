@@ -114,11 +114,15 @@ class Project:
         for path in files:
             type_ = type_.with_leaf(path, STRING)
         is_json = all(shard.summary.fits_json for shard in shards)
-        manifests = {split: manifest_name(name, split, ENDINGS[not is_json]) for split in splits}
+        ending = "jsonl" if is_json else "parquet"
+        manifests = {split: manifest_name(name, split, ending) for split in splits}
         for split, manifest in manifests.items():
             rows = (columns for shard in splits[split] for columns in shard.rows())
             with self._draft(manifest).open("wb") as file:
-                write_json_lines(file, rows) if is_json else write_parquet(file, rows, type_)
+                if is_json:
+                    write_json_lines(file, rows)
+                else:
+                    write_parquet(file, rows, type_)
         indexed = next(iter(self._published.indexed_splits(name).values()), None)
         identity = indexed.identity if indexed else Identity("content")
         settings: dict[str, Any] = {"manifest": manifests}
@@ -129,10 +133,8 @@ class Project:
         if indexed and indexed.shard_size:
             settings["shard_size"] = indexed.shard_size
         # Without a key, the first asset field is the one that identifies a row.
-        first = (
-            [parse_field(identity.fields[0])] * (identity.by == "asset") if identity.fields else []
-        )
-        order = sorted(files, key=lambda path: path not in first)
+        first = parse_field(identity.fields[0]) if identity.by == "asset" else None
+        order = sorted(files, key=lambda path: path != first)
         settings["assets"] = {field_label(path): _asset(files[path]) for path in order}
         self.notices += [
             f"a config cannot say all of the type that {field_label(path)} has in {name}, so an "

@@ -1,4 +1,4 @@
-"""Making the target that a request names. From here on, nothing knows which kind it is."""
+"""Opening the target and the root that a request names. Later steps never ask their kind."""
 
 from __future__ import annotations
 
@@ -8,6 +8,8 @@ from pathlib import Path
 from ..config.options import Request, check_repo_id
 from ..errors import ConfigError
 from ..execution.progress import Progress
+from ..storage.finder import Finder
+from ..storage.urls import is_url
 from ..targets.folder import FolderTarget
 from ..targets.retry import Retry
 from ..targets.target import Target
@@ -31,7 +33,7 @@ def open_target(request: Request, progress: Progress, holds_work: bool = False) 
     )
 
 
-def open_source(source: str, retry: Retry) -> Target:
+def open_dataset(source: str, retry: Retry) -> Target:
     """A dataset to read, named as `load_dataset` takes it: by a folder or a repo id."""
     if os.path.isdir(source):
         return FolderTarget(Path(source).absolute(), retry)
@@ -40,3 +42,33 @@ def open_source(source: str, retry: Retry) -> Target:
     from ..targets.hub import HubTarget
 
     return HubTarget(check_repo_id(source), retry)
+
+
+def open_finder(request: Request) -> Finder:
+    config = request.config
+    return Finder(
+        config.root,
+        config.allow_roots,
+        request.retry_for,
+        _own_folders(request),
+        confined=config.root_is_named or request.data is None,
+        allow_hosts=config.allow_hosts,
+        downloads=request.work.downloads,
+    )
+
+
+def _own_folders(request: Request) -> tuple[str, ...]:
+    """Those of the target and the work folder that lie under root, as paths from there."""
+    config = request.config
+    if is_url(config.root) or (request.data is not None and not config.root_is_named):
+        return ()
+    root = Path(config.root).resolve()
+    out, work = config.out and config.out.resolve(), request.work.path.resolve()
+    if out and root.is_relative_to(out):
+        raise ConfigError(
+            f"The target {config.out} holds the data in {config.root}, which a release could "
+            "replace. Choose another folder with --out."
+        )
+    return tuple(
+        f.relative_to(root).as_posix() for f in (out, work) if f and f.is_relative_to(root)
+    )

@@ -12,7 +12,6 @@ from ..config.expect import Expect
 from ..config.model import Subset
 from ..config.options import Request
 from ..dataset.published import Published
-from ..errors import ConfigError
 from ..execution.progress import Advance, Progress, unheard
 from ..execution.threads import Pool
 from ..hooks.code import HookCode
@@ -23,40 +22,10 @@ from ..resolve.job import InexactScanError, ResolveJob
 from ..resolve.stage import resolve
 from ..scan.division import forget_others
 from ..scan.stage import scan, scanned_batches
-from ..storage.finder import Finder, is_url
 from ..work.resolved import Resolved, ResolvedRows
 from ..work.scanned import Scanned
+from .opening import open_finder
 from .subsets import ColumnSubsets, names_in_paths, with_subsets
-
-
-def open_finder(request: Request) -> Finder:
-    config = request.config
-    return Finder(
-        config.root,
-        config.allow_roots,
-        request.retry_for,
-        _own_folders(request),
-        confined=config.root_is_named or request.data is None,
-        allow_hosts=config.allow_hosts,
-        downloads=request.work.downloads,
-    )
-
-
-def _own_folders(request: Request) -> tuple[str, ...]:
-    """Those of the target and the work folder that lie under root, as paths from there."""
-    config = request.config
-    if is_url(config.root) or (request.data is not None and not config.root_is_named):
-        return ()
-    root = Path(config.root).resolve()
-    out, work = config.out and config.out.resolve(), request.work.path.resolve()
-    if out and root.is_relative_to(out):
-        raise ConfigError(
-            f"The target {config.out} holds the data in {config.root}, which a release could "
-            "replace. Choose another folder with --out."
-        )
-    return tuple(
-        f.relative_to(root).as_posix() for f in (out, work) if f and f.is_relative_to(root)
-    )
 
 
 def _pool_for_transform(subset: Subset, pool: Pool) -> AbstractContextManager[Pool]:

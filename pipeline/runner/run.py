@@ -114,9 +114,9 @@ class Run:
         pool = cluster_pool(request.scheduler, request.workers, check)
         return self._cleanup.enter_context(pool)
 
-    def start_again(self, findings: int) -> None:
+    def start_again(self, findings_of_scan: int) -> None:
         """Forget all that came after the scan, which had made so many findings."""
-        self.findings.keep_first(findings)
+        self.findings.keep_first(findings_of_scan)
         self.report.rows, self.report.shards = RowCounts(), ShardCounts()
         self.report.expectations, self.report.classes = [], []
 

@@ -69,12 +69,15 @@ class ShardStages:
         """Look up the surveyed rows, and plan the shards that they touch in their place."""
         from ..patch.stage import plan_patch  # only now, since it imports pyarrow
 
-        rows = self._rows.resolved[name], self._rows.rows[name], self.planned[name].tasks
-        folder, earlier = (
-            self._rows.request.work.subset(name) / "patch",
-            self._first_patches.get(name),
+        patch = plan_patch(
+            published,
+            self._rows.subsets[name],
+            self._rows.resolved[name],
+            self._rows.rows[name],
+            surveyed=self.planned[name].tasks,
+            folder=self._rows.request.work.subset(name) / "patch",
+            earlier=self._first_patches.get(name),
         )
-        patch = plan_patch(published, self._rows.subsets[name], *rows, folder, earlier)
         self._first_patches.setdefault(name, patch)
         self.planned[name] = PlannedSubset(
             [*patch.splits], patch.tasks, patch.schema, patch.identity, patch

@@ -46,16 +46,19 @@ def gather(parts: Iterable[Rows | T], report: Callable[[Finding], None]) -> Iter
     run: Gathered | None = None
     for part in parts:
         if not isinstance(part, Rows):
-            yield from [run] if run else []
+            if run:
+                yield run
             yield part
             run = None
         elif more := _measured(part, report):
             if run and run.takes(more):
                 run.add(more)
                 continue
-            yield from [run] if run else []
+            if run:
+                yield run
             run = more
-    yield from [run] if run else []
+    if run:
+        yield run
 
 
 def _measured(rows: Rows, report: Callable[[Finding], None]) -> Gathered | None:
@@ -69,6 +72,7 @@ def _measured(rows: Rows, report: Callable[[Finding], None]) -> Gathered | None:
 
 def _can_store(rows: Rows, at: int, report: Callable[[Finding], None]) -> bool:
     try:
+        # Nested more deeply than among other rows, so that a row which passes here passes there.
         pack([[[[rows.values[at], rows.manifests[at]]]]])
     except (UnicodeError, RecursionError) as error:
         complaint = (

@@ -10,8 +10,9 @@ from ..config.model import is_split_name
 from ..errors import ConfigError, DataError, ShardshipError
 from ..hooks.context import Context, Dropped, Row
 from ..model.findings import Fault, Finding, brief, describe, failure
+from ..model.plain import plain
 from ..model.rows import Rows
-from ..model.values import Values, pack, plain
+from ..model.values import Values, pack
 from ..readers.objects import ObjectTypes
 from ..readers.reading import CHUNK_CHARACTERS, Reading
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import posixpath
+import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -109,15 +110,17 @@ class Source:
 
     def _within_limit(self, parts: Iterable[_Read], split: str) -> Iterator[_Read]:
         """Counts the rows, and stops reading when the split has enough."""
-        self.taken[split] += 0
-        for part in parts if self.taken[split] != self._limit else ():
-            room = None if self._limit is None else self._limit - self.taken[split]
+        self.taken.setdefault(split, 0)  # a split with no rows is listed too
+        if self.taken[split] == self._limit:
+            return
+        for part in parts:
+            room = sys.maxsize if self._limit is None else self._limit - self.taken[split]
             if isinstance(part, Rows):
-                part = part.pick(range(count := len(part.lines[:room])))
+                part = part.pick(range(count := min(len(part.lines), room)))
             elif isinstance(part, InPlace):
-                part.rows = count = len(range(part.rows)[:room])
+                part.rows = count = min(part.rows, room)
             else:
-                part = part.slice(0, count := len(range(len(part))[:room]))
+                part = part.slice(0, count := min(len(part), room))
             self.taken[split] += count
             yield part
             if count == room:
@@ -154,7 +157,13 @@ class Source:
         before, total = 0, sum(file.size for _, file in files)
         for split, file in files:
             reading = Reading(
-                file.path, self.findings.append, subset.csv, subset.json, columns, True, self._exact
+                file.path,
+                self.findings.append,
+                subset.csv,
+                subset.json,
+                columns,
+                fast=True,
+                exact=self._exact,
             )
             with fatal_faults():
                 for part in self._within_limit(self._manifest(file, split, reading), split):

@@ -18,10 +18,10 @@ from typing import BinaryIO, NamedTuple
 from ..errors import ConfigError, DataError
 from ..model.assets import File
 from ..model.findings import Fault
+from ..model.ranges import open_ranges
 from ..work.durable import writing_under
 from .archive_formats import Damaged, Member, inflate, read_directory, read_member, seek_content
 from .memo import Memo
-from .ranges import open_ranges
 from .store import Probe, Store, Wrapper, changed_during_run, folders_of, in_walk_order, is_hidden
 
 _ARCHIVE_FOLDER = re.compile(r"\.(?:zip|tar)(?=/)", re.IGNORECASE)

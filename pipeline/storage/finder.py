@@ -173,7 +173,7 @@ class Finder:
         """The existing path that differs only in case, padding or Unicode form."""
         found = ""
         for part in path.split("/"):
-            self._has_spellings[found]
+            self._has_spellings[found]  # lists the folder, the first time that it is asked for
             spellings = (self._spellings[f"{found}/{spell(part)}"] for spell in _SPELLINGS)
             name = next(filter(None, spellings), None)
             if name is None:

@@ -103,7 +103,7 @@ def path_in_url(text: str, root: str) -> str:
     """`Store.relative` for a root that is a URL."""
     if text.startswith(f"{root}/"):
         path = posixpath.normpath(text[len(root) + 1 :])
-        if not path.startswith(("..", "/")):
+        if path.partition("/")[0] not in ("..", ""):
             return path
     raise url_fault(text) if "://" in text else Fault("outside_root", text)
 

@@ -23,6 +23,7 @@ import httpcore2
 import httpx2
 
 from ..model import limits
+from ..targets.retry import is_passing
 from ..version import __version__
 from .urls import may_reach
 
@@ -186,7 +187,7 @@ def _refuse_errors(response: httpx2.Response) -> None:
         return
     phrase = next((each.phrase for each in HTTPStatus if each == status), "")
     reason = f"the server answered {status} {phrase}".rstrip()
-    if status in (408, 425, 429) or status >= 500:
+    if is_passing(status):
         raise Passing(reason, retry_after(response.headers.get("Retry-After", ""), time.time()))
     raise Failure(f"{reason}. Correct the URL")
 

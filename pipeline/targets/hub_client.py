@@ -26,6 +26,7 @@ from huggingface_hub.utils import _xet, are_progress_bars_disabled, disable_prog
 
 from ..errors import ConfigError, TargetError
 from ..model.shards import Blob
+from .retry import is_passing
 from .target import Unanswered
 
 _timeout: ContextVar[float | None] = ContextVar("shardship_timeout", default=None)
@@ -61,10 +62,6 @@ def _refused(status: int, reason: str, code: str = "") -> Refused:
     error = Refused(f"The Hub answered {status}: {reason}")
     error.status, error.code = status, code
     return error
-
-
-def _is_passing(status: int) -> bool:
-    return status in (408, 425, 429) or status >= 500
 
 
 def _reason(response: httpx2.Response) -> str:
@@ -107,7 +104,7 @@ def _guard(client: httpx2.Client) -> None:
             response = send(request, **options)
         except httpx2.RequestError as error:
             raise Unanswered(f"No answer to {what} ({type(error).__name__})") from None
-        if _is_passing(response.status_code):
+        if is_passing(response.status_code):
             reason = ""
             with suppress(httpx2.RequestError):
                 response.read()
@@ -173,7 +170,7 @@ def _classify(error: BaseException) -> BaseException:
         # The status is only in the text.
         match = re.search(r"\((\d{3}) [A-Z]|status\D{0,20}(\d{3})\b", str(error))
         status = int(match[1] or match[2]) if match else 0
-        if status and not _is_passing(status):
+        if status and not is_passing(status):
             return _refused(status, "the Xet upload was refused", "Xet")
         return Unanswered(f"A Xet upload failed ({status or type(error).__name__})")
     return error

@@ -12,6 +12,11 @@ _FIRST_WAIT = 0.25
 _LONGEST_WAIT = 30.0
 
 
+def is_passing(status: int) -> bool:
+    """Whether a request that got this HTTP status may succeed if it is tried again."""
+    return status in (408, 425, 429) or status >= 500
+
+
 class Retry:
     def __init__(self, seconds: float, say: Callable[[str], None] = lambda _: None) -> None:
         self.seconds, self.say = seconds, say

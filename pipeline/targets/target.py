@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import io
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 from ..errors import TargetError, TransientError
 from ..model.lazy import Lazy
@@ -138,29 +137,3 @@ class Target(Protocol):
 
     def tag(self, name: str, revision: str) -> None:
         """Does nothing if the tag exists."""
-
-
-class RemoteReader(io.RawIOBase):
-    """A published file as a seekable stream, so that pyarrow fetches only what it needs."""
-
-    def __init__(self, target: Target, snapshot: Snapshot, path: str) -> None:
-        self._target, self._snapshot, self._path = target, snapshot, path
-        self._size, self._at = snapshot.files[path].size, 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = 0) -> int:
-        self._at = offset + (0, self._at, self._size)[whence]
-        return self._at
-
-    def read(self, size: int | None = -1) -> Any:
-        stop = self._size if size is None or size < 0 else min(self._at + size, self._size)
-        if stop <= self._at:
-            return b""
-        data = self._target.read(self._snapshot, self._path, self._at, stop)
-        self._at += len(data)
-        return data

@@ -14,17 +14,18 @@ Fetch = Callable[[int, int], Any]
 
 
 def open_ranges(fetch: Fetch, size: int) -> BinaryIO:
-    """Nothing is fetched until it is read."""
-    return cast(BinaryIO, io.BufferedReader(_Ranges(fetch, size)))
+    """For a reader that makes many small reads. Nothing is fetched until it is read."""
+    return cast(BinaryIO, io.BufferedReader(_ReadingAhead(fetch, size)))
+
+
+def open_exact_ranges(fetch: Fetch, size: int) -> BinaryIO:
+    """For a reader that knows what it needs, as pyarrow does. Each read is one fetch."""
+    return cast(BinaryIO, _Exact(fetch, size))
 
 
 class _Ranges(io.RawIOBase):
-    """Reads ahead by more and more while the reader moves forward, and by little after a jump."""
-
     def __init__(self, fetch: Fetch, size: int) -> None:
-        self._fetch, self._size = fetch, size
-        self._position = self._block_start = 0
-        self._block = memoryview(b"")
+        self._fetch, self._size, self._position = fetch, size, 0
 
     def readable(self) -> bool:
         return True
@@ -41,6 +42,22 @@ class _Ranges(io.RawIOBase):
             raise OSError("cannot seek before the start of the file")
         self._position = origin + offset
         return self._position
+
+
+class _Exact(_Ranges):
+    def read(self, size: int | None = -1) -> bytes:
+        stop = self._size if size is None or size < 0 else min(self._position + size, self._size)
+        data = bytes(self._fetch(self._position, stop)) if stop > self._position else b""
+        self._position += len(data)
+        return data
+
+
+class _ReadingAhead(_Ranges):
+    """Reads ahead by more and more while the reader moves forward, and by little after a jump."""
+
+    def __init__(self, fetch: Fetch, size: int) -> None:
+        super().__init__(fetch, size)
+        self._block, self._block_start = memoryview(b""), 0
 
     def readinto(self, buffer: Any) -> int:
         wanted = min(len(buffer), self._size - self._position)

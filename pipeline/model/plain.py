@@ -1,0 +1,63 @@
+"""Turning the objects that users' code gives, such as dates and pictures, into plain values."""
+
+from __future__ import annotations
+
+import datetime
+import decimal
+import io
+import os
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+from .findings import Fault
+from .values import Values
+
+_SCALARS = {type(None), bool, int, float, str, bytes}
+
+
+def plain(value: Any) -> Any:
+    """Copy what a hook or a typed manifest gave into plain values."""
+    if type(value) in _SCALARS:
+        return value
+    if isinstance(value, Mapping):
+        if not all(isinstance(key, str) for key in value):
+            raise Fault("hook_result", "an object whose keys are not all text")
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [plain(item) for item in value]
+    if isinstance(value, (datetime.date, datetime.time)):
+        return value.isoformat()
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, decimal.Decimal):
+        return str(value)
+    for scalar in (str, int, float):  # enums, and YAML's own subclasses
+        if isinstance(value, scalar):
+            # `str` would give an enum's name, where `join` gives its value.
+            return "".join([value, ""]) if isinstance(value, str) else scalar(value)
+    if isinstance(value, bytes | bytearray | memoryview):
+        return bytes(value)
+    if is_picture(value):
+        return _picture_file(value)
+    if hasattr(value, "tolist"):  # NumPy's arrays and scalars
+        return plain(value.tolist())
+    raise Fault("hook_result", f"a value of type {type(value).__name__}")
+
+
+def is_picture(value: Any) -> bool:
+    """Whether it is a PIL image. If Pillow has not been imported, it cannot be one."""
+    return isinstance(value, getattr(sys.modules.get("PIL.Image"), "Image", ()))
+
+
+def _picture_file(picture: Any) -> Values:
+    """The image's own file while its pixels have not been touched, and else a lossless copy."""
+    if getattr(picture, "tile", None) and picture.fp and not picture.tell():
+        position = picture.fp.tell()
+        picture.fp.seek(0)
+        content = picture.fp.read()
+        picture.fp.seek(position)
+        return {"bytes": content, "path": os.path.basename(picture.filename) or None}
+    kind = "PNG" if picture.mode in ("1", "L", "LA", "P", "RGB", "RGBA", "I;16") else "TIFF"
+    picture.save(file := io.BytesIO(), kind)
+    return {"bytes": file.getvalue(), "path": None}
