@@ -12,7 +12,6 @@ from ..dataset.published import Published
 from ..errors import TargetError
 from ..model import naming
 from ..model.features import to_card
-from ..model.phrases import count
 from ..model.shards import Blob, BuiltSubset
 from ..targets.target import Addition
 from .shard_names import name_shards, split_folder
@@ -52,10 +51,10 @@ def as_built(published: Published, built: BuiltSubset, prune: bool) -> Desired:
             )
             splits[split], files = index_split(built, split, desired.splits[split], known)
             desired.files |= files
-    if patches := sum(indexed[split].patches for split in desired.splits if split in indexed):
+    if any(indexed[split].patches for split in desired.splits if split in indexed):
         desired.notices.append(
-            f"{name} has been patched {count(patches, 'time')} since its last whole upload. This "
-            "one undoes whatever of that its source lacks."
+            f"{name} has been patched since its last whole upload. This one undoes any patched "
+            "change that its source lacks."
         )
     return with_index(published, built, desired, splits)
 

@@ -26,10 +26,10 @@ def problem_lines(report: Report) -> Iterator[str]:
         if problems:
             yield f"{count(len(problems), noun)}:"
         is_cut |= len(groups) > _GROUPS or any(len(each) > _EXAMPLES for each in groups.values())
-        has_subsets = len({key[0] for key in groups}) > 1
+        has_subsets = len({key[0] for key in groups} - {None}) > 1
         for (subset, kind, _), members in list(groups.items())[:_GROUPS]:
             for problem in members[:_EXAMPLES]:
-                text = f"[{subset}] {problem}" if has_subsets else str(problem)
+                text = f"[{subset}] {problem}" if has_subsets and subset else str(problem)
                 # Only a hook's traceback has line breaks of its own.
                 yield "  " + printable(text[:2000], keep="\n" * (kind == "hook_failed"))
             if len(members) > _EXAMPLES:
@@ -97,7 +97,7 @@ def change_lines(report: Report, is_estimate: bool = False) -> Iterator[str]:
     new_subsets = {subset.name for subset in report.subsets if subset.new}
     shifts = [each for each in report.classes if each.subset not in new_subsets]
     for each in shifts[:_CHANGES]:
-        where = f"{each.subset}/{each.split}: {each.field} {each.name[:200]!r}"
+        where = f"{each.subset}/{each.split}: count of {each.field} {each.name[:200]!r}"
         yield printable(f"{where}: {each.before:,} → {each.after:,}")
     if len(shifts) > _CHANGES:
         yield f"… and {len(shifts) - _CHANGES:,} more classes"

@@ -69,11 +69,15 @@ def _scalar(value: Any, type_: Type, decimal: str) -> Any:
         return datetime.date.fromisoformat(str(value).strip()).isoformat()
     if kind.startswith("timestamp"):
         return _timestamp(str(value).strip(), kind)
+    if type_.family == "duration":
+        return _integer(value, INTEGER_RANGES["int64"])
     from_values([value], type_)  # raises unless Arrow can hold it exactly
     return value
 
 
 def _label(value: Any, classes: dict[str, int]) -> str:
+    if isinstance(value, float) and value.is_integer():  # as pandas holds integers with gaps
+        value = int(value)
     if not isinstance(value, str | int):
         raise TypeError
     name = value if isinstance(value, str) else json.dumps(value)

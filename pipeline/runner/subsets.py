@@ -35,11 +35,14 @@ class ColumnSubsets:
         # The cells stay text, as in any scan, until their types are settled for each subset.
         untyped = msgspec.structs.replace(whole, cell_types={})
         batches = scanned_batches(untyped, request.work.undivided, finder, request.data)
+        each = request.config.each_subset
+        self._is_patch = each is not None and each.mode != "replace"
         self._whole, self._division = whole, divide(batches, column, self.folder)
 
     def names(self) -> list[str]:
-        if not self._division.portions:
-            first = [*self._division.problems, *self._whole.findings][:1]
+        first = [*self._division.problems, *self._whole.findings][:1]
+        is_empty_patch = self._is_patch and not first
+        if not self._division.portions and not is_empty_patch:
             reason = "".join(f" {Problem(each)}" for each in first)
             raise DataError(f"No row names a subset, so there is nothing to publish.{reason}")
         return list(self._division.portions)

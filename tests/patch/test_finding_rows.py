@@ -1,5 +1,7 @@
 """Patches whose rows name their files, captions or splits otherwise than the shards do."""
 
+import pandas
+import pyarrow as pa
 import pytest
 
 import shardship
@@ -68,3 +70,31 @@ def test_changes_need_no_split_column_and_move_no_row(project):
     assert "this row stays in train" in notice.message
     assert project.rows(split="test") == [{"id": 0, "note": "new"}]
     assert [row["id"] for row in project.rows()] == [2, 3]
+
+
+def test_a_dict_of_splits_names_train_as_it_does_any_other(project):
+    rows = [{"id": n} for n in range(3)]
+    shardship.upload({"train": rows[:2], "test": rows[1:]}, key="id", **project.places)
+    shardship.upload({"train": rows[1:]}, mode="delete", **project.places)
+    assert (project.rows(), project.rows(split="test")) == (rows[:1], rows[1:])
+
+
+def test_a_frame_with_gaps_gives_class_numbers_as_floats(pets):
+    fixes = pandas.DataFrame({"id": [0, 1], "kind": [1, None]})
+    shardship.upload(fixes, mode="upsert", **pets.places)
+    assert [row["kind"] for row in pets.rows()[:2]] == [1, None]
+    assert pets.load()["train"].features["kind"].names == ["cat", "dog"]
+
+
+def test_a_csv_cell_is_read_as_a_published_duration(project, patch):
+    table = pa.table({"id": [1], "took": pa.array([1], pa.duration("s"))})
+    shardship.upload(table, key="id", **project.places)
+    patch(project, "upsert", "id,took\n1,5\n")
+    assert project.rows()[0]["took"].total_seconds() == 5
+
+
+def test_a_day_with_no_rows_changes_no_subset_of_a_column(project):
+    project.write_rows([{"lang": "en"}])
+    project.amend(name={"column": "lang"}).upload()
+    project.write_rows([])
+    assert not project.upload(mode="append").changed

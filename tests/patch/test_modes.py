@@ -205,7 +205,7 @@ def test_a_whole_upload_says_what_it_would_undo(pets, patch):
     patch(pets, "upsert", "id,code\n1,x\n40,y\n")
     report = pets.diff()
     assert [(c.key, c.change) for c in report.changes] == [("1", "changed"), ("40", "removed")]
-    assert "patched 1 time since its last whole upload" in messages(report)
+    assert "patched since its last whole upload" in messages(report)
     pets.upload()
     assert (pets.rows(), pets.diff().notices) == (rows, [])
     assert pets.is_as_from_scratch()

@@ -249,3 +249,11 @@ def test_json_keyed_by_id(project):
     found = initialise(project)
     assert (found["rows"], found["columns"]["photo"]) == (2, "image")
     assert "key" in settings_of(found)
+
+
+def test_subsets_that_a_card_lists_are_not_joined_silently(project):
+    project.write("README.md", "---\nconfigs:\n- config_name: en\n- config_name: fr\n---\n")
+    project.write("en/train.csv", "x\n1\n")
+    project.write("fr/test.csv", "x\n2\n")
+    [remark] = shardship.init(project.root)["remarks"]
+    assert remark.startswith("README.md lists the subsets en, fr")

@@ -10,9 +10,11 @@ from functools import cached_property
 from itertools import islice
 from typing import Any
 
-from ...config.model import Subset, is_split_name
-from ...errors import DataError
+from ...config.model import SUBSET_SLOT, Subset, is_split_name
+from ...dataset.card import Card
+from ...errors import DataError, TargetError
 from ...model.fields import FieldPath, field_label
+from ...model.findings import Fault
 from ...model.splits import split_mentioned
 from ...model.values import Values, column_of, key_text, names_in
 from ...readers.manifest import manifest_suffix, read_manifest
@@ -112,12 +114,26 @@ class Tables:
         guesses = manifest_patterns(
             [p for p in self.paths if p in chosen], self._everything, one_subset
         )
+        are_joined = not one_subset and SUBSET_SLOT not in str(guesses.settings["manifest"])
+        if are_joined and len(names := self._subsets_in_card()) > 1:
+            guesses.remarks.append(
+                f"README.md lists the subsets {', '.join(names[:10])}, and this makes one of "
+                "their files. To keep them apart, list them under `subsets`."
+            )
         for path, error in self._errors.items():
             guesses.remarks.append(f"Left out: {path}, which cannot be read. {error}")
         others = [path for path in self.paths if path not in chosen and path not in self._errors]
         reason = f"Their columns, or the folder of their files, differ from {best.paths[0]}."
         guesses.leave_out(others, f"{reason} List them under `subsets` to publish them too.")
         return self._described(guesses, best, [path for path in self.paths if path in chosen])
+
+    def _subsets_in_card(self) -> list[str]:
+        """If root is a published dataset, or a copy of one."""
+        try:
+            text = self._finder.read(self._finder.file("README.md")).decode(errors="replace")
+            return list(Card(text).entries("configs"))
+        except (Fault, TargetError):
+            return []
 
     def of_all(self, guesses: Guesses | None = None) -> Guesses:
         """The settings for tables that have been chosen already. The scan reports a bad one."""
