@@ -43,7 +43,7 @@ class TransientError(ShardshipError):
 
 
 def portable(error: ShardshipError) -> ShardshipError:
-    """As one of the classes here, since a hook's own subclass may not reach another process."""
+    """The same error as one of the classes here, since a hook's own subclass may not unpickle."""
     own: type[ShardshipError] = next(k for k in type(error).__mro__ if k.__module__ == __name__)
     return own(str(error))
 

@@ -40,17 +40,17 @@ def slashed(path: str) -> str:
 
 
 def is_absolute(path: str) -> bool:
-    """For a path with forward slashes. On Windows it may start with a drive."""
+    """`path` has forward slashes. On Windows it may start with a drive."""
     return path[:1] == "/" or (WINDOWS and path[1:3] == ":/")
 
 
 def is_writable_name(name: str) -> bool:
-    """Windows takes some names for devices or streams, and silently shortens others."""
+    """False for the names that Windows takes for devices or streams, or silently shortens."""
     return not (WINDOWS and _RESERVED_ON_WINDOWS.search(name))
 
 
 def same_file_key(path: str) -> str:
-    """Equal for two paths that this system's usual disks take for one file."""
+    """A key that is equal for two paths which this system's usual disks take for one file."""
     if sys.platform == "darwin":
         return unicodedata.normalize("NFC", path).casefold()
     return os.path.normcase(path)

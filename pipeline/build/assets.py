@@ -54,7 +54,7 @@ class _Source(NamedTuple):
 
 class AssetReader:
     def __init__(self, job: ShardJob, keeps_bytes: bool) -> None:
-        """Where only digests are wanted, those that the job knows already cost no read."""
+        """Unless it `keeps_bytes`, a file whose digest the job knows already is not read."""
         self._job, self._keeps_bytes = job, keeps_bytes
         self.trusted: Digests = {}
         self.is_repeatable = True  # the same files, by their times, would give the same result

@@ -60,7 +60,7 @@ def survey_shard(job: ShardJob, leniency: Leniency = Leniency.NONE) -> Outcome:
 
 
 def build_shard(job: ShardJob, path: Path, advance: Advance = unheard) -> Outcome:
-    """The same, and write the shard to `path`, unless it is empty or may not be published."""
+    """Hash and check the assets, and write the shard to `path` if it has rows to publish."""
     from .parquet import ShardWriter
     from .shard import ShardMaker
 

@@ -31,7 +31,7 @@ class Receipt(msgspec.Struct):
 
 @cache
 def writer_version() -> str:
-    """Parquet files name their writer, so another version gives other bytes."""
+    """pyarrow's version. Parquet files name their writer, so another version gives other bytes."""
     return version("pyarrow")
 
 

@@ -115,7 +115,7 @@ class ShardMaker:
             self._write(group.whole)
 
     def _report(self, bad: list[BadAsset], batches: list[ResolvedBatch]) -> list[int]:
-        """Returns the rows to leave out."""
+        """Record a problem for each bad asset, and return the rows to leave out."""
         on_error = self._job.on_error
         places = [each.places.at(row) for each in batches for row in range(len(each))]
         for row, path, fault in sorted(bad, key=lambda each: each.row):

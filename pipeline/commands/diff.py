@@ -72,7 +72,7 @@ def diff_releases(
 
 
 def _shown(comparison: Comparison, conceal: Concealer) -> Iterator[Shown]:
-    """Changed rows first, since they have two sides to show."""
+    """The rows for the page. Changed ones come first, since they have two sides to show."""
     examples = comparison.examples
     share = max((EXAMPLES - len(examples["changed"])) // 2, 3)
     for example in examples["changed"] + examples["added"][:share] + examples["removed"][:share]:

@@ -80,7 +80,7 @@ def log(request: Request, progress: Progress, limit: int | None) -> dict[str, An
 
 
 def _releases(target: Target, head: str) -> Iterator[_Release]:
-    """A release of several commits is listed once, under its last one."""
+    """The releases, newest first. One of several commits is listed once, under its last."""
     commits: list[str] = []
     switch: Commit | None = None
     for commit in target.history(head):
@@ -97,7 +97,7 @@ def _releases(target: Target, head: str) -> Iterator[_Release]:
 def _rows(
     before: Published | None, now: Published, only: list[str] | None, message: str
 ) -> dict[str, int | None]:
-    """A count that only the shards could give is None."""
+    """A release's counts of rows. One that only the shards could give is None."""
     names = only or list(now.configs | (before.configs if before else {}))
     total = row_count(now, names)
     is_whole = not only or {*only} >= {*now.configs, *(before.configs if before else ())}

@@ -69,7 +69,7 @@ def pull(
 def _pull_all(
     published: Published, names: list[str], puller: Puller, progress: Progress
 ) -> Pulled | None:
-    """None if anything could not be restored."""
+    """Pull every shard of these subsets. None if anything could not be restored."""
     pulled: Pulled = {name: {} for name in names}
     size = total_size(published, loaded_paths(published, names))
     with progress.stage("pull", "bytes", size) as advance:

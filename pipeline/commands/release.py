@@ -13,7 +13,7 @@ DEFAULT_TAG = "release-{date}-{commit}"
 
 
 def release(request: Request, progress: Progress) -> Report:
-    """An upload already verifies what it sent, and a rerun makes a tag that is still owed."""
+    """An upload with a default tag. Every upload verifies, and makes a tag that is still owed."""
     if request.config.repo and not request.pr:
         request = replace(request, tag=request.tag or DEFAULT_TAG)
     return upload(request, progress, list_changes=True)

@@ -79,7 +79,7 @@ def is_data(given: Location) -> bool:
 
 
 def _is_json_config(path: Path) -> bool:
-    """JSON is also YAML, so such a file may be either."""
+    """Whether a .json file is a config and not data. JSON is also YAML, so it may be either."""
     try:
         found = path.stat().st_size < _LARGEST_JSON_CONFIG and json.loads(path.read_bytes())
     except (OSError, ValueError, RecursionError):

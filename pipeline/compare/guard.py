@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 def split_removals(name: str, before: Tally, after: Tally, removed: int | None) -> list[str]:
-    """Without keys `removed` is None: an edited row would look removed, so the net loss counts."""
+    """What a split loses that needs consent. If `removed` is None, only the net loss counts."""
     removed = before.rows - after.rows if removed is None else removed
     if removed * 2 > before.rows:
         return [f"remove {removed:,} of the {before.rows:,} rows of {name}"]
@@ -35,7 +35,7 @@ def split_removals(name: str, before: Tally, after: Tally, removed: int | None) 
 
 
 def column_removals(published: Published, subset: str, schema: Type) -> list[str]:
-    """A field of files that is gone, unless a new one has taken its place."""
+    """The fields of files that are gone, unless new ones have taken their place."""
     old, new = (
         [path for path, field in each.files() if field.kind != "text"]
         for each in (published.schema(subset) or NULL, schema)
@@ -94,7 +94,7 @@ def _count_lost(
 
 
 def _keys(shard: PublishedShard, identity: Identity) -> Numbers:
-    """Those that can be had cheaply: from the index, or from key columns that the shard has."""
+    """The short hashes of a shard's keys, if the index or its key columns give them cheaply."""
     import numpy as np
 
     from ..dataset.fingerprints import short_hashes, unpack_short_hashes

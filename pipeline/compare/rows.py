@@ -17,7 +17,7 @@ ShardRows = Fingerprints | str
 
 
 class RowPrint(NamedTuple):
-    shard: int  # its position among the runs
+    shard: int  # its position among the split's shards
     position: int
     prints: Fingerprints
 
@@ -55,7 +55,7 @@ def _stand_in(shard_id: str) -> Fingerprints:
 
 
 def _told_apart(hashes: Numbers) -> Numbers:
-    """Rows that share a key are numbered, so that they match in order."""
+    """Make the hashes distinct: rows that share a key are numbered, so that they match in order."""
     order = np.argsort(hashes, kind="stable")
     ordered = hashes[order]
     turns = np.arange(len(hashes)) - np.searchsorted(ordered, ordered)

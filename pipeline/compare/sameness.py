@@ -11,7 +11,7 @@ from .subsets import Comparison
 
 
 def has_same_outline(published: Published, subset: str, resolved: Resolved) -> bool:
-    """The types, the key and the number of rows, which are known before any file is read."""
+    """Whether the types, the key and the number of rows are as published. Reads no asset."""
     schema, indexed = published.schema(subset), published.indexed_splits(subset)
     if schema and to_card(schema) != to_card(resolved.schema):
         return False

@@ -45,13 +45,13 @@ class ComparedShard(Protocol):
         """Equal for shards that hold the same rows."""
 
     def tally(self) -> Tally:
-        """As far as it is known without reading the rows."""
+        """The counts of its rows and files, as far as they are known without reading it."""
 
     def fingerprints(self, terms: Terms) -> tuple[Fingerprints, Tally]:
         """Raises a ValueError or an OSError if the shard is missing or damaged."""
 
     def row(self, position: int) -> Values:
-        """As plain values, with its assets' bytes."""
+        """One row as plain values, with its assets' bytes."""
 
 
 class RowSource(Protocol):
@@ -107,7 +107,7 @@ class PublishedShard:
             return Tally(0, Counter())
 
     def own_terms(self) -> Terms:
-        """Those that it was published with."""
+        """The terms that it was published with."""
         identity = self._split.identity if self._split else Identity("content")
         return Terms(identity, self.published.schema(self.subset) or Type("struct"))
 

@@ -134,7 +134,7 @@ class Comparison:
         news: Sequence[ComparedShard],
         terms: Terms,
     ) -> RowChanges:
-        """Only shards that one side lacks are looked into."""
+        """Count a split's changed rows. Only the shards that one side lacks are looked into."""
         ids = [[shard.id for shard in side] for side in (olds, news)]
         if ids[0] == ids[1] or not (self.list_changes or all(ids)):
             before, after = (Tally.of([each.tally() for each in side]) for side in (olds, news))
@@ -204,7 +204,7 @@ class Comparison:
 def column_changes(
     old_info: dict[str, Any] | None, new_info: dict[str, Any] | None
 ) -> ColumnChanges:
-    """Between two of a card's `dataset_info` entries."""
+    """How the columns differ between two of a card's `dataset_info` entries."""
     old, new = (
         {each.get("name"): each for each in (info or {}).get("features") or ()}
         for info in (old_info, new_info)

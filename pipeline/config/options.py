@@ -254,7 +254,7 @@ def _check_path(path: Location, setting: str) -> None:
 
 
 def _with_target(config: Config, options: Keywords, name: str | None) -> Config:
-    """If no target is named, it is the folder `out/<name>`."""
+    """The config with the target that the options name, or its own, or else `out/<name>`."""
     repo, out = options.get("repo"), options.get("out")
     if not repo and not out:
         repo, out = config.repo, config.out

@@ -133,7 +133,7 @@ def _implied_format(manifests: dict[str, tuple[str, ...]]) -> Format | None:
 
 
 def _with_key_of_format(subset: Subset, unique_key: bool | None) -> Subset:
-    """Unless the config has a key of its own, or may not publish that column."""
+    """Give the subset its format's usual key, unless it has its own or drops that column."""
     column = _FORMAT_KEYS.get(subset.format or "")
     is_published = (column,) not in subset.drop and column in (subset.keep or [column])
     if not column or subset.key or subset.transform or not is_published:

@@ -11,7 +11,7 @@ from ..model.phrases import printable
 
 
 def _quoted(value: Any) -> str:
-    """On one line."""
+    """The value as YAML, on one line."""
     if isinstance(value, dict):
         return "{" + ", ".join(f"{_quoted(k)}: {_quoted(v)}" for k, v in value.items()) + "}"
     if isinstance(value, list):
@@ -23,7 +23,7 @@ def _quoted(value: Any) -> str:
 
 
 def yaml_lines(settings: dict[str, Any]) -> Iterator[str]:
-    """With a line for each entry of a setting, and a block for each subset."""
+    """The settings as YAML, with a line for each entry of a setting and a block for each subset."""
     for name, value in settings.items():
         if name == "split" or not isinstance(value, dict):
             yield f"{_quoted(name)}: {_quoted(value)}"

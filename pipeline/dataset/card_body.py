@@ -71,7 +71,7 @@ def _filled(mark: re.Match[str], dataset: Described) -> str:
 
 
 def _with_section(body: str, dataset: Described) -> str:
-    """Once anyone edits our section, its digest no longer fits, and it is theirs."""
+    """Rewrite our section of the text. Once anyone edits it, its digest fails and it is theirs."""
     match = _SECTION.search(body)
     if not match or match[1] != digest(match[2])[:8] or not dataset.infos:
         return body

@@ -42,7 +42,7 @@ class Described:
 
 
 def load_call(source: str, subset: str, revision: str | None = None) -> str:
-    """The line to paste."""
+    """The call of `load_dataset` for a reader to paste."""
     arguments = [_quoted(source), *[_quoted(subset)] * (subset != "default")]
     arguments += [f"revision={_quoted(revision)}"] if revision else []
     return f"load_dataset({', '.join(arguments)})"

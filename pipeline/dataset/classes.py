@@ -13,7 +13,7 @@ ClassCounts = dict[str, dict[str, dict[str, int]]]
 
 
 def class_counts(index: Index | None) -> ClassCounts:
-    """A split is left out if one of its shards has no counts, as another tool's has none."""
+    """An index's counts. A split is left out if it has a shard with none, such as a foreign one."""
     schema = index and from_card(index.features)
     counts: ClassCounts = {}
     for path, leaf in schema.leaves() if schema else ():

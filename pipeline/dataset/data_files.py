@@ -23,7 +23,7 @@ def tables_among(files: Iterable[str]) -> list[str]:
 
 
 def is_numbered_shard(path: str) -> bool:
-    """Named as `push_to_hub` names the shards of the default subset."""
+    """Whether the file is named as `push_to_hub` names the shards of the default subset."""
     return bool(_NUMBERED.fullmatch(path))
 
 

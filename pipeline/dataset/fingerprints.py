@@ -35,7 +35,7 @@ _decode = msgspec.msgpack.Decoder(tuple[bytes | None, bytes, dict[str, bytes]]).
 
 
 class Fingerprints(NamedTuple):
-    """Of a run of rows."""
+    """The keys and the cells' digests of a run of rows."""
 
     hashes: Numbers  # of the keys, or the digests of rows that have no key
     texts: Any  # the keys, if there are any
@@ -48,12 +48,12 @@ class Fingerprints(NamedTuple):
         return self.texts is None or bool(np.diff(text_parts(self.texts)[0]).all())
 
     def narrowed(self) -> Fingerprints:
-        """With the 32 bits of each cell that the index keeps."""
+        """The same, with only the 32 bits of each cell's digest that the index keeps."""
         return self._replace(cells={k: v.astype("<u4") for k, v in self.cells.items()})
 
     @classmethod
     def join(cls, runs: Sequence[Fingerprints]) -> Fingerprints:
-        """Of narrowed runs. A column that is null throughout is left out."""
+        """Join narrowed fingerprints. A column that is null throughout is left out."""
         blanks = [np.zeros(len(run.hashes), "<u4") for run in runs]
         cells = {
             name: np.concatenate(
@@ -111,7 +111,7 @@ def fingerprint(
     key_hashes: Numbers | None = None,
     known: dict[str, Numbers] | None = None,
 ) -> Fingerprints:
-    """An asset may have its bytes, or their digest. What is `known` is not worked out again."""
+    """Fingerprint rows whose assets have their bytes or a digest. `known` digests are reused."""
     if leniency:
         columns = {name: _lenient(column, leniency) for name, column in columns.items()}
         key_hashes, known = None, None

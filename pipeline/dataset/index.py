@@ -26,7 +26,7 @@ PackRange = tuple[str, int, int]
 
 
 class IndexedShard(Struct, omit_defaults=True):
-    """A shard that another tool wrote has no ids. Nor has it fingerprints, as in format 1."""
+    """A shard's entry. Another tool's shard has no ids, and like format 1's no fingerprints."""
 
     path: str
     size: int
@@ -39,7 +39,7 @@ class IndexedShard(Struct, omit_defaults=True):
     labels: dict[str, list[int]] = {}
     keys: PackRange | None = None
     digests: PackRange | None = None
-    appended: bool = False  # by a patch, so a later one may merge it with its neighbours
+    appended: bool = False  # a patch added it, so a later one may merge it with its neighbours
 
     @property
     def blob(self) -> Blob:
@@ -74,12 +74,12 @@ def blob_of(content: bytes) -> Blob:
 
 
 def encode_index(index: Index) -> bytes:
-    """With a line for each shard. No text can hold the bare quote that is matched here."""
+    """The index as JSON, with a line for each shard. No string holds the bare quote used here."""
     return msgspec.json.encode(index).replace(b'{"path":', b'\n{"path":') + b"\n"
 
 
 def decode_index(subset: str, path: str, content: bytes) -> Index | None:
-    """None if it is damaged: the shards can say all that it did."""
+    """The index, or None if it is damaged. The shards can then say all that it did."""
     try:
         version = msgspec.json.decode(content, type=_Version).format
         if version > FORMAT:
@@ -108,7 +108,7 @@ def _runs(shards: list[Shard]) -> Iterator[list[Shard]]:
 
 
 def _pack_content(shards: list[Shard]) -> bytes:
-    """All the keys come first, so that one request fetches them."""
+    """A pack's bytes. All the keys come first, so that one request fetches them."""
     return b"".join([*(shard.keys() for shard in shards), *(shard.digests() for shard in shards)])
 
 

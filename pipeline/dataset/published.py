@@ -30,7 +30,7 @@ _TRIES = 5
 
 
 def _snapshot_and_card(target: Target, revision: str | None) -> tuple[Snapshot, bytes]:
-    """A folder's card may be replaced between the listing and the read."""
+    """Read both, and again if a folder's card was replaced between the listing and the read."""
     tries = count(1)
     while True:
         snapshot = target.snapshot(revision)

@@ -32,7 +32,7 @@ def record_batches(parquet: Any, names: list[str] | None = None) -> Iterator[Any
 
 
 def shard_type(published: Published, subset: str, parquet: Any) -> Type:
-    """The card's features come before the shard's own, since a patch may have added a class."""
+    """A shard's type, with the card's classes, since a patch may have added one."""
     stated, listed = stated_type(parquet.schema_arrow), published.schema(subset)
     for path, leaf in listed.leaves() if listed else ():
         own = stated.at(path)
@@ -52,7 +52,7 @@ def shard_columns(
 
 
 def key_hashes(published: Published, subset: str, path: str, identity: Identity) -> Numbers:
-    """Reads only the key columns. A row that has no key is left out."""
+    """The hashes of a shard's keys, from its key columns alone. A row with no key is left out."""
     runs = [np.zeros(0, np.uint64)]
     for columns in shard_columns(published, subset, path, list(identity.fields)):
         if columns:
@@ -62,7 +62,7 @@ def key_hashes(published: Published, subset: str, path: str, identity: Identity)
 
 
 def row_at(published: Published, subset: str, path: str, position: int) -> Values:
-    """As plain values, with its assets' bytes."""
+    """One row of a shard as plain values, with its assets' bytes."""
     parquet = published.parquet(path)
     for number in range(parquet.num_row_groups):
         if position < (size := parquet.metadata.row_group(number).num_rows):

@@ -26,7 +26,7 @@ class Need(NamedTuple):
 
 
 def needed_by(infos: dict[str, dict[str, Any]]) -> Need:
-    """`infos` holds the card's `dataset_info` entries."""
+    """The oldest `datasets` that can read a card with these `dataset_info` entries."""
     features = {name for info in infos.values() for name in _feature_names(info.get("features"))}
     return max(
         (Need(_ARRIVALS[name], name) for name in features & _ARRIVALS.keys()), default=Need()

@@ -18,7 +18,7 @@ _PATIENCE_SECONDS = 30
 
 
 def _versions() -> dict[str, str]:
-    """Of the libraries that decide a shard's bytes. Hooks commonly decode images."""
+    """The versions of the libraries that decide a shard's bytes. Hooks commonly decode images."""
     return {"shardship": __version__} | {name: version(name) for name in ("pyarrow", "pillow")}
 
 
@@ -59,7 +59,7 @@ class _ClusterExecutor(Executor):
 
 @contextmanager
 def cluster_pool(address: str, width: int | None, check: Callable[[], None]) -> Iterator[Pool]:
-    """`check` runs on every worker first, and raises if that worker cannot take part."""
+    """A pool on a Dask cluster. `check` runs on every worker first, and raises if it is unfit."""
     distributed = import_extra("distributed", "dask", "--scheduler")
     try:
         client = distributed.Client(address, timeout=_PATIENCE_SECONDS, set_as_default=False)

@@ -27,11 +27,11 @@ _START = f"import sys; sys.path[:] = sys.argv[2:]; import {__name__} as m; m.ser
 
 
 def serve(handle: str) -> None:
-    """A worker's life. Tasks run on its main thread, where a hook is usually imported."""
+    """The main loop of a worker. Tasks run on its main thread, where a hook is usually imported."""
     connection, tasks = system.become_worker(int(handle)), SimpleQueue[bytes]()
 
     def listen() -> None:
-        """Even during a task, so that the worker and its programs end when the parent does."""
+        """Listen even during a task, so that the worker and its programs end with the parent."""
         with suppress(EOFError, OSError):
             while True:
                 tasks.put(connection.recv_bytes())
@@ -108,6 +108,6 @@ class _ProcessExecutor(Executor):
 
 @contextmanager
 def process_pool(width: int) -> Iterator[Pool]:
-    """Tasks that are still running at the end are abandoned."""
+    """A pool of worker processes. Tasks that are still running at its end are abandoned."""
     with _ProcessExecutor(width) as executor:
         yield Pool(executor, width)

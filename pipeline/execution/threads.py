@@ -28,7 +28,7 @@ _verdicts: dict[str, tuple[float, int]] = {}  # for each function: until when, o
 
 @cache
 def _io_threads(_process: int) -> ThreadPoolExecutor:
-    """Cached by process, because threads do not survive a fork."""
+    """The threads for I/O. They are cached by process, since threads do not survive a fork."""
     return ThreadPoolExecutor(2 * _IO_THREADS, "shardship-io")
 
 
@@ -107,6 +107,6 @@ class Pool:
 
 
 def local_pool(workers: int | None) -> Pool:
-    """Threads suffice: reading, hashing, Parquet and image decoding all release the GIL."""
+    """A pool of threads, which suffice: reading, hashing, Parquet and decoding release the GIL."""
     width = workers or min(cores(), 8)
     return Pool(ThreadPoolExecutor(width, "shardship-worker"), width)

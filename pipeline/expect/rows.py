@@ -22,7 +22,7 @@ from ..model.schema import Type
 
 
 class JudgedBatch(NamedTuple):
-    """Only the columns that the rules look at. A file has its bytes, or else their digest."""
+    """Rows with only the columns that the rules look at. A file has its bytes, or their digest."""
 
     split: str
     columns: Columns

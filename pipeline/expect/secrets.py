@@ -12,7 +12,7 @@ HIDDEN = "[hidden by expect.forbid]"
 
 
 def matches(rule: Rule, texts: Any) -> Any:
-    """For an Arrow array of texts. Arrow runs RE2, whose time is linear whatever the pattern."""
+    """Which of an array's texts match. Arrow runs RE2, whose time is linear for any pattern."""
     import pyarrow as pa
     import pyarrow.compute as pc
 

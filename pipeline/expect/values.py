@@ -46,7 +46,7 @@ def tests_for(rule: Rule, type_: Type) -> list[tuple[FieldPath, Test]]:
 
 
 def is_missing(column: Column) -> Numbers:
-    """Empty text counts, since that is what a blank cell of a CSV becomes."""
+    """Which values are missing. Empty text counts, since a blank cell of a CSV becomes that."""
     if column.type.family == "text":
         return numbers(pc.equal(pc.binary_length(column.array), 0), True)
     return numbers(column.array.is_null(nan_is_null=True))
@@ -110,7 +110,7 @@ def _out_of_range(rule: Rule, type_: Type) -> Test:
 
 
 def _whole_bounds(rule: Rule, whole: range) -> tuple[int, int]:
-    """Exact, where a comparison with a float would round large integers."""
+    """The bounds as integers, since a comparison with a float would round large ones."""
     low, high = (
         end if bound is None else max(whole.start - 1, min(_number(rule, bound), whole.stop))
         for bound, end in zip(rule.arguments, (whole[0], whole[-1]), strict=True)
@@ -125,7 +125,7 @@ def _number(rule: Rule, value: Any) -> Any:
 
 
 def _comparable(type_: Type) -> Any:
-    """Arrow can compare few things with a decimal or a float16."""
+    """The Arrow type to compare in. Arrow can compare few things with a decimal or a float16."""
     return pa.float64() if type_.family == "decimal" or type_.kind == "float16" else storage(type_)
 
 

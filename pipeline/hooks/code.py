@@ -26,7 +26,7 @@ _CONTESTED = "pipeline"
 
 
 def _read_package(folder: Path) -> dict[str, bytes]:
-    """Its files by their paths from its parent, without the ending. Nothing if it is our own."""
+    """A package's sources, by their paths without the ending. Empty if the package is our own."""
     if folder.resolve() == Path(__file__).resolve().parents[1]:
         return {}
     files = sorted(path for path in folder.rglob("*.py") if path.is_file())

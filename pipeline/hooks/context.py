@@ -58,7 +58,7 @@ class Reads(msgspec.Struct, array_like=True):
 
 
 def holding(reads: list[Reads], finder: Finder) -> list[bool]:
-    """For each, whether it still holds. All their paths are probed together."""
+    """Whether each of these still holds. All their paths are probed together."""
     finder.prefetch(path for each in reads for path in each.paths())
     return io_map(lambda each: each.still_hold(finder), reads)
 
@@ -79,6 +79,8 @@ def _is_same(finder: Finder, then: File, content: bytes, settled: bool) -> bool:
 
 class Context:
     """Paths given to these methods mean what they would mean in an asset field of the row."""
+
+    # Users see this class, so what only scan and resolve use of it has an underscore too.
 
     def __init__(self, finder: Finder, subset: Subset, base: str = "") -> None:
         self._finder, self._subset, self._base = finder, subset, base
@@ -152,7 +154,7 @@ class Context:
 
     @contextmanager
     def _unrepeatable_on_fault(self) -> Iterator[None]:
-        """A hook may catch the error, and its result then rests on something not recorded."""
+        """After a Fault the result is not reused, since the hook may have acted on it."""
         try:
             yield
         except Fault:

@@ -21,7 +21,7 @@ _ARRAY_FEATURE = "datasets.features.features.Array"
 
 
 def stated_type(schema: Any) -> Type:
-    """From an Arrow schema, with the `datasets` features in its metadata where they fit it."""
+    """The type of an Arrow schema, with the `datasets` features in its metadata where they fit."""
     try:
         features = json.loads((schema.metadata or {})[b"huggingface"])["info"]["features"]
         stated = from_feature(features).fields
@@ -131,7 +131,7 @@ def _adopt(array: Any, type_: Type) -> Any:
 
 
 def published_array(column: Column) -> Any:
-    """With the extension types that `datasets` expects of JSON and of its ArrayXD features."""
+    """The array with the extension types that `datasets` expects of JSON and of ArrayXD."""
 
     def extend(part: Column) -> Column:
         extension = _extension_maker(part.type)()

@@ -92,7 +92,7 @@ class Batch:
         return cls(columns, places, rows.split, rows.base, sparse=sparse)
 
     def take(self, rows: Numbers) -> Batch:
-        """`rows` is in ascending order."""
+        """Only these rows, which must be in ascending order."""
         if len(rows) == len(self):
             return self
         columns = take_rows(self.columns, rows)
@@ -105,7 +105,7 @@ class Batch:
         return replace(self, columns=columns, places=self.places.take(slice(start, stop)))
 
     def rows(self) -> list[Values]:
-        """As a hook gets them."""
+        """The rows as dicts of plain values, as a hook gets them."""
         names, values = list(self.columns), map(to_values, self.columns.values())
         rows: list[Values] = [
             dict(zip(names, each, strict=True)) for each in zip(*values, strict=True)

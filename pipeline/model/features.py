@@ -19,7 +19,7 @@ _VALUE = re.compile(
 
 
 def to_feature(type_: Type) -> Feature:
-    """As `datasets.Features.to_dict` writes it."""
+    """The type as `datasets.Features.to_dict` writes it."""
     kind, options = type_.kind, type_.options | ({} if type_.decode else {"decode": False})
     if type_.item and type_.feature in ("", "LargeList"):
         return {"feature": to_feature(type_.item), **options, "_type": type_.feature or "List"}
@@ -76,7 +76,7 @@ def _from_list(name: str, item: Type, length: int) -> Type:
 
 
 def to_card(type_: Type) -> Feature:
-    """As a dataset card's `dataset_info` writes it."""
+    """The type as a dataset card's `dataset_info` writes it."""
     return _card_entry(to_feature(type_))
 
 

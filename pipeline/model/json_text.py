@@ -45,7 +45,7 @@ class JsonDecoder(json.JSONDecoder):
         return values
 
     def new_notices(self) -> list[Finding]:
-        """On what was decoded since the last call. Each is made once."""
+        """The notices on what was decoded since the last call. None of them is given twice."""
         if not self._notices:
             return []
         new = [finding for finding in self._notices if finding not in self._taken]
@@ -78,7 +78,7 @@ _decode_object = msgspec.json.Decoder(dict).decode
 
 
 def decode_plain_lines(data: bytes) -> list[Values] | None:
-    """Quickly, if each line holds one object that needs no notice. Otherwise None."""
+    """The rows, by a quick path, if each line is one object that needs no notice. Else None."""
     if b"\r" in data and data.count(b"\r") != data.count(b"\r\n"):
         return None
     try:

@@ -16,7 +16,7 @@ from .values import key_text
 
 
 def row_keys(columns: Columns, identity: Identity, count: int) -> pa.Array:
-    """For rows that are known by key columns or by an asset's path."""
+    """Each row's key as text, where rows are known by key columns or by an asset's path."""
     blank = Column.nulls(count, NULL)
     if identity.by == "key":
         return key_texts([columns.get(name, blank) for name in identity.fields])

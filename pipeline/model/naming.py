@@ -28,7 +28,7 @@ _INDEX_FILE = re.compile(
 
 
 def content_id(digest: str) -> str:
-    """Ends in a checksum of itself, so a file's name is proof that shardship wrote it."""
+    """A shard's id. It ends in a checksum of itself, so its name shows that shardship wrote it."""
     return digest[:20] + xxhash.xxh32_hexdigest(digest[:20].encode())[:4]
 
 

@@ -14,7 +14,7 @@ KEY_PATH = "\x01key"
 
 
 def given_text(given: Numbers) -> pa.Array:
-    """From a table of booleans with a column for each of the schema's: a 0 or a 1 for each."""
+    """Each row's flags as a text of 0s and 1s, with a digit for each column of the schema."""
     ends = np.arange(len(given) + 1, dtype=np.int32) * given.shape[1]
     digits = given.astype(np.uint8) + ord("0")
     return pa.StringArray.from_buffers(len(given), pa.py_buffer(ends), pa.py_buffer(digits))

@@ -16,17 +16,17 @@ _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+|\d+")
 
 
 def words_in(name: str) -> list[str]:
-    """In lower case. `JPEGImages_2007` has three."""
+    """The words of a name, in lower case. `JPEGImages_2007` has three."""
     return [word.lower() for word in _WORD.findall(name)]
 
 
 def split_named(folder: str) -> str | None:
-    """For `train`, `Val` or `train2017`, but not for a label such as `train_station`."""
+    """The split that `train`, `Val` or `train2017` names. A label like `train_station` has none."""
     return SPLIT_WORDS.get(folder.lower().rstrip("0123456789_-"))
 
 
 def split_mentioned(path: str) -> str | None:
-    """The last part of a path that is a split's name decides, or else the last that holds one."""
+    """The split that a part of the path is named after, or else mentions. The last one decides."""
     parts = path.split("/")[::-1]
     named = (split_named(part.partition(".")[0]) for part in parts)
     mentioned = (SPLIT_WORDS.get(word) for part in parts for word in words_in(part))

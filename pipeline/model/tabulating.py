@@ -31,7 +31,7 @@ class _IrregularError(Exception):
 
 
 def to_columns(rows: list[Values]) -> tuple[Columns, frozenset[str]]:
-    """Also gives the columns that some rows lack. In those, null stands for the absent key."""
+    """The rows as columns, and the names of those in which null stands for an absent key."""
     names = names_in(rows)
     if sum(map(len, rows)) == len(names) * len(rows):
         return {name: to_column(column_of(rows, name)) for name in names}, frozenset()
@@ -48,7 +48,7 @@ def to_columns(rows: list[Values]) -> tuple[Columns, frozenset[str]]:
 
 
 def _spread(values: list[Any], rows: list[int], length: int) -> Column:
-    """With null in all other rows. A value that is None is then packed, to tell the two apart."""
+    """A column with `values` at `rows`, and null elsewhere. A None is packed, to tell it apart."""
     if len(values) == length:
         return to_column(values)
     if None in values:
@@ -61,7 +61,7 @@ def _spread(values: list[Any], rows: list[int], length: int) -> Column:
 
 
 def to_column(values: list[Any], opened: Collection[FieldPath] = ()) -> Column:
-    """The lists and objects on the way to the paths in `opened` are never packed."""
+    """The values as a column. Lists and objects on the way to the `opened` paths are not packed."""
     kinds = set(map(type, values)) - {type(None)}
     if kinds in ({list}, {dict}) and any(opened):
         children = {

@@ -56,7 +56,7 @@ def unpack_each(packed: list[bytes | None]) -> list[Any]:
 
 
 def names_in(rows: list[Values]) -> list[str]:
-    """In the order first seen."""
+    """The keys that any of the rows has, in the order first seen."""
     if rows and len(set().union(*rows)) == len(rows[0]):
         return list(rows[0])
     return list(dict.fromkeys(chain.from_iterable(rows)))

@@ -152,7 +152,7 @@ class Editor:
             edits.findings.append(fault.at(*place, self._key_label))
 
     def _add(self, edits: Edits, rows: Numbers) -> None:
-        """`rows` are those whose keys are not published."""
+        """Add these rows, whose keys are not published. A delete only gives a notice for each."""
         incoming = self.incoming
         if self.subset.mode == "delete":
             for row, place in zip(rows.tolist(), incoming.places(rows), strict=True):
@@ -172,7 +172,7 @@ class Editor:
             edits.findings.append(notice(text + ", ".join(names[:20]) + ".", *place))
 
     def _with_their_key_files(self, edits: Edits, rows: Numbers) -> Numbers:
-        """A path with no file can name a published row, but cannot make a new one."""
+        """The rows that have their key's file. A path alone cannot make a new row."""
         columns = [self.incoming.names.index(name) for name in self.identity.fields]
         is_whole = self.incoming.given[rows][:, columns].all(1)
         for row, place in zip(rows[~is_whole], self.incoming.places(rows[~is_whole]), strict=True):

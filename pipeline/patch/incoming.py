@@ -43,7 +43,7 @@ class IncomingRows:
 
     @classmethod
     def of(cls, resolved: Resolved, source: ResolvedRows, tasks: list[ShardTask]) -> IncomingRows:
-        """`tasks` have been surveyed, so their assets are checked and hashed."""
+        """Gather the rows of `tasks`, whose assets a survey has checked and hashed."""
         names = [name for name in resolved.schema.fields if name not in (GIVEN, KEY_PATH)]
         stored = [batch for batches in resolved.splits.values() for batch in batches]
         shards, splits = [task.shard() for task in tasks], list(resolved.splits)
@@ -83,7 +83,7 @@ class IncomingRows:
         return cell_table(self.prints, self.names, rows)
 
     def ids(self, rows: Numbers) -> list[str]:
-        """Of the shards that were planned for these rows. A cell's digest has only 32 bits."""
+        """The content ids of these rows' shards, which say more than 32-bit cell digests do."""
         return [
             self.tasks[n].shard().content.id for n in np.unique(self.plan_numbers[rows]).tolist()
         ]
@@ -95,7 +95,7 @@ class IncomingRows:
             yield self.stored[number], positions[numbers == number] - starts[number]
 
     def places(self, rows: Numbers) -> Iterator[Place]:
-        """`rows` is in ascending order, here and below."""
+        """The place of each of these rows. Here and in `read`, they are in ascending order."""
         for stored, positions in self._by_batch(rows):
             yield from map(self.source.measures(stored).places.at, positions.tolist())
 

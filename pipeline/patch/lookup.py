@@ -65,7 +65,7 @@ def _pack_or_path(identity: Identity, shard: PublishedShard) -> str:
 
 
 def _short_hashes(run: list[PublishedShard], identity: Identity) -> list[Numbers]:
-    """Of shards whose keys lie in one pack, or of one that has none in the index."""
+    """The key hashes of shards that share a pack, or of one shard that has none in the index."""
     first = run[0]
     if not (spans := [span for shard in run if (span := shard.span("keys", identity))]):
         try:

@@ -36,7 +36,7 @@ class GroupSize(NamedTuple):
 
 @dataclass(frozen=True)
 class OldRows:
-    """Those of a published shard, less the deleted ones and with the updated ones changed."""
+    """A published shard's rows, less the deleted ones and with the updated ones changed."""
 
     shard: PublishedShard
     incoming: IncomingRows
@@ -128,7 +128,7 @@ Part = OldRows | NewRows
 
 @dataclass(frozen=True)
 class MergedRows:
-    """They stream from the target here, and travel whole to a cluster's worker."""
+    """A shard's rows. They stream from the target here, and travel whole to a cluster's worker."""
 
     parts: list[Part]
     schema: Type

@@ -50,12 +50,12 @@ class Planner:
     identity: Identity
     shard_size: int
     deletes: bool
-    rewrites: bool  # every shard, because there is a new column
+    rewrites: bool  # whether every shard is built again, because there is a new column
 
     def split(
         self, name: str, shards: list[PublishedShard], old: IndexedSplit | None
     ) -> SplitPlan | None:
-        """None if the patch leaves this split alone."""
+        """The split's shards after the patch, or None if the patch leaves it alone."""
         edits = self.edits
         is_touched = self.rewrites or any(shard.path in edits.touched for shard in shards)
         if not is_touched and name not in edits.added:
@@ -102,7 +102,7 @@ class Planner:
         return IndexedShard(path, blob.size, blob.sha256, metadata.num_rows, size)
 
     def _new_slots(self, split: str) -> Iterator[_Slot]:
-        """Cut where the patch's rows would be if they were a split by themselves."""
+        """The new rows' shards, cut where they would be if the rows were a split by themselves."""
         if (added := self.edits.added.get(split)) is not None:
             for rows in np.split(
                 added, np.flatnonzero(np.diff(self.incoming.plan_numbers[added])) + 1
@@ -111,7 +111,7 @@ class Planner:
                 yield _Slot([NewRows(self.incoming, rows)], None, True, len(rows), size)
 
     def _with_tail_merged(self, slots: list[_Slot]) -> list[_Slot]:
-        """Takes in each earlier shard that is at most twice as large as all that follow it."""
+        """Merge the last shard with each earlier one that is at most twice all that follow it."""
         taken, rows, size = 1, slots[-1].rows, slots[-1].size
         for slot in reversed(slots[:-1]):
             fits = size + slot.size <= self.shard_size and rows + slot.rows <= _MOST_MERGED_ROWS

@@ -20,7 +20,7 @@ KEYLESS = Identity("content")
 
 
 def published_schema(published: Published, name: str) -> Type | None:
-    """From the card, or else from the first shard, as `datasets` does it."""
+    """The subset's types, from the card or else from the first shard, as `datasets` takes them."""
     paths = [path for each in published.splits(name).values() for path in each]
     if any(not path.endswith(".parquet") for path in paths):
         raise TargetError(
@@ -44,13 +44,13 @@ def damaged(path: str) -> TargetError:
 
 
 def published_identity(published: Published, name: str) -> Identity:
-    """A key, if any split has one."""
+    """What tells the subset's published rows apart: a key, if any split has one."""
     known = [split.identity for split in published.indexed_splits(name).values()]
     return next((each for by in ("key", "asset") for each in known if each.by == by), KEYLESS)
 
 
 def before_scan(request: Request, published: Published) -> Request:
-    """With the settings that decide how a patch's source is read."""
+    """The request, with those published settings that decide how a patch's source is read."""
     subsets = {
         name: _for_scan(subset, request, published) if subset.is_patch else subset
         for name, subset in request.config.subsets.items()
@@ -104,7 +104,7 @@ def _for_scan(subset: Subset, request: Request, published: Published) -> Subset:
 
 
 def completed(subset: Subset, guessed: frozenset[str], published: Published) -> Subset:
-    """`guessed` are the settings that were made up for data with no config."""
+    """The subset with the published key and types. They replace the `guessed` settings."""
     names, where = list(published.configs), published.target.name
     if not (schema := published_schema(published, subset.name)):
         if subset.mode == "delete":
@@ -126,7 +126,7 @@ def completed(subset: Subset, guessed: frozenset[str], published: Published) -> 
 
 
 def _without_guesses(subset: Subset, guessed: frozenset[str], schema: Type) -> Subset:
-    """What is published is no guess. Of a guessed asset, only where its files are still counts."""
+    """Drop the guessed settings, apart from where the files of a published asset field are."""
     if "assets" in guessed:
         assets = filter(None, (_as_published(each, schema) for each in subset.assets))
         subset = changed(subset, assets=tuple(assets))

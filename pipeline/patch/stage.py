@@ -104,14 +104,14 @@ def _removals(name: str, before: list[PublishedShard], after: IndexedSplit) -> l
 
 
 def _identity(published: Published, subset: Subset) -> Identity:
-    """The published one, so that the index's keys go on being of use, unless a key is now given."""
+    """The published identity, so that the index's keys stay of use, unless a key is now given."""
     key = published_names(subset.assets, subset.key)
     known = published_identity(published, subset.name)
     return known if known.fields == key else Identity("key", key) if key else KEYLESS
 
 
 def _whole_shards(published: Published, subset: str, split: str) -> list[PublishedShard]:
-    """A patch would give a damaged shard a new hash in the index, and so hide the damage."""
+    """The split's shards. A damaged one is refused, since a patch would hide the damage."""
     shards, indexed = published_shards(published, subset, split), published.indexed_splits(subset)
     for shard in shards:
         if shard.path not in published.files or (split in indexed and not shard.entry):

@@ -113,7 +113,7 @@ def _info(
 
 
 def pruned(published: Published, name: str) -> Desired:
-    """Without the splits that shardship published."""
+    """The subset without the splits that shardship published."""
     desired = Desired({split: [] for split in published.indexed_splits(name)})
     if split_order(published.splits(name), desired.splits) and name in published.infos:
         desired.info = _info(published, name, desired, {})

@@ -19,7 +19,7 @@ from .shard_names import name_shards, split_folder
 def as_patched(
     published: Published, built: BuiltSubset, patched: dict[str, IndexedSplit]
 ) -> Desired:
-    """`patched` outlines the splits that change. A shard with no path is the next one built."""
+    """`patched` outlines the splits that change. In it, a shard with no path is a built one."""
     name, before = built.name, published.shard_paths(built.name)
     splits = published.indexed_splits(name) | patched
     # Our other splits are named too, so that what a killed patch left of them is tidied up.
@@ -86,7 +86,7 @@ def _filled_in(
 def _repacked(
     published: Published, subset: str, outline: IndexedSplit, desired: Desired
 ) -> IndexedSplit:
-    """With the shards that leave taken out of their packs, so that no deleted key stays behind."""
+    """The outline with new packs that lack the shards which leave, so no deleted key stays."""
     shards, packs = list(outline.shards), {}
     for path, blob in outline.packs.items():
         members = [at for at, each in enumerate(shards) if each.digests and each.digests[0] == path]
@@ -106,5 +106,5 @@ def _repacked(
 
 
 def _spans(shards: list[IndexedShard]) -> list[PackRange]:
-    """In the order of a pack: all the keys, and then all the digests."""
+    """The shards' ranges in the order of a pack: all the keys, and then all the digests."""
     return [*filter(None, (s.keys for s in shards)), *filter(None, (s.digests for s in shards))]

@@ -110,7 +110,7 @@ def _refuse_crowded_folder(published: Published, name: str, outline: Outline) ->
 
 
 def _refuse_to_break(published: Published, name: str, split: str, shard: str, schema: Type) -> None:
-    """A kept split is read with the new schema. It may lack columns, but not differ in them."""
+    """Refuse a schema that a kept split cannot be read with. The split may only lack columns."""
     if to_card(schema)["struct"] == published.infos.get(name, {}).get("features"):
         return
     from datasets import Features

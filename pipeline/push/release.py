@@ -30,8 +30,8 @@ class Release:
     additions: dict[str, Addition]
     card: str | None  # None if it stays as it is
     deletions: list[str]
-    cards: Cards  # for the commits before the last, if there is more than one
-    retired: dict[str, Addition]  # for those too: they record what is left to delete
+    cards: Cards  # makes the cards of the earlier commits, if there is more than one
+    retired: dict[str, Addition]  # the lists of other tools' shards that are left to delete
     notices: list[str]
 
     def __bool__(self) -> bool:
@@ -71,7 +71,7 @@ def _is_there(published: Published, path: str, addition: Addition) -> bool:
 def _plan_deletions(
     published: Published, desired: dict[str, Desired]
 ) -> tuple[list[str], dict[str, Addition]]:
-    """Only files that are shown to be a replaced split's own, and that nothing else loads."""
+    """The files to delete: those shown to be a replaced split's own, that nothing else loads."""
     needed = {CARD}
     for subset in desired.values():
         needed |= {*subset.files, *subset.kept}

@@ -56,7 +56,7 @@ class Uploads:
             self._hold([entry.blob for entry in loose])
 
     def _hold(self, blobs: list[Blob]) -> None:
-        """Only a precaution: the release finds out what is gone, and sends it again."""
+        """Keep these from expiring. If some are gone already, the release will send them again."""
         try:
             self._target.hold(blobs)
         except (Expired, Moved):
@@ -107,5 +107,5 @@ class Uploads:
                 writer.seal(content_ids)
 
     def has_released(self, content_id: str) -> bool:
-        """Only for `status`, which does not ask the target."""
+        """Whether the last release had this shard. It is for `status`, which works offline."""
         return content_id in self._released

@@ -28,7 +28,7 @@ class Cells(NamedTuple):
     height: int  # of the block, in lines
 
     def batch(self, table: RecordTable, manifest: str, first_line: int) -> Batch | None:
-        """None if the careful reader must look at the columns that have no name."""
+        """The cells as a batch. None if the careful reader must look at the unnamed columns."""
         columns = {n: Column(a, CELL) for n, a in zip(table.names, self.columns, strict=True)}
         lengths = (pc.binary_length(columns[name].array) for name in table.unnamed)
         if table.unannounced or not all(numbers(each).all() for each in lengths):
@@ -69,7 +69,7 @@ class CsvParser:
     nulls: tuple[str, ...]
 
     def parse(self, block: bytes) -> Cells | None:
-        """Of a block that starts where a record does. None leaves it to the careful reader."""
+        """The cells of a block that starts with a record. None leaves it to the careful reader."""
         if len(block) > 2 * BATCH_BYTES or block.startswith(codecs.BOM_UTF8):
             return None
         if (layout := self._layout(block)) is None:

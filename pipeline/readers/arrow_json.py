@@ -51,7 +51,7 @@ class JsonShape:
         self.has_objects = any(contains(each, _is_object) for each in type_.fields.values())
 
     def widened(self, rows: list[dict[str, Any]]) -> JsonShape | None:
-        """None if Arrow cannot read such rows as they are."""
+        """A shape that fits these rows too. None if Arrow cannot read such rows as they are."""
         ragged = {*self._ragged, ()}
         try:
             shape = JsonShape(_widen(self._type, rows, (), ragged), frozenset(ragged))
@@ -60,7 +60,7 @@ class JsonShape:
         return shape if shape._fields <= _MOST_FIELDS else None
 
     def parse(self, block: bytes) -> Parsed | None:
-        """None leaves the block to the careful reader."""
+        """The block's columns. None leaves the block to the careful reader."""
         if not self._type.fields or len(block) > 2 * BATCH_BYTES:
             return None
         is_wide = self._fields > _FEW_FIELDS
@@ -152,7 +152,7 @@ def _walk(column: Column, path: FieldPath) -> Iterator[tuple[FieldPath, Column]]
 
 
 def _are_faithful(floats: Any, block: bytes) -> bool:
-    """Not NaN or Infinity, nor an integer that a float would round, nor the integer -0."""
+    """Whether no value was NaN, Infinity, the integer -0, or an integer that a float rounds."""
     if not len(floats):
         return True
     if not -(2**53) < floats.min() <= floats.max() < 2**53:

@@ -21,7 +21,7 @@ _FIRST_ROWS = 16
 
 
 def frame_batches(frame: Any, reading: Reading, objects: ObjectTypes) -> Iterator[Batch]:
-    """The index is published unless it is unnamed integers, which only number the rows."""
+    """A frame's rows. Its index is a column, unless it is unnamed integers that number the rows."""
     name = reading.manifest
     if frame.index.names != [None] or frame.index.dtype.kind not in "iu":
         index = frame.index
@@ -61,7 +61,7 @@ def _or_nulls(array: Any, length: int) -> Any:
 
 
 def _as_arrow(cells: Any) -> Any:
-    """None for dicts, whose keys and numbers Arrow would make uniform, and for what it refuses."""
+    """The cells as an array. None if Arrow refuses them, or for dicts, which it would alter."""
     if cells.dtype == object and any(map(_holds_dicts, cells)):
         return None
     if cells.dtype.name.startswith("period"):  # Arrow would give the number of periods since 1970

@@ -99,7 +99,7 @@ class _Records:
             ) from None
 
     def _refuse_too_many_cells(self, line: str, starts_record: bool) -> None:
-        """Before they are made, since millions of empty cells take gigabytes."""
+        """Refuse such a line before it is split, since millions of empty cells take gigabytes."""
         if self._dialect.quoting:
             line = re.sub(r'"[^"]*+"?', "", line if starts_record else f'"{line}')
         if line.count(self._dialect.delimiter) > _LONG_LINE:

@@ -38,7 +38,7 @@ class Dialect(NamedTuple):
 
 
 def find_dialect(text: TextFile, reading: Reading) -> tuple[Dialect, int]:
-    """Also gives the number of lines that come before the records, as Excel's `sep=;` does."""
+    """The file's dialect, and how many lines come before the records, as Excel's `sep=;` does."""
     start = ""
     for block in islice(text.whole_lines(), _SAMPLE_BLOCKS):
         start += block[: _SAMPLE_CHARACTERS - len(start)]

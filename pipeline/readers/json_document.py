@@ -141,7 +141,7 @@ def _id_column(members: dict[str, Any], reading: Reading) -> str:
 
 
 def _are_columns(objects: list[dict[str, Any]]) -> bool:
-    """They are if row numbers are their keys, or if each has one type and the types differ."""
+    """Whether these look like columns: keyed by row number, or each with a type of its own."""
     if objects[0] and all(key.isdigit() for each in objects for key in each):
         return True
     kinds = [{type(value) for value in each.values()} - {type(None)} for each in objects]

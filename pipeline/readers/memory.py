@@ -20,12 +20,12 @@ _FIRST_ROWS = 16  # few, since each may hold an image
 
 
 def _is_instance(data: object, module: str, *classes: str) -> bool:
-    """Without importing the module: if nothing has, `data` cannot be one of its classes."""
+    """Like `isinstance`, but imports nothing. If no one has, `data` is none of those classes."""
     return isinstance(data, tuple(getattr(sys.modules.get(module), name, ()) for name in classes))
 
 
 def lasting_table(data: object, name: str) -> MemoryTable | None:
-    """If `data` is Arrow already, and can be read any number of times."""
+    """The data as a table, if it is Arrow already and can be read any number of times."""
     if _is_instance(data, "datasets", "Dataset"):
         return _dataset_table(data, name)
     if isinstance(data, pa.Table | pa.RecordBatch):
@@ -58,7 +58,7 @@ def arrow_batches(data: Any, reading: Reading, objects: ObjectTypes) -> Iterator
 
 
 def _encoded(dataset: Any) -> Iterator[Any]:
-    """Its own Arrow format fails on a generator in which a value is sometimes None."""
+    """An IterableDataset as tables. Its own Arrow format fails if a value is sometimes None."""
     import datasets
 
     rows, step = iter(dataset.with_format(None).decode(False)), _FIRST_ROWS
@@ -69,7 +69,7 @@ def _encoded(dataset: Any) -> Iterator[Any]:
 
 
 def _stream(schema: Any, tables: Iterable[Any], reading: Reading) -> Iterator[Batch]:
-    """Cuts large tables and joins small ones."""
+    """The tables' rows as batches, with large tables cut and small ones joined."""
     name, done = reading.manifest, 0
     checked_type(schema, name)
     for finding in type_notices(schema, name):

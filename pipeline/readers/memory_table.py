@@ -37,7 +37,7 @@ class MemoryTable(Table):
         ]
 
     def _gather(self, rows: Any) -> Any:
-        """`Table.take` would first join all of the table's chunks, which may not fit in memory."""
+        """These rows as one batch. `Table.take` would first join all chunks, in memory."""
         ascending = np.argsort(rows, kind="stable")
         rows = rows[ascending]
         cuts = np.searchsorted(rows, self._starts)

@@ -47,7 +47,7 @@ def parsed_ahead(
 
 
 def loose_name(name: str) -> str:
-    """Under which `File Name` is the column `file_name`."""
+    """A name without its case and spacing, so that `File Name` matches `file_name`."""
     return "_".join(name.casefold().split())
 
 
@@ -81,7 +81,7 @@ class Reading:
         self.report(Finding("bad_row", (complaint,), self.manifest, line))
 
     def error(self, line: int | None, complaint: str) -> DataError:
-        """For a fault after which the rest of the file cannot be trusted."""
+        """The error for a fault after which the rest of the file cannot be trusted."""
         return DataError(f"{place(self.manifest, line)}: {complaint}")
 
     def too_large(self, line: int) -> DataError:

@@ -58,7 +58,7 @@ class RecordTable:
             yield chunk
 
     def _take_header(self, head: list[LineCells]) -> int:
-        """Gives the position of the first record that is a row."""
+        """Name the columns from these first records. Returns the position of the first row."""
         reading, settings = self._reading, self._reading.csv
         if settings.header is False or (settings.names and settings.header is None):
             cells, start = list(settings.names), 0
@@ -102,7 +102,7 @@ class RecordTable:
 
 
 def _ask_if_prose(first: LineCells, reading: Reading) -> None:
-    """A .txt file is more often a line for each row than a table with a header."""
+    """Refuse a .txt file whose header reads like a sentence, since each line may be a row."""
     line, cells = first
     is_stated = reading.csv.header is not None or reading.csv.delimiter
     if is_stated or ".txt" not in reading.manifest.lower()[-9:] or reading.known_among(cells):
@@ -138,7 +138,7 @@ def _find_header(head: list[LineCells], reading: Reading) -> int:
 
 
 def _names(cells: list[str], line: int, reading: Reading) -> list[str]:
-    """Trimmed, and spelt as the config or an earlier manifest spells them."""
+    """The header's names, trimmed, and spelt as the config or an earlier manifest spells them."""
     if len(cells) > limits.FIELDS:
         raise reading.error(
             line, f"{len(cells):,} columns are over the limit of {limits.FIELDS:,}."

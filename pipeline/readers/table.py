@@ -37,7 +37,7 @@ class Table(ABC):
 
     @abstractmethod
     def record_batches(self, start: int, stop: int) -> list[Any]:
-        """Those that together hold exactly these rows, which are one of `spans` or its start."""
+        """The record batches with just these rows: one of `spans`, or the start of one."""
 
     def notices(self) -> list[Finding]:
         return type_notices(self.schema, self.name)

@@ -25,7 +25,7 @@ _READ_BYTES = 1 << 20
 
 
 def open_table(opener: Opener, name: str, groups: list[Group] | None = None) -> Table:
-    """`groups` spares a pass over the file, if an earlier opening found them."""
+    """Open a Parquet or Arrow file. `groups`, from an earlier opening, spares a pass over it."""
     stream = opener()
     stream.seek(0)
     is_parquet = stream.read(4) == b"PAR1" or ".parquet" in name.rpartition("/")[2].lower()
@@ -34,7 +34,7 @@ def open_table(opener: Opener, name: str, groups: list[Group] | None = None) -> 
 
 
 def guarded_opener(store: Store, file: File) -> Opener:
-    """Its streams hold nothing open, and each read fails if the file has changed."""
+    """An opener whose streams hold nothing open, and fail on a read if the file has changed."""
 
     def fetch(start: int, stop: int) -> bytes:
         with store.open(file) as stream:
@@ -95,7 +95,7 @@ class _Parquet(_FileTable):
 
 
 def _row_groups(file: Any) -> list[Group]:
-    """The footer gives encoded sizes, which understate repeated values, so a sample counts too."""
+    """The row groups. The footer's sizes understate repeated values, so a sample counts too."""
     groups = [file.metadata.row_group(number) for number in range(file.num_row_groups)]
     first = [number for number, group in enumerate(groups) if group.num_rows][:1]
     samples = file.iter_batches(_SAMPLE_ROWS, first, use_threads=False) if first else iter(())
@@ -109,7 +109,7 @@ def _row_groups(file: Any) -> list[Group]:
 
 
 def _has_dictionary(fields: Any) -> bool:
-    """Of a schema, or of the fields of a nested type."""
+    """Whether any of these fields is dictionary-encoded, at any depth."""
     return any(
         pa.types.is_dictionary(type_) or _has_dictionary(map(type_.field, range(type_.num_fields)))
         for type_ in (field.type for field in fields)

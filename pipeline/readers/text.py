@@ -13,7 +13,7 @@ from .reading import CHUNK_CHARACTERS, Reading
 
 
 class TextFile:
-    """Each method reads from the start, so a reader may make several passes."""
+    """A file's text. Each method reads from the start, so a reader may make several passes."""
 
     def __init__(self, stream: BinaryIO, reading: Reading) -> None:
         self._stream, self._reading = stream, reading
@@ -70,7 +70,7 @@ class TextFile:
             yield b"".join(rest)
 
     def decode(self, block: bytes) -> str:
-        """One of the `byte_blocks`."""
+        """The text of one of the `byte_blocks`. A bad byte is reported with its line."""
         try:
             return block.decode()
         except UnicodeDecodeError:
@@ -88,5 +88,5 @@ class TextFile:
 
 
 def split_lines(text: str) -> list[str]:
-    """At CR, LF or both, and at none of the other breaks that `str.splitlines` knows."""
+    """Split at CR, LF or both, and at none of the other breaks that `str.splitlines` knows."""
     return list(map(bytes.decode, text.encode().splitlines(keepends=True)))

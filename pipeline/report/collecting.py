@@ -41,7 +41,7 @@ class Findings:
             self.add(subset, [finding])
 
     def save(self, path: Path) -> None:
-        """One line of facts for each. No message is formatted for this."""
+        """Write the problems file, with a line of facts for each. No message is formatted."""
         if not self._facts:
             path.unlink(missing_ok=True)
             return

@@ -41,7 +41,7 @@ def as_records(value: Any) -> Any:
 
 
 def identity(value: Any) -> str:
-    """Equal for equal values. Unlike `==`, it tells 1 from 1.0 and True, and NaN equals NaN."""
+    """A text that is equal for equal values. It tells 1 from 1.0 and True, and NaN equals NaN."""
     return digest(repr(value))
 
 

@@ -87,7 +87,7 @@ def _results(report: Report) -> Iterator[tuple[str, ...]]:
 
 
 def _block(lines: Iterable[str]) -> list[str]:
-    """Indented, which Markdown shows exactly as it is. A comment ends any list before it."""
+    """The lines, indented so that Markdown shows them as they are. The comment ends any list."""
     pieces = [piece for line in lines for piece in line.split("\n")]
     shown = [f"    {printable(piece[:_CHARACTERS])}" for piece in pieces[:_LINES]]
     shown += [f"    … and {count(len(pieces) - _LINES, 'more line')}"] * (len(pieces) > _LINES)

@@ -17,7 +17,7 @@ _SIGNS = {"added": "+", "changed": "~", "removed": "-"}
 
 
 def problem_lines(report: Report) -> Iterator[str]:
-    """Grouped by kind and field. Only the few that are shown get a message made."""
+    """The problems and notices, by kind and field. Only the few shown get a message made."""
     is_cut = False
     for noun, problems in (("notice", report.notices), ("problem", report.problems)):
         groups: dict[tuple[str | None, ...], list[Problem]] = {}
@@ -46,7 +46,7 @@ def row_changes(rows: RowCounts) -> str:
 
 
 def split_summary(split: SplitChanges) -> tuple[str, str]:
-    """Of its rows, and of its shards."""
+    """A summary of the split's rows, and one of its shards."""
     changes = ", ".join(filter(None, [row_changes(split.rows), "reordered" * split.reordered]))
     states = Counter(shard.change for shard in split.shards)
     order = ("kept", "renamed", "added", "removed")

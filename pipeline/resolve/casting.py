@@ -32,7 +32,7 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
 
 
 def cast(column: Column, type_: Type) -> Column:
-    """Raises a ValueError, TypeError or KeyError if the values cannot be of that type."""
+    """The column in that type. Raises a ValueError, TypeError or KeyError if it cannot be."""
     array, given = column
     if given == type_ and array.type == storage(type_):  # equal types may order fields otherwise
         return column
@@ -58,7 +58,7 @@ def _is_all_blank(cells: Any, type_: Type) -> bool:
 
 
 def from_values(values: list[Any], type_: Type) -> Column:
-    """From plain values, in which a label is a name and a date or a decimal is text."""
+    """A column from plain values, in which a label is a name and a date or a decimal is text."""
     if type_.kind in ASSET_KINDS:
         return Column(from_values(values, FILE).array, type_)
     if type_.item:

@@ -57,7 +57,7 @@ class Conformer:
         rows: Numbers,
         path: FieldPath,
     ) -> list[Any]:
-        """A value that goes wrong is reported and left empty."""
+        """Convert the values one by one. One that goes wrong is reported, and left empty."""
         for at, value in enumerate(values):
             try:
                 values[at] = convert(value)
@@ -106,7 +106,7 @@ class Conformer:
 
 
 def _rounded(floats: Any, type_: Type) -> Any:
-    """None if one of them is too large or too small for the type."""
+    """The floats in another width. None if one of them is too large or too small for it."""
     rounded = floats.cast(storage(type_))
     before, after = numbers(floats), numbers(rounded)
     is_lost = (np.isinf(after) != np.isinf(before)) | ((after == 0) != (before == 0))

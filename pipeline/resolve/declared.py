@@ -28,7 +28,7 @@ _FLOATS = {
 
 
 def converter(type_: Type, decimal: str, decoder: JsonDecoder) -> Callable[[Any], Any]:
-    """Its results are still plain values: dates stay text, and class labels stay names."""
+    """A function that makes one value fit the type. Dates stay text, and labels stay names."""
     convert_item = type_.item and converter(type_.item, decimal, decoder)
     classes = class_numbers(type_.names)
 

@@ -27,7 +27,7 @@ def is_plain(node: Observed) -> bool:
 
 
 def fits(node: Observed, type_: Type, values: Callable[[], Iterable[Column]]) -> bool:
-    """The values are read again only where what was observed leaves it in doubt."""
+    """Whether the type holds all of a field's values. They are read again only in case of doubt."""
     families = node.families().keys()
     if type_ == JSON:
         return is_plain(node)
@@ -58,7 +58,7 @@ def _is_lossless(column: Column, type_: Type) -> bool:
 
 
 def labels_in(column: Column) -> set[str]:
-    """Those that are given as text."""
+    """The distinct labels that a column gives as text."""
     if column.type.names:
         return set()
     distinct = column if column.type == MIXED else Column(column.array.unique(), column.type)

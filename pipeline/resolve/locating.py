@@ -26,7 +26,8 @@ _FOLDER = r"(?s)^.*[/\\]"
 class Locator:
     def __init__(self, finder: Finder) -> None:
         self._finder = finder
-        self.found_all = True  # if not, a later run may see something else with no file changed
+        # If not, a later run may find more although no file that was found has changed.
+        self.found_all = True
 
     def locate(self, draft: Draft, assets: list[Asset]) -> None:
         sizes = [0] * len(draft.batch)

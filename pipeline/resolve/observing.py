@@ -35,7 +35,7 @@ class Observed:
         self.first = first
         self.types: list[tuple[Type, Place]] = []  # lists and structs are without their children
         self.children: dict[str | None, Observed] = {}
-        self.is_stated = False  # by a source that has types
+        self.is_stated = False  # whether a source that has types, such as Parquet, gave it
         self.lowest = self.highest = 0
         self.wide: Place | None = None  # an integer that a float cannot hold
         self.ragged: Place | None = None  # an object with other keys than the first one had

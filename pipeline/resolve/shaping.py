@@ -56,7 +56,7 @@ class Shaper:
         return list(filter(self._is_kept, self._assets.values()))
 
     def imply_assets(self, fields: Iterable[tuple[FieldPath, Type]]) -> None:
-        """Media that the source states. The config's word on a field comes first."""
+        """Take on the media fields that the source states, unless the config speaks of them."""
         declared = [path for path, _ in self._subset.columns]
         for path, type_ in fields:
             if not any(is_within(path, each) for each in declared):
@@ -71,12 +71,12 @@ class Shaper:
         return by_old_name or self._is_published(asset.published)
 
     def declared_types(self) -> dict[FieldPath, Type]:
-        """By published name."""
+        """The types that the config or the layout gives, by each field's published name."""
         assets = filter(self._is_kept, self._required)
         return self._columns | {asset.published: asset.type for asset in assets}
 
     def identity(self) -> Identity | None:
-        """None if it is left to the rows."""
+        """What tells rows apart, or None if there is no key and the rows must show it."""
         return Identity("key", columns) if (columns := self.key_columns()) else None
 
     def final_schema(self, chosen: Type) -> Type:
@@ -142,7 +142,7 @@ class Shaper:
         return [(old_names.get(n, n),) for n in names] or [a.field for a in self.assets[:1]]
 
     def refuse_unknown_names(self) -> None:
-        """Once every row has been seen: a name that none of them has is a slip in the config."""
+        """Refuse a name in the config that no row had. Call it once every row has been seen."""
         subset, assets = self._subset, self._assets.values()
         made = [str(a.published[0]) for a in assets if a.template or a.field[0] in self._seen]
         known = [*self._seen, *made, *(str(a.field[0]) for a in assets if a.template)]
@@ -203,7 +203,7 @@ def _rename(draft: Draft, asset: Asset, new: str) -> None:
 
 
 def _drop(columns: Columns, path: FieldPath) -> bool:
-    """Says whether the field was there."""
+    """Remove a field from the columns, and return whether it was there."""
     name = str(path[0])
     if name not in columns or len(path) == 1:
         return columns.pop(name, None) is not None

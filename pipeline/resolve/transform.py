@@ -60,7 +60,7 @@ class _Task:
 
 
 def _run(task: _Task) -> tuple[list[_Result], list[File]]:
-    """Also gives the files that the hook found, so that no other process probes them again."""
+    """Transform some rows. Also returns the files found, so that no other process probes them."""
     function = task.code.function(str(task.subset.transform))
 
     def transform(row: Values) -> _Result:

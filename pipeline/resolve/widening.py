@@ -10,7 +10,7 @@ _UNITS = ("s", "ms", "us", "ns")
 
 
 def widest(types: list[Type]) -> Type | None:
-    """None if there is no such type."""
+    """The type that holds the values of all these types, or None if there is none."""
     family, kinds = types[0].family, [each.kind for each in types]
     if all(each == types[0] for each in types):
         return types[0]

@@ -55,7 +55,7 @@ class FileWriter:
         return self._restore(f"{UNNAMED}{name}", content, xxhash.xxh3_64_intdigest(content))
 
     def restore(self, path: str, content: bytes) -> Restored:
-        """If the path is taken, the file gets it inside a folder that an upload leaves out."""
+        """Write a file. If its path is taken, it goes under a folder that an upload leaves out."""
         self._check(path)
         digest = xxhash.xxh3_64_intdigest(content)
         is_taken = self._digests.get(system.same_file_key(path), digest) != digest

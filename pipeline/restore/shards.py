@@ -60,7 +60,7 @@ class Puller:
         self.findings: list[Finding] = []
 
     def pull(self, subset: str, shard: str) -> PulledShard | None:
-        """None if something in it could not be restored."""
+        """Restore one shard, or reuse its checkpoint. None if any of it could not be restored."""
         if not (file := self._published.files.get(shard)):
             self._problem(shard, "the card lists it, but it is missing.")
             return None
@@ -149,7 +149,7 @@ class _Place:
     turn: int  # among the row's files in that field
 
     def name(self, content: bytes) -> str:
-        """For a file that has none. No other place gives the same."""
+        """A name for a file that has none. No other place gives the same."""
         kind = recognise(memoryview(content))
         ending = _ENDINGS.get(kind.name, kind.name.lower()) if kind and kind.kinds else "bin"
         words = "-".join(re.findall(r"\w+", self.field))[:40]

@@ -58,7 +58,7 @@ def open_finder(request: Request) -> Finder:
 
 
 def _own_folders(request: Request) -> tuple[str, ...]:
-    """Those of the target and the work folder that lie under root, as paths from there."""
+    """The target and the work folder, if they lie under root, as paths from there."""
     config = request.config
     if is_url(config.root) or (request.data is not None and not config.root_is_named):
         return ()

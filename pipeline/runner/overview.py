@@ -37,7 +37,7 @@ def read_revision(target: Target, revision: str | None) -> Published:
 
 
 def chosen_subsets(request: Request, *releases: Published) -> list[str]:
-    """Those that the request names, as far as they are published, or else all."""
+    """The subsets that the request names, as far as they are published, or else all of them."""
     known = list(dict.fromkeys(name for each in releases for name in each.configs))
     names = [subset.name for subset in request.subsets]
     if names and not any(name in known for name in names):
@@ -47,7 +47,7 @@ def chosen_subsets(request: Request, *releases: Published) -> list[str]:
 
 
 def row_count(published: Published, subsets: list[str]) -> int | None:
-    """From the card, or else from an index. None if only the shards could tell."""
+    """The number of rows, from the card or else an index. None if only the shards could tell."""
     total = 0
     for name in subsets:
         stated = published.infos.get(name, {}).get("splits") or ()

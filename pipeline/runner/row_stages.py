@@ -51,7 +51,7 @@ def _with_text_kept(scanned: Scanned, subset: Subset, published: Type | None) ->
 
 
 def _ruleless(subset: Subset) -> Subset:
-    """Scan and resolve keep their checkpoints when only `expect` is edited."""
+    """The subset without `expect`, so that editing a rule does not undo scan and resolve."""
     return msgspec.structs.replace(subset, expect=Expect())
 
 
@@ -71,7 +71,7 @@ class RowStages:
         self.rows: dict[str, ResolvedRows] = {}
 
     def scan(self) -> Iterator[tuple[str, Scanned]]:
-        """If the data names the subsets, `request` lists them from here on."""
+        """Scan each subset. If the data names the subsets, `request` lists them from here on."""
         with self._progress.stage("scan", "rows") as advance:
             each, divided = self.request.config.each_subset, None
             if each and each.name_column:
@@ -120,7 +120,7 @@ class RowStages:
         )
 
     def resolve(self, pool: Pool, published: Published | None) -> Iterator[tuple[str, Resolved]]:
-        """The columns keep the types that they have in `published`, as far as the data fits."""
+        """Resolve each subset. Columns keep their types in `published`, as far as the data fits."""
         total = sum(each.rows for each in self.scanned.values())
         with self._progress.stage("resolve", "rows", total) as advance:
             for subset in self.request.subsets:

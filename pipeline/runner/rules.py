@@ -33,7 +33,7 @@ class Rules:
         return [result for result in self._report.expectations if result.broken]
 
     def judge_rows(self, published: Published) -> None:
-        """Once the shards are planned, and before any is built."""
+        """Judge the rules on rows and on the schema, after planning and before building."""
         for subset in self._rows.request.subsets:
             name, resolved = subset.name, self._rows.resolved[subset.name]
             if resolved.rows and all(each.kind != "type_conflict" for each in resolved.findings):
@@ -56,7 +56,7 @@ class Rules:
         }
 
     def judge_removals(self) -> None:
-        """Once the report has the diff. A split that --prune removes needs no second consent."""
+        """Judge `max_removed`, once the report has the diff. A pruned split is exempt."""
         changes = {subset.name: subset.splits for subset in self._report.subsets}
         for subset in self._rows.request.subsets:
             named = self._shards.planned[subset.name].splits
@@ -70,7 +70,7 @@ class Rules:
             self._findings.add(subset, each.findings)
 
     def lines(self) -> list[str]:
-        """One for each broken rule."""
+        """A line for each broken rule."""
         has_subsets = len(self._rows.request.subsets) > 1
         return [
             printable(

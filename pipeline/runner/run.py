@@ -44,7 +44,7 @@ _LARGE_ROWS = (
 
 @contextmanager
 def scanned_run(request: Request, progress: Progress) -> Iterator[Run]:
-    """Holds the work folder, and starts with the scan done."""
+    """Start a run: lock the work folder until the run ends, and scan every subset."""
     with ExitStack() as cleanup:
         run = Run(_for_patches(request, progress), progress, cleanup)
         cleanup.enter_context(reporting(run.report))
@@ -115,7 +115,7 @@ class Run:
         return self._cleanup.enter_context(pool)
 
     def start_again(self, findings_of_scan: int) -> None:
-        """Forget all that came after the scan, which had made so many findings."""
+        """Forget all that came after the scan, so that a patch can be planned again."""
         self.findings.keep_first(findings_of_scan)
         self.report.rows, self.report.shards = RowCounts(), ShardCounts()
         self.report.expectations, self.report.classes = [], []
@@ -157,7 +157,7 @@ class Run:
         self.refuse_problems()  # now, since going on would fetch shards
 
     def build(self, builder: Builder) -> None:
-        """After a problem the remaining files are still checked, so that one run reports all."""
+        """Build the shards. After a problem the rest are still checked, to report them all."""
         report = self.report
         if self.fatal_problems():
             builder.may_build = False
@@ -182,7 +182,7 @@ class Run:
         return sum(each.subset in strict or each.kind in NEVER_SKIPPED for each in problems)
 
     def refuse_problems(self) -> None:
-        """A broken rule alone lets the run go on to its diff, which more rules need."""
+        """Stop if the data has problems. A broken rule waits until every rule has been judged."""
         if fatal := self._fatal_in_rows():
             message = f"{count(fatal, 'problem')} in the data, so nothing was published."
             if all(problem.kind not in NEVER_SKIPPED for problem in self.report.problems):
@@ -222,7 +222,7 @@ class Run:
         return CardSettings(config.repo, config.card, config.card_body, config.default_subset)
 
     def plan_release(self, published: Published, shown: Release | None = None) -> Release:
-        """When a release is planned again, it prunes only what its first plan has `shown`."""
+        """Plan the release. A second plan prunes only what the first one, `shown`, did."""
         config, prune = self.request.config, self.request.prune
         refuse_unloadable(published, self.shard_stages.outlines(), prune)
         subsets = {

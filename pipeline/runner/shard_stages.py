@@ -35,7 +35,7 @@ class PlannedSubset:
     schema: Type
     identity: Identity
     patch: PatchPlan | None = None
-    stays: bool = False  # as it is published, since it holds the same rows
+    stays: bool = False  # whether the published shards stay, since they hold the same rows
 
 
 class ShardStages:
@@ -45,7 +45,7 @@ class ShardStages:
         self._first_patches: dict[str, PatchPlan] = {}  # as planned before any rival's release
 
     def plan(self, published: Published) -> None:
-        """A patch is planned as if its rows were all that there is, until `plan_patch`."""
+        """Plan each subset's shards. A patch's rows are planned alone, until `plan_patch`."""
         for subset in self._rows.subsets.values():
             resolved = self._rows.resolved[subset.name]
             splits, tasks = [*resolved.splits], self._tasks(subset, published)

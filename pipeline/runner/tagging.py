@@ -51,7 +51,7 @@ class Tagger:
         return name
 
     def _make_owed_tag(self) -> str | None:
-        """Tag the last release that was made with this pattern, if its run did not get to."""
+        """Tag the last release that was made with this pattern, if its run stopped short."""
         dated = re.escape(self._template).replace(re.escape("{date}"), r"\d{4}-\d\d-\d\d")
         commits = self._target.history(self._head) if self._is_pattern and self._head else ()
         for commit in islice(commits, _COMMITS_SEARCHED):

@@ -42,7 +42,7 @@ def _matches(cells: Any, pattern: str) -> Any:
 
 
 def _as_integers(cells: Any) -> Any:
-    """None unless each is spelt just as its number is."""
+    """The cells as integers. None unless each is spelt just as its number is."""
     try:
         integers = cells.cast(pa.int64())
     except pa.ArrowInvalid:
@@ -95,7 +95,7 @@ class _Candidate:
         return not self.kinds and len(self.words) > _FEW_WORDS
 
     def observe(self, cells: Any, locate: Callable[[str], Place]) -> None:
-        """`cells` has no empty one."""
+        """Rule out the types that these cells do not fit. None of the cells may be empty."""
         fits = self._number_kinds(cells)
         if fits:
             self.numbers += len(cells)
@@ -120,7 +120,7 @@ class _Candidate:
                 self.example = cell, locate(cell)
 
     def _number_kinds(self, cells: Any) -> set[str]:
-        """Those that fit, if the cells are all integers or all floats."""
+        """The kinds that these cells fit, if they are all integers or all floats."""
         if "int64" in self.kinds and (integers := _as_integers(cells)) is not None:
             values = numbers(integers)
             is_small = values.min() >= -(2**53) and values.max() <= 2**53
@@ -192,7 +192,7 @@ def _place_of(batch: Batch, cells: Any, cell: str) -> Place:
 
 
 def _without_empty(cells: Any) -> Any:
-    """With null in place of each empty cell."""
+    """The cells, with null in place of each empty one."""
     is_filled = numbers(pc.binary_length(cells)) > 0
     return (
         cells if is_filled.all() else pc.if_else(is_filled, cells, pa.nulls(len(cells), "string"))

@@ -28,7 +28,7 @@ def data_files(finder: Finder, folder: str) -> list[str]:
 
 
 def folders_above(path: str) -> Iterator[str]:
-    """The nearest first, and not root itself."""
+    """The folders that hold a path, from the nearest up. Root itself is left out."""
     while path := posixpath.dirname(path):
         yield path
 

@@ -40,7 +40,7 @@ class Division(Struct):
     problems: list[Finding] = []  # one for each row that names no subset
 
     def scanned(self, whole: Scanned, name: str, with_findings: bool) -> Scanned:
-        """As if the subset had been scanned alone. One of them must carry the findings of all."""
+        """One subset's scan, as if it had been scanned alone. Only one subset gets the findings."""
         portion = self.portions[name]
         types = whole.cell_types, whole.implied_columns, whole.implied_assets, whole.split_folders
         return replace(
@@ -56,7 +56,7 @@ class Division(Struct):
 
 
 def divide(batches: Sequence[Batch], column: str, folder: Path) -> Division:
-    """`folder` is named after what the batches hold, so a checkpoint there is never stale."""
+    """Sort the rows by `column`. `folder` is named after the batches, so it is never stale."""
     if known := checkpoints.load(folder / CHECKPOINT, column, Division):
         return known
     from .dividing import write_portions

@@ -42,7 +42,7 @@ class Gathered:
 
 
 def gather(parts: Iterable[Rows | T], report: Callable[[Finding], None]) -> Iterator[Gathered | T]:
-    """Other parts keep their turn. A row that cannot be stored is reported, and left out."""
+    """Join neighbouring `Rows`, and pass other parts on. Reports a row that cannot be stored."""
     run: Gathered | None = None
     for part in parts:
         if not isinstance(part, Rows):

@@ -23,7 +23,7 @@ _ROWS = 256
 
 
 def by_split(data: Any, default: str) -> dict[str, Any]:
-    """Raises a ConfigError unless each split's part could be rows."""
+    """The data of each split. Raises a ConfigError for any that could not be rows."""
     splits = {str(k): v for k, v in data.items()} if isinstance(data, Mapping) else {default: data}
     for split, part in splits.items():
         is_iterable = isinstance(part, Iterable) and not isinstance(part, str | bytes | Mapping)
@@ -44,7 +44,7 @@ def by_split(data: Any, default: str) -> dict[str, Any]:
 
 @contextmanager
 def running(name: str, is_hook: bool) -> Iterator[None]:
-    """An error in the user's code ends the run, since the rows it never gave cannot be listed."""
+    """End the run on an error in the user's code, since the rows it never gave cannot be listed."""
     try:
         yield
     except ShardshipError:

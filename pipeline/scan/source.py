@@ -48,7 +48,7 @@ _Read: TypeAlias = "Rows | Batch | InPlace"
 
 
 def stated_columns(subset: Subset) -> set[str]:
-    """Those whose type the config gives, as a column or as an asset."""
+    """The columns whose type the config gives, under `columns` or `assets`."""
     paths = [*(path for path, _ in subset.columns), *(asset.field for asset in subset.assets)]
     return {str(path[0]) for path in paths}
 
@@ -63,7 +63,7 @@ def memory_name(split: str) -> str:
 
 
 class Source:
-    """`findings`, `assets`, `types` and `taken` are complete once `parts()` has ended."""
+    """Reads one subset. `findings`, `assets`, `types` and `taken` are whole once `parts()` ends."""
 
     def __init__(
         self,
@@ -132,7 +132,7 @@ class Source:
         context = Context(self._finder, subset, self._base)
         context._reads = None  # it runs every time, so there is nothing to reuse
         function = self._code.function(hook) if hook else None
-        objects = ObjectTypes(times=not hook)  # a hook's dates have always been text
+        objects = ObjectTypes(times=not hook)  # a hook's dates are published as text
         with running(f"{hook or 'The data'}, for {subset.name}", bool(hook)):
             splits = by_split(function(context) if function else data, subset.split)
             for split, each in splits.items():
@@ -203,7 +203,7 @@ def _lasting_table(data: Any, name: str) -> Table | None:
 
 
 def _expected_columns(subset: Subset, by_convention: bool) -> set[str]:
-    """Those that the config expects the manifests to have."""
+    """The columns that the config expects the manifests to have."""
     named = [*stated_columns(subset), *columns_in_paths(subset), *subset.key, *(subset.keep or ())]
     named += filter(None, [subset.name_column, subset.split_column, subset.split_folder])
     named += [str(path[0]) for path in subset.drop]

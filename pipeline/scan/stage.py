@@ -43,7 +43,7 @@ def scan(
     exact: bool = False,
     data: object = None,
 ) -> Scanned:
-    """With `exact`, no batch is inexact. `data` stands in for the subset's own source."""
+    """Scan a subset, or reuse its checkpoint. See `Batch.is_exact`; `data` replaces the source."""
     exact = exact or _needs_exact_values(subset)
     source = Source(subset, finder, code, limit, exact, data)
     parts, rows = source.parts(), None
@@ -100,7 +100,7 @@ def _handed_over(held: list[Part]) -> Iterator[Part]:
 def scanned_batches(
     scanned: Scanned, folder: Path, finder: Finder, data: object = None
 ) -> Sequence[Batch]:
-    """Any of them can be read at any time, from any thread."""
+    """The scan's batches. Any of them can be read at any time, from any thread."""
 
     def reader() -> BatchReader:
         from .stored import BatchReader

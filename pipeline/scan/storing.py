@@ -79,7 +79,7 @@ class _Frames:
         self._names: set[str] = set()
 
     def add(self, part: Part) -> int:
-        """Gives the number of its rows."""
+        """Store a part, and return the number of its rows."""
         before = self.rows
         if isinstance(part, InPlace):
             self._add_table(part)
@@ -106,7 +106,7 @@ class _Frames:
         self.is_exact &= batch.is_exact
 
     def _tabulated(self, rows: Rows) -> Iterator[Batch]:
-        """Absent cells take room in a batch, so rows with many different keys make small ones."""
+        """The rows as batches. Absent cells take room, so rows with many keys make small ones."""
         names = set[str]().union(*rows.values)
         self._refuse_too_many_columns(rows, names)
         step = rows_per_batch(len(names))
@@ -128,7 +128,7 @@ class _Frames:
                 )
 
     def _refuse_bad_splits(self, batch: Batch) -> None:
-        """Here, so that it happens before any request. The next stage checks all other splits."""
+        """Refuse a bad split name now, before any request. Resolve checks the rest."""
         subset = self._subset
         column = batch.columns.get(subset.split_column or "")
         if subset.transform or subset.on_error != "fail" or not column:

@@ -68,7 +68,7 @@ def _zip(stream: BinaryIO, size: int) -> Iterator[Member]:
 
 
 def _zip_name(entry: zipfile.ZipInfo) -> str:
-    """macOS and Linux write UTF-8 without setting the flag that says so."""
+    """The member's name. macOS and Linux write UTF-8 without setting the flag that says so."""
     if entry.flag_bits & _ZIP_UTF8 or entry.orig_filename.isascii():
         return entry.filename
     try:

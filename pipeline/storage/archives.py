@@ -34,7 +34,7 @@ def is_archive(path: str) -> bool:
 
 
 def refuse_compressed_archive(path: str) -> None:
-    """These kinds cannot be read from the middle."""
+    """Refuse the kinds of archive that cannot be read from the middle."""
     if re.search(r"\.(tar\.\w+|tgz|tbz2?|txz|7z|rar)$", path, re.I) and os.path.isfile(path):
         raise ConfigError(
             f"{path} cannot be read in place, as a .zip or an uncompressed .tar can. Unpack it."
@@ -198,7 +198,7 @@ class ArchiveStore(Wrapper):
             ) from None
 
     def _inflate(self, file: File) -> _Copy:
-        """Deflated data cannot be read from the middle, so such a member is inflated once."""
+        """A temporary copy of a member, since deflated data cannot be read from the middle."""
         archive, member = self._locate(file)
         with self._open_in_place(archive) as stream:
             return _Copy(inflate(stream, member))

@@ -26,7 +26,7 @@ def region() -> str | None:
 
 
 def credential_provider(url: str) -> Any:
-    """For profiles, SSO and roles. None where obstore finds what it needs in the environment."""
+    """A provider for profiles, SSO and roles. None if the environment has what obstore needs."""
     if os.environ.keys() & {"AWS_ACCESS_KEY_ID", "AWS_SKIP_SIGNATURE"}:
         return None
     session = import_extra("boto3", "s3", f"Reading {url}").Session()

@@ -22,7 +22,7 @@ from .store import Probe, changed_during_run, in_walk_order, path_in_url
 
 _PAGE = 1000
 # Pages to read on towards a wanted key, before jumping over what must be an unrelated tree.
-_PATIENCE = 4
+_PAGES_BEFORE_A_JUMP = 4
 _END = "\U0010ffff"
 
 
@@ -82,7 +82,9 @@ class BucketStore:
                 pages = 0
                 while (reached := self._reached(path)) < path:
                     pages += 1
-                    self._list_page(max(reached, path[:-1]) if pages > _PATIENCE else reached)
+                    self._list_page(
+                        max(reached, path[:-1]) if pages > _PAGES_BEFORE_A_JUMP else reached
+                    )
         return list(map(self._files.recall(paths).get, paths))
 
     def probe(self, path: str) -> Probe:

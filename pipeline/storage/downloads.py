@@ -121,7 +121,7 @@ class DownloadStore(Wrapper):
         return [found[path] for path in paths]
 
     def _save(self, reference: str, url: str, expected: Expected, body: Body) -> File:
-        """There is no sync, since the header shows any copy that did not reach the disk whole."""
+        """Write a download to the work folder. It is not synced: its header shows a torn copy."""
         from .web import Failure
 
         path, digest, size, start = self._copy(reference), xxhash.xxh3_128(), 0, b""

@@ -27,7 +27,7 @@ _TRIES = 4
 _FIRST_WAIT = 0.5
 _LONGEST_ASKED_WAIT = 120
 # Once this many of a host's URLs have failed in a row, the rest are not worth waiting for.
-_PATIENCE = 2 * limits.DOWNLOADS_PER_HOST
+_MOST_FAILURES_IN_A_ROW = 2 * limits.DOWNLOADS_PER_HOST
 _WRITTEN_OFF_SECONDS = 60
 _SECONDS_BETWEEN_REPORTS = 10
 _AGAIN = "Run the same command again to fetch only what is missing"
@@ -84,7 +84,7 @@ class Fetcher:
         return [result for _, result in sorted(zip(order, results, strict=True))]
 
     def _count_one(self) -> None:
-        """The stage's own bar stands still meanwhile, since it moves by whole batches of rows."""
+        """Count a URL, and say so now and then, since the stage's bar moves only by batches."""
         done = next(self._done)
         if (now := time.monotonic()) - self._reported_at >= _SECONDS_BETWEEN_REPORTS:
             self._reported_at = now
@@ -111,9 +111,15 @@ class Fetcher:
         if (asked := failure.wait or 0) > self._longest_wait:
             host.write_off(failure, asked)
             raise Failure(f"{failure}, and asked for a wait of {asked:.0f} s. {_AGAIN}")
-        if tries >= _TRIES or host.failed_in_a_row >= _PATIENCE or not self._longest_wait:
+        if (
+            tries >= _TRIES
+            or host.failed_in_a_row >= _MOST_FAILURES_IN_A_ROW
+            or not self._longest_wait
+        ):
             host.failed_in_a_row += 1
-            if host.failed_in_a_row >= _PATIENCE and (asked or isinstance(failure, Unreachable)):
+            if host.failed_in_a_row >= _MOST_FAILURES_IN_A_ROW and (
+                asked or isinstance(failure, Unreachable)
+            ):
                 host.write_off(failure, _WRITTEN_OFF_SECONDS)
             raise Failure(f"{failure}. {_AGAIN}")
         if asked:

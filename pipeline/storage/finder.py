@@ -112,7 +112,7 @@ class Finder:
         return found == files or list(map(self.probe, paths)) == files
 
     def probed(self, paths: Iterable[str]) -> list[File]:
-        """Those that have been found already, for another process's finder to adopt."""
+        """The files among these that are found already, for another process's finder to adopt."""
         return [file for file in self._probes.recall(paths).values() if isinstance(file, File)]
 
     def adopt(self, files: Iterable[File]) -> None:

@@ -77,7 +77,7 @@ def is_hidden(name: str) -> bool:
 
 
 def in_walk_order(paths: Iterable[str], folder: str) -> Iterator[str]:
-    """Of paths under `folder`, those that a walk of a local folder would give, in its order."""
+    """Those of the paths under `folder` that a walk of a local folder would give, in its order."""
     split = sorted(path.split("/") for path in paths)
     depth = folder.count("/") + 1 if folder else 0
     for parts, following in zip(split, [*split[1:], list[str]()], strict=False):
@@ -109,7 +109,7 @@ def path_in_url(text: str, root: str) -> str:
 
 
 def url_fault(url: str) -> Fault:
-    """For a URL where a path was expected."""
+    """The fault of a URL that stands where a path was expected."""
     return Fault("url" if is_web_url(url) else "outside_root", without_secrets(url))
 
 

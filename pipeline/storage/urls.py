@@ -23,7 +23,7 @@ def is_web_url(text: str) -> bool:
 
 
 def without_secrets(url: str) -> str:
-    """A password, a query or a `;parameter` may be a secret, so none of them is ever shown."""
+    """The URL without its password, query and `;parameter`, any of which may be a secret."""
     return re.sub(r"//[^/]*@", "//", re.split(r"[?#]", url)[0]).partition(";")[0]
 
 

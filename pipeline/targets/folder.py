@@ -30,12 +30,12 @@ _TRIES = 20  # at a step that another run can disturb
 
 
 def _version(stamp: Stamp) -> str:
-    """Without the ctime, which changes when the same bytes get another name."""
+    """A file's version. It leaves out the ctime, which changes when the file gets another name."""
     return str((stamp.size, stamp.mtime))
 
 
 def _revision(card: bytes, stamps: dict[str, Stamp]) -> str:
-    """Covers the files that a release's plan rests on. Others may change meanwhile."""
+    """A digest of the files that a release's plan rests on. Others may change meanwhile."""
     files = [
         (os.fsencode(path), _version(stamp))
         for path, stamp in sorted(stamps.items())

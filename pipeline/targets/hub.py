@@ -111,7 +111,7 @@ class HubTarget(HubReader):
         return StorageFull(f"{said} Make room on the Hub, then run the same command to carry on.")
 
     def prepare_for_workers(self) -> None:
-        """They need only a token."""
+        """There is nothing to do, since workers need only a token."""
 
     def create(self) -> None:
         try:

@@ -33,7 +33,7 @@ LOG_IN = "Set HF_TOKEN to a token that may write there, or run `hf auth login`."
 
 
 class HubReader:
-    """It holds no token: huggingface_hub supplies one for each call."""
+    """Reads one repo. It holds no token: huggingface_hub supplies one for each call."""
 
     def __init__(
         self, repo: str, retry: Retry, branch: str | None, propose: bool, subsets: Iterable[str]
@@ -113,7 +113,7 @@ class HubReader:
         return Snapshot(head, files, head, notice and f"{notice}, so this is compared with main.")
 
     def history(self, revision: str | None = None) -> Iterator[Commit]:
-        """Page by page, where the library's own call would fetch every page at once."""
+        """Fetches the commits page by page, where the library's own call would fetch them all."""
         start = quote(revision or self._current_ref(), safe="")
         url: str | None = f"{hub.constants.ENDPOINT}/api/datasets/{self.name}/commits/{start}"
         while url:
@@ -129,7 +129,7 @@ class HubReader:
             url = response.links.get("next", {}).get("url")
 
     def _commit_starting_with(self, prefix: str) -> str:
-        """`log` prints only the start of each id."""
+        """The commit with this short id, such as `log` prints."""
         commits = self.history() if re.fullmatch("[0-9a-f]{7,39}", prefix) else ()
         if found := next((each.id for each in commits if each.id.startswith(prefix)), None):
             return found

@@ -118,7 +118,7 @@ class Target(Protocol):
         """Store a file, unseen by readers until a commit names it."""
 
     def missing(self, blobs: Iterable[Blob]) -> set[Blob]:
-        """Those that a commit could not name without their being sent again."""
+        """The blobs that would have to be sent again before a commit could name them."""
 
     def hold(self, blobs: list[Blob]) -> None:
         """Keep sent files from expiring."""
@@ -130,10 +130,10 @@ class Target(Protocol):
         """After a release, changed or not: remove what `send` and `hold` left."""
 
     def abandon(self, keep: dict[Blob, Path]) -> None:
-        """After a refused release: the same, but move these sent files back if that is free."""
+        """After a refused release: tidy as `finish` does, but move `keep` back if that is free."""
 
     def tags(self, only: str | None = None) -> dict[str, str]:
-        """The commit that each tag names, or that this one does."""
+        """The commit of each tag, or of just the tag `only`."""
 
     def tag(self, name: str, revision: str) -> None:
-        """Does nothing if the tag exists."""
+        """Give a commit this tag, unless the tag exists."""

@@ -51,7 +51,7 @@ class Resolved(Struct):
     findings: list[Finding]
     published_schema: Type | None  # the one that `schema` was chosen to agree with
     reads_frames: list[int]  # what the transform read
-    is_reusable: bool  # those reads and its rows' files are all that it depends on
+    is_reusable: bool  # whether those reads and its rows' files are all that it depends on
 
 
 @dataclass(frozen=True)

@@ -55,8 +55,8 @@ class Scanned(Struct):
     skipped: int
     splits: list[str]  # those that the config names, with rows or without
     manifests: list[str]
-    settled: bool
-    is_exact: bool  # every batch is
+    settled: bool  # whether the manifests' times will show any later change
+    is_exact: bool  # whether every batch is: see `Batch.is_exact`
     cell_types: dict[str, str]
     implied_columns: list[tuple[FieldPath, Type]]
     implied_assets: list[Asset]

@@ -78,7 +78,7 @@ def find_asset_fields(
 
 
 def _made_from_ids(sample: list[Values], stems: Stems, own: str) -> dict[str, Any]:
-    """For a column whose values name the files of one folder, but for their ending."""
+    """The `assets` entry for a column of ids that name the files of one folder, if there is one."""
     columns = names_in(sample)
     for column in filter(str.isidentifier, columns):
         ids = [str(value) for value in column_of(sample, column)]

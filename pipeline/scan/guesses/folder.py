@@ -137,7 +137,7 @@ def _without_a_manifest(question: Question, paths: list[str], data: list[str]) -
 
 
 def _with_doubt_about_cells(layout: Layout, guesses: Guesses) -> Guesses:
-    """Every line is kept, but the lines may be a table's."""
+    """Add a remark if the lines that are to be rows of text look like those of a table."""
     path = layout.listing[0] if len(layout.listing) == 1 else layout.find_manifests()[0]
     with suppress(DataError):  # reading it will say what is wrong
         start = "".join(islice(layout.text_blocks(path), 2))

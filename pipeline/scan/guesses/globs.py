@@ -34,7 +34,7 @@ _ABOUT_SUBSETS = (
 
 
 def manifest_patterns(chosen: list[str], everything: list[str], one_subset: bool) -> Guesses:
-    """`everything` is every file there is, since a pattern must match none of the others."""
+    """The `manifest` for the `chosen` files. Its patterns match no other file in `everything`."""
     guesses, by_split = Guesses(), _by_split(chosen)
     if "" in by_split and len(by_split) > 1:  # such as all.csv beside train.csv and test.csv
         advice = "The other files' names give their splits. Add these to `manifest` under theirs."
@@ -73,7 +73,7 @@ def _by_split(paths: list[str]) -> dict[str, list[str]]:
 
 
 def _globs(paths: list[str], everything: list[str]) -> list[str]:
-    """One for each series, or its files by name if the glob would match others as well."""
+    """A glob for each series, or the series' files by name if the glob would match others too."""
     are_of_the_calendar = all(map(_DAY_OR_MONTH.search, paths))
     series: dict[str, list[str]] = {}
     for path in paths:
@@ -126,7 +126,7 @@ def _shared(sequences: Iterable[list[str]]) -> int:
 def _slots_for_all(
     globs: dict[str, list[str]], named: dict[str, tuple[str, list[str]]]
 ) -> dict[str, str] | None:
-    """A split that only one subset has shows no difference, so it is searched for the name."""
+    """A pattern with {subset} for each split, even for a split that only one subset has."""
     names = {name for _, each in named.values() for name in each}
     patterns = {}
     for split, (first, *_) in globs.items():

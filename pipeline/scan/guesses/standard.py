@@ -43,7 +43,7 @@ def _folders_holding(name: str, paths: list[str]) -> list[str]:
 
 
 def _saved(question: Question, paths: list[str]) -> Guesses | None:
-    """For folders that `save_to_disk` wrote, which `manifest` can name as they are."""
+    """The settings for folders that `save_to_disk` wrote, which `manifest` can name as they are."""
     shards = {
         folder: found
         for folder in _folders_holding("state.json", paths)
@@ -66,13 +66,13 @@ def _saved(question: Question, paths: list[str]) -> Guesses | None:
 
 
 def _delta_table(paths: list[str]) -> Guesses | None:
-    """Its Parquet files are not its rows. The scan refuses it, and says what to do."""
+    """Name a Delta table as the manifest, so that the scan refuses it and says what to do."""
     log = next((path for path in paths if "_delta_log/" in path), None)
     return Guesses({"manifest": log.partition("_delta_log/")[0] or "."}) if log else None
 
 
 def _ljspeech(question: Question, paths: list[str], metadata: str) -> Guesses | None:
-    """Its metadata.csv has no header, and each line starts with the name of a recording."""
+    """The settings for LJSpeech, whose metadata.csv has no header and an id on each line."""
     try:
         start = next(question.layout("lines", paths).text_blocks(metadata), "")
     except DataError:  # it is not text

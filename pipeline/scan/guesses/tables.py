@@ -51,7 +51,7 @@ class _Series:
         return 3 * len({*self.columns} & {*other.columns}) > 2 * fewer and self._suits(other)
 
     def _suits(self, other: _Series) -> bool:
-        """So that train.csv and train.parquet do not give every row twice."""
+        """Whether both have one format, so that train.csv and train.parquet are not both read."""
         is_convention = is_metadata(self.paths[0]) and is_metadata(other.paths[0])
         return is_convention or manifest_suffix(self.paths[0]) == manifest_suffix(other.paths[0])
 
@@ -104,7 +104,7 @@ class Tables:
 
     def of_the_best(self) -> Guesses:
         """The settings for the likeliest table, and for those like it."""
-        best = max(self._series, key=_promise)
+        best = max(self._series, key=_likelihood)
         chosen = {path for each in self._series if each.is_like(best) for path in each.paths}
         ending = manifest_suffix(best.paths[0])
         if len(chosen) > _SAMPLED_SERIES // 2:  # then those that were not sampled are alike too
@@ -140,7 +140,7 @@ class Tables:
         guesses = guesses or Guesses()
         if not self._series or self._errors:
             return guesses
-        return self._described(guesses, max(self._series, key=_promise), self.paths)
+        return self._described(guesses, max(self._series, key=_likelihood), self.paths)
 
     def _described(self, guesses: Guesses, best: _Series, paths: list[str]) -> Guesses:
         settings, files = guesses.settings, best.assets.paths
@@ -169,7 +169,7 @@ class Tables:
     def _that_hold(
         self, splits: list[str], keys: list[str], manifest: Any, paths: list[str]
     ) -> tuple[list[str], list[str]]:
-        """Those that every row bears out, so that none turns out wrong late in a long manifest."""
+        """The split and key columns that every row bears out, so that none fails late."""
         seen: dict[tuple[str, str], set[int]] = {}
         for path in paths if splits or keys else ():
             group = group_of(path, manifest)  # a key need only be unique in its split
@@ -201,7 +201,7 @@ class Tables:
         return str(fields[0][0]) if len(splits - {None}) > 1 else None
 
 
-def _promise(series: _Series) -> tuple[int, ...]:
+def _likelihood(series: _Series) -> tuple[int, ...]:
     first, rows = series.paths[0], len(series.sample) * len(series.paths)
     return series.assets.name_files, is_metadata(first), bool(split_mentioned(first)), rows
 

@@ -98,7 +98,7 @@ class Layout(ABC):
 
     @cached_property
     def manifests(self) -> list[tuple[str, str]]:
-        """Each with its split."""
+        """The split and the path of each manifest."""
         named = named_manifests(self.subset, self.finder)
         if named and (self.subset.split_is_named or self.subset.has_slot(SPLIT_SLOT)):
             return [(split, path) for split, paths in named.items() for path in paths]
@@ -145,7 +145,7 @@ class Layout(ABC):
 
     @property
     def folder(self) -> str:
-        """In full, for messages."""
+        """The folder that is read, in full, for messages."""
         return f"{self.finder.root}/{self.base}".removesuffix("/")
 
     @cached_property

@@ -19,7 +19,7 @@ _MASK_ENDING = re.compile(rf"[-_.]({'|'.join(sorted(MASK_WORDS))})$", re.IGNOREC
 
 
 def _is_mask(path: str) -> bool:
-    """By its name, as in `1_mask.png`, or else by the nearest folder that says what it holds."""
+    """Whether its name says so, as `1_mask.png` does, or else the nearest folder that tells."""
     if _MASK_ENDING.search(stem(path)):
         return True
     for folder in reversed(path.split("/")[:-1]):

@@ -23,7 +23,7 @@ def stem(path: str) -> str:
 
 
 def is_mask_folder(name: str) -> bool:
-    """For `masks`, `train_labels` or `SegmentationClass`, but not for `without_mask`."""
+    """True for `masks`, `train_labels` or `SegmentationClass`, but not for `without_mask`."""
     words = {word for word in words_in(name) if not (split_mentioned(word) or word.isdigit())}
     return bool(words & MASK_WORDS) and words <= _ROLE_WORDS - IMAGE_WORDS | {"object"}
 
@@ -46,7 +46,7 @@ class ImageIndex:
         return self._by_place.get((name, _place(path)), [])
 
     def find(self, path: str, name: str) -> list[str]:
-        """Those beside it, or else those in any folder that is not of another split."""
+        """The images of this name `beside` the path, or else in any folder of the same split."""
         splits = (None, split_mentioned(posixpath.dirname(path)))
         return self.beside(path, name) or [
             image

@@ -19,7 +19,7 @@ _ABOUT_THE_DATA = re.compile(r"(readme|licen[cs]e|copying|changelog)(\.\w+)?", r
 
 
 def is_about_the_data(path: str) -> bool:
-    """Such as the README.md at the top of the folder."""
+    """Whether it is a file such as the README.md at the top of the folder."""
     return bool(_ABOUT_THE_DATA.fullmatch(path))
 
 
@@ -43,7 +43,7 @@ class _Texts(Layout):
 
 class Documents(_Texts):
     def split_of(self, path: str, own: str | None = None) -> str:
-        """From its folders alone: `the test.txt` is only a title."""
+        """The split comes from the folders alone, since `the test.txt` is only a title."""
         return super().split_of(posixpath.dirname(path), own)
 
     def records(self) -> Iterator[Record]:

@@ -170,7 +170,7 @@ class Yolo(Layout):
         return places
 
     def _locate(self, written: str, *folders: str) -> str | None:
-        """Such paths are mostly those of the training machine, so only their ends are trusted."""
+        """What a path means here. It is often another machine's, so only its end is trusted."""
         parts = [part for part in written.replace("\\", "/").split("/") if part not in ("", ".")]
         for start in range(len(parts) or 1):
             for folder in (*folders, self.base):
