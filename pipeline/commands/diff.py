@@ -19,8 +19,9 @@ from ..report.examples import Shown, readable
 from ..report.model import Report, all_splits
 from ..report.page import write_page
 from ..runner.opening import open_target
-from ..runner.overview import chosen_subsets, read_revision, report_on, sum_up
+from ..runner.overview import chosen_subsets, read_revision, report_on
 from ..runner.run import scanned_run
+from ..runner.totals import sum_up
 
 
 def diff(request: Request, progress: Progress, html: Path | None = None) -> Report:

@@ -10,7 +10,6 @@ from ..report.collecting import Findings
 from ..report.model import Report
 from ..runner.opening import open_target
 from ..runner.overview import loaded_paths, report_on, total_size
-from ..targets.folder_hashes import doubt_hashes
 
 
 def verify(request: Request, progress: Progress, deep: bool = False) -> Report:
@@ -29,5 +28,5 @@ def verify(request: Request, progress: Progress, deep: bool = False) -> Report:
     if report.problems:
         report.changed = True
         # Damage that left a file's times alone would be hidden from the upload that repairs it.
-        doubt_hashes(request.work.folder_hashes(target.key))
+        target.doubt(request.work)
     return report

@@ -147,11 +147,9 @@ class Project:
         return {key: value for key, value in settings.items() if value != {}}
 
     def _config_lines(self, subsets: dict[str, Any]) -> Iterator[str]:
-        published = self._published
+        target = self._published.target
         yield f"{_HEADER} Edit the rows or the files, then see `shardship diff`."
-        yield from yaml_lines(
-            {"repo" if published.snapshot.commit else "out": published.target.name}
-        )
+        yield from yaml_lines({target.config_key: target.name})
         yield "keep_shards: true"
         yield from yaml_lines(
             subsets["default"] if [*subsets] == ["default"] else {"subsets": subsets}

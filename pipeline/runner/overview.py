@@ -5,9 +5,8 @@ from __future__ import annotations
 from ..config.options import Request
 from ..dataset.published import Published
 from ..errors import ConfigError, TargetError
-from ..expect.secrets import Concealer
 from ..model.phrases import nearest
-from ..report.model import Change, Report, all_splits
+from ..report.model import Report
 from ..targets.target import Target
 
 
@@ -60,18 +59,3 @@ def row_count(published: Published, subsets: list[str]) -> int | None:
             else:
                 return None
     return total
-
-
-def sum_up(report: Report, changes: list[Change], conceal: Concealer) -> None:
-    """Once the report has its subsets: add up their counts, and hide what must not be shown."""
-    for split in all_splits(report):
-        report.rows.added += split.rows.added
-        report.rows.changed += split.rows.changed
-        report.rows.removed += split.rows.removed
-        report.shards.removed += sum(shard.change == "removed" for shard in split.shards)
-    report.classes.sort(key=lambda shift: -abs(shift.after - shift.before))
-    for change, key in zip(changes, conceal.each([each.key for each in changes]), strict=True):
-        change.key = key
-    names = conceal.each([shift.name for shift in report.classes])
-    for shift, name in zip(report.classes, names, strict=True):
-        shift.name = name

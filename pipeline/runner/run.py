@@ -31,10 +31,10 @@ from ..report.model import Report, RowCounts, ShardCounts, all_splits
 from ..storage.finder import Finder
 from ..targets.target import Target
 from .opening import open_target
-from .overview import sum_up
 from .row_stages import RowStages
 from .rules import Rules
 from .shard_stages import ShardStages
+from .totals import sum_up
 
 _LARGE_ROWS = (
     "these rows are so large that each has a shard to itself, and `load_dataset` then needs "

@@ -20,7 +20,7 @@ from ..model.shards import Blob
 from ..model.values import digest
 from ..work.durable import partial_path, replacing, sync, writing_under
 from ..work.folder import WorkFolder
-from .folder_hashes import FolderHashes, Stamp
+from .folder_hashes import FolderHashes, Stamp, doubt_hashes
 from .retry import Retry
 from .target import CARD, Commit, Expired, Moved, RemoteFile, Snapshot, Step
 
@@ -45,6 +45,7 @@ def _revision(card: bytes, stamps: dict[str, Stamp]) -> str:
 
 
 class FolderTarget:
+    config_key = "out"
     files_per_commit: int | None = None
     pull_request: str | None = None
 
@@ -253,6 +254,9 @@ class FolderTarget:
                     shutil.move(self._staging / blob.sha256, file)
             shutil.rmtree(self._staging, ignore_errors=True)
             self._remove_empty_folders(self._staging.parent)
+
+    def doubt(self, work: WorkFolder) -> None:
+        doubt_hashes(work.folder_hashes(self.key))
 
     def tags(self, only: str | None = None) -> dict[str, str]:
         return {}

@@ -18,6 +18,7 @@ from ..model import limits
 from ..model.phrases import format_size
 from ..model.shards import Blob
 from ..model.values import digest
+from ..work.folder import WorkFolder
 from . import hub_client
 from .hub_client import Refused, one_attempt
 from .hub_reader import LOG_IN, HubReader
@@ -33,6 +34,7 @@ from .target import (
 
 
 class HubTarget(HubReader):
+    config_key = "repo"
     files_per_commit: int | None = limits.HUB_FILES_PER_COMMIT
 
     def __init__(
@@ -250,6 +252,9 @@ class HubTarget(HubReader):
         except Refused as error:
             if error.status != 404:  # there is no repo, or an earlier try got through
                 raise
+
+    def doubt(self, work: WorkFolder) -> None:
+        """Nothing is remembered, since the Hub gives the hashes with each listing."""
 
     def tag(self, name: str, revision: str) -> None:
         self._call("create_tag", tag=name, revision=revision, exist_ok=True)

@@ -11,6 +11,7 @@ from typing import NamedTuple, Protocol
 from ..errors import TargetError, TransientError
 from ..model.lazy import Lazy
 from ..model.shards import Blob
+from ..work.folder import WorkFolder
 from .retry import Retry
 
 CARD = "README.md"
@@ -85,6 +86,7 @@ def gave_up(error: Unanswered) -> TransientError:
 
 class Target(Protocol):
     name: str  # what `load_dataset` takes
+    config_key: str  # the one under which a config gives that name
     key: str  # tells targets apart in the work folder
     retry: Retry
     files_per_commit: int | None  # None for a folder, where no two files can change as one
@@ -131,6 +133,9 @@ class Target(Protocol):
 
     def abandon(self, keep: dict[Blob, Path]) -> None:
         """After a refused release: tidy as `finish` does, but move `keep` back if that is free."""
+
+    def doubt(self, work: WorkFolder) -> None:
+        """After damage was found: stop trusting what `work` remembers of the target's files."""
 
     def tags(self, only: str | None = None) -> dict[str, str]:
         """The commit of each tag, or of just the tag `only`."""
