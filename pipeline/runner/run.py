@@ -225,12 +225,16 @@ class Run:
         """Plan the release. A second plan prunes only what the first one, `shown`, did."""
         config, prune = self.request.config, self.request.prune
         refuse_unloadable(published, self.shard_stages.outlines(), prune)
-        subsets = {
-            name: desired.as_built(published, self.shard_stages.built(name), prune)
-            if (patched := self.shard_stages.patched(name)) is None
-            else as_patched(published, self.shard_stages.built(name), patched)
-            for name in self.shard_stages.planned
-        }
+        subsets = {}
+        for name in self.shard_stages.planned:
+            built, patched = self.shard_stages.built(name), self.shard_stages.patched(name)
+            if patched is None:
+                subsets[name] = desired.as_built(published, built, prune)
+            elif shown and shown.desired[name].index_path == published.index_paths.get(name):
+                # The same patch has landed from elsewhere, and the files that it replaced are gone.
+                subsets[name] = shown.desired[name]
+            else:
+                subsets[name] = as_patched(published, built, patched)
         for name in (shown.desired if shown else published.index_paths) if prune else ():
             if name not in config.subsets:
                 subsets[name] = desired.pruned(published, name)

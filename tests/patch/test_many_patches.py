@@ -46,6 +46,7 @@ def test_an_append_fetches_keys_and_one_fix_fetches_one_shard(on_lfs, patch, hub
         (("append", "id\n20\n"), ("append", "id\n21\n"), {21: None, 20: None}),
         (("upsert", "id,code\n0,a\n"), ("upsert", "id,code\n1,b\n"), {0: "a", 1: "b"}),
         (("upsert", "id,code\n0,a\n"), ("upsert", "id,code\n0,a\n1,b\n"), {0: "a", 1: "b"}),
+        (("upsert", "id,code\n0,a\n"), ("upsert", "id,code\n0,a\n"), {0: "a"}),
         (("upsert", "id,code\n0,a\n"), ("upsert", "id,code\n0,b\n"), None),
         (("upsert", "id,code\n0,a\n"), ("delete", "id\n0\n"), None),
         (("delete", "id\n0\n"), ("upsert", "id,kind\n0,dog\n"), None),
