@@ -30,7 +30,7 @@ DAMAGE = {
         "README.md": p.card().replace("num_examples: 12", "num_examples: 13")
     },
     "type wrong": lambda p: {"README.md": p.card().replace("dtype: string", "dtype: int64")},
-    "shard unlisted": lambda p: {"README.md": p.card().replace("train-*", "train-0000[1-9]*")},
+    "shard unlisted": lambda p: {"README.md": p.card().replace("train-*", "train-0000[1-9]*", 1)},
     "shard added": lambda p: {"default/train-99.parquet": p.published()[first(p, ".parquet")]},
     "card missing": lambda p: {"README.md": None},
 }
