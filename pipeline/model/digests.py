@@ -36,9 +36,13 @@ def mix(words: Numbers) -> Numbers:
     return mixed
 
 
-def cell_digests(name: str, column: Column) -> Numbers:
-    """Different for the same value under another name, and 0 for null."""
-    digests = mix(value_digests(column) ^ np.uint64(xxh3_64_intdigest(name.encode())))
+def cell_digests(name: str, column: Column, of_values: Numbers | None = None) -> Numbers:
+    """Different for the same value under another name, and 0 for null.
+
+    `of_values` are the column's `value_digests`, if they are known already.
+    """
+    of_values = value_digests(column) if of_values is None else of_values
+    digests = mix(of_values ^ np.uint64(xxh3_64_intdigest(name.encode())))
     return _where_present(column, digests, np.uint64(0))
 
 

@@ -69,7 +69,8 @@ class _Pass:
         )
         is_unique = subset.unique_key or not subset.key
         self.keys = Keys(self._shaper.identity(), is_unique, suspects, spill)
-        self._store, self._observed = BatchStore(writer, job.batches), Observed()
+        self._store = BatchStore(writer, job.batches, self._shaper.key_columns())
+        self._observed = Observed()
         self._findings: list[Finding] = []
         names = [name for name, _ in subset.shares] or job.scanned.splits
         self._splits: dict[str, list[StoredBatch]] = {name: [] for name in names}
@@ -117,7 +118,8 @@ class _Pass:
         if not (splits := self._by_split(draft)):
             return
         # In manifest order, or the order of the columns would depend on the order of the splits.
-        self._observed.add_batch(draft.batch.take(np.sort(np.concatenate([*splits.values()]))))
+        kept = np.sort(np.concatenate([*splits.values()]), kind="stable")
+        self._observed.add_batch(draft.batch.take(kept))
         filled = filled_rows(draft.batch.type, draft.columns, len(draft.batch))
         for split, rows in splits.items():
             keys = hashes[rows] if len(hashes) else NONE

@@ -34,8 +34,8 @@ class _Written(NamedTuple):
 
 
 class BatchStore:
-    def __init__(self, writer: Writer, scanned: Sequence[Batch]) -> None:
-        self._writer, self._scanned = writer, scanned
+    def __init__(self, writer: Writer, scanned: Sequence[Batch], key: tuple[str, ...]) -> None:
+        self._writer, self._scanned, self._key = writer, scanned, key
         self._written: list[_Written] = []
 
     def add(
@@ -58,7 +58,7 @@ class BatchStore:
         sizes = _sizes(batch.columns, len(batch))
         np.add.at(sizes, file_rows, np.array([file.size for _, file in files], np.int64))
         digests = {
-            name: cell_digests(name, column)
+            name: cell_digests(name, column, keys if self._is_text_key(name, column) else None)
             for name, column in batch.columns.items()
             if not contains(column.type, MIXED.__eq__)
         }
@@ -74,6 +74,10 @@ class BatchStore:
         )
         self._written.append(_Written(stored, batch.type.fields, batch.is_exact))
         return stored
+
+    def _is_text_key(self, name: str, column: Column) -> bool:
+        """If so, the hashes of the keys are also the digests of its values."""
+        return self._key == (name,) and column.type.family in ("text", "cell")
 
     def _read(self, written: _Written, names: Sequence[str]) -> tuple[Columns, Measures]:
         stored, types, _ = written

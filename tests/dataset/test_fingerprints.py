@@ -99,6 +99,12 @@ def test_keys_and_cells(project):
     }
 
 
+def test_a_key_of_one_text_column(project):
+    features = datasets.Features(id=datasets.Value("string"))
+    *_, texts, cells = published_fingerprints(project, [{"id": "k"}], features, key="id")
+    assert (texts, cells) == (b"k", {"id": struct.pack("<I", cell("id", "k") % 2**32)})
+
+
 def test_rows_with_no_key_go_by_their_content_and_their_files_paths(project):
     features = datasets.Features(n=datasets.Value("int8"), image=datasets.Image())
     rows = [{"n": 1, "image": {"bytes": picture(), "path": path}} for path in ("a.png", None)]
