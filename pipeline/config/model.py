@@ -81,6 +81,7 @@ class Subset(Struct, frozen=True):
     keep: tuple[str, ...] | None = None
     drop: tuple[FieldPath, ...] = ()
     columns: tuple[tuple[FieldPath, Type], ...] = ()
+    typed_by_target: tuple[str, ...] = ()  # a patch's published columns, which need no inference
     assets: tuple[Asset, ...] = ()
     base: str | None = None
     csv: CsvSettings = CsvSettings()

@@ -47,8 +47,10 @@ _PROBLEMS = {
     "bad_subset": "{0} cannot name a subset. Use letters, digits, '-', '_' and '.', not 'data'.",
     "missing_key": "the key is empty. Fill it in, or choose another `key`.",
     "duplicate_key": "the key {0!r} is also at {1}. Make one differ, or add a column to `key`.",
-    "key_taken": "the key {0!r} is published already, with another {1}. To change that row, use "
-    "--mode upsert.",
+    "key_taken": "the key {0!r} is published already, with another value in {1!r}. To change that "
+    "row, use --mode upsert.",
+    "unknown_path": "no published row has the path {0!r}, and there is no such file to add. Write "
+    "the path as it is published, or give the data's folder with --root.",
     "ambiguous_key": "the key {0!r} is in both {1} and {2}. Name one of them with --split.",
     "unknown_column": "the dataset has no such column. {0} To add it, declare it under `columns` "
     "or `assets`; to leave it out, `drop` it.",

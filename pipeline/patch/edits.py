@@ -176,7 +176,7 @@ class Editor:
         columns = [self.incoming.names.index(name) for name in self.identity.fields]
         is_whole = self.incoming.given[rows][:, columns].all(1)
         for row, place in zip(rows[~is_whole], self.incoming.places(rows[~is_whole]), strict=True):
-            fault = Fault("missing_file", self.incoming.prints.key(row))
+            fault = Fault("unknown_path", self.incoming.prints.key(row))
             edits.findings.append(fault.at(*place, self._key_label))
         whole: Numbers = rows[is_whole]
         return whole

@@ -19,8 +19,6 @@ def class_numbers(names: tuple[str, ...]) -> dict[str, int]:
 def with_new_classes(names: Iterable[str], labels: set[str]) -> tuple[str, ...]:
     """The classes that there are, and then the new ones, sorted. Numbers sort as numbers."""
     known = tuple(dict.fromkeys(names))
-    new = labels.difference(class_numbers(known))
-    if any(map(str.isdigit, new)):  # so digits are names here, and not numbers of classes
-        new = labels.difference(known)
+    new = labels.difference(known, [str(UNLABELLED)] if known else [])
     is_numeric = all(map(_INTEGER.fullmatch, new))
     return (*known, *sorted(new, key=lambda name: (int(name) if is_numeric else 0, name)))

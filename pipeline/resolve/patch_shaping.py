@@ -20,13 +20,16 @@ from ..model.fields import FieldPath, field_label, is_within
 from ..model.findings import Fault, brief
 from ..model.patches import GIVEN, KEY_PATH, given_text
 from ..model.phrases import nearest
-from ..model.schema import ASSET_KINDS, FILE, MEDIA_KINDS, NULL, STRING, Type
+from ..model.schema import ASSET_KINDS, CELL, FILE, MEDIA_KINDS, MIXED, NULL, STRING, Type
 from ..model.shards import Identity
+from ..model.tabulating import to_column, to_values
 from ..storage.finder import Finder
 from ..work.scanned import Scanned
 from .draft import Draft
-from .labels import class_numbers
+from .labels import UNLABELLED
 from .shaping import Shaper
+
+_MAY_NUMBER = ("integer", "float", "cell")
 
 
 def _fields(type_: Type, path: FieldPath = ()) -> Iterator[tuple[FieldPath, Type]]:
@@ -95,9 +98,11 @@ class PatchShaper(Shaper):
         self._given |= dict.fromkeys(draft.columns)
         absent = {name: numbers(draft.columns[name].array.is_null()) for name in sparse}
         paths = self._key_paths(draft, file, absent) if (file := self._key_file()) else None
+        for path, leaf in self._published.leaves():
+            if leaf.names and not any(map(str.isdigit, leaf.names)):
+                _name_numbered_classes(draft, path, leaf.names)
         super().shape(draft)
         self._refuse_unknown(draft)
-        self._refuse_numbers_past_the_classes(draft)
         absent = dict(zip(published_names(self.assets, absent), absent.values(), strict=True))
         given = np.zeros((count, len(self._schema.fields)), bool)
         for at, name in enumerate(self._schema.fields):
@@ -146,20 +151,6 @@ class PatchShaper(Shaper):
                     draft.report(filled[0] if len(filled) else 0, fault, field_label(path))
                 draft.columns.pop(name, None)
 
-    def _refuse_numbers_past_the_classes(self, draft: Draft) -> None:
-        """Where no class is named by digits, 7 is the number of a class and not a new one."""
-        for path, leaf in self._published.leaves():
-            found = leaf.names and not any(map(str.isdigit, leaf.names)) and draft.get(path)
-            if found and found[0].type == Type("class_label"):
-                labels, rows = found[0].array, found[1]
-                is_known = pc.is_in(labels, pa.array(list(class_numbers(leaf.names))))
-                is_bad = pc.and_not(pc.match_substring_regex(labels, r"^-?\d+$"), is_known)
-                for at in np.flatnonzero(numbers(is_bad, False)).tolist():
-                    expected = f"the number of one of the {len(leaf.names):,} classes"
-                    fault = Fault("bad_value", brief(labels[at].as_py()), expected)
-                    draft.report(rows[at], fault, field_label(path))
-                draft.put(path, Column(pc.if_else(is_bad, None, labels), found[0].type))
-
     def refuse_unknown_names(self) -> None:
         """A patch may lack any column that the config speaks of, except its key."""
         names = {str(a.published[0]): str(a.field[0]) for a in self.assets if not a.template}
@@ -186,6 +177,27 @@ class PatchShaper(Shaper):
                 schema = schema.with_leaf(path, assets[path])
         own = {name: STRING for name in (GIVEN, KEY_PATH) if name in chosen.fields}
         return replace(schema, fields=schema.fields | own)
+
+
+def _name_numbered_classes(draft: Draft, path: FieldPath, names: tuple[str, ...]) -> None:
+    """A number, or a CSV cell of digits, stands for the class that has it. Text is a name."""
+    found = draft.get(path)
+    if not found or (found[0].type.family not in _MAY_NUMBER and found[0].type != MIXED):
+        return
+    column, rows = found
+    labels, is_cell = to_values(column), column.type == CELL
+    for at, label in enumerate(labels):
+        if is_cell and label and label.removeprefix("-").isdecimal() and len(label) < 19:
+            label = int(label)
+        if type(label) not in (int, float) or label == UNLABELLED:
+            continue
+        if 0 <= label < len(names) and label == int(label):
+            labels[at] = names[int(label)]
+        else:
+            expected = f"the number of one of the {len(names):,} classes"
+            draft.report(rows[at], Fault("bad_value", brief(label), expected), field_label(path))
+            labels[at] = None
+    draft.put(path, to_column(labels))
 
 
 def _agreed(path: FieldPath, old: Type | None, declared: Type) -> Type:

@@ -8,6 +8,7 @@ from typing import BinaryIO
 import msgspec
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from ..config.types import spell_type
@@ -31,6 +32,18 @@ def fits_json(columns: Columns) -> bool:
             is_named = not leaf.names or ((values >= 0) & (values < len(leaf.names))).all()
             if not (is_named and np.isfinite(values).all()):
                 return False
+        elif "timestamp" in leaf.kind or leaf.kind == "date32":
+            if not _is_in_calendar(values_at(columns, path)[0].array):
+                return False
+    return True
+
+
+def _is_in_calendar(times: pa.Array) -> bool:
+    """Whether they lie in the years 1 to 9999, which are all that a manifest's text can give."""
+    try:
+        pc.min_max(times).as_py()
+    except (OverflowError, ValueError):
+        return False
     return True
 
 

@@ -71,7 +71,7 @@ def store(
 class _Frames:
     def __init__(self, subset: Subset, writer: checkpoints.Writer) -> None:
         self._subset, self._writer = subset, writer
-        text = stated_columns(subset) | {"file_name"}
+        text = stated_columns(subset) | {"file_name", *subset.typed_by_target}
         self.cells = CellTypes(text, columns_in_paths(subset), subset.csv.decimal)
         self.frames: list[int | TableSpan] = []
         self.origins: list[Origin] = []

@@ -98,3 +98,7 @@ def test_a_day_with_no_rows_changes_no_subset_of_a_column(project):
     project.amend(name={"column": "lang"}).upload()
     project.write_rows([])
     assert not project.upload(mode="append").changed
+
+
+def test_no_advice_is_given_on_cells_whose_type_is_published(pets, patch):
+    assert not patch(pets, "upsert", "id,code\n1,3.10\n").notices

@@ -168,7 +168,7 @@ def test_rows_that_are_known_by_a_file_are_patched_without_the_file(project, pat
     assert project.rows() == [rows[0], rows[1], rows[3]]
     with pytest.raises(DataError) as caught:
         patch(project, "upsert", "image,note\nimg/9.png,new\n")
-    assert problems(caught) == [("missing_file", 2, "image")]
+    assert problems(caught) == [("unknown_path", 2, "image")]
 
 
 def test_data_in_memory_is_a_patch_too(pets):

@@ -3,6 +3,7 @@
 import datetime
 import io
 import tempfile
+import uuid
 
 import datasets
 import numpy as np
@@ -218,3 +219,8 @@ def test_manifest_may_name_a_saved_dataset_or_a_partitioned_table(new_project):
     hive.write("table.parquet/_temporary/0.parquet", "unfinished")
     hive.configure(manifest="table.parquet").upload()
     assert hive.rows() == rows
+
+
+def test_a_uuid_is_published_as_text(project):
+    shardship.upload([{"id": uuid.UUID(int=1)}], **project.places)
+    assert project.rows() == [{"id": "00000000-0000-0000-0000-000000000001"}]
