@@ -46,6 +46,7 @@ def guessed_request(place: str, options: Keywords) -> Request:
     one_subset = bool(options.get("subset") or options.get("name"))
     question = Question(finder, one_subset, not options.get("key"), subset.csv, subset.json)
     guesses = _guess_once(request, question, paths)
+    named_split = "split" not in guesses.settings and _split_in_name(settings, options)
     settings = _overlaid(guesses.settings, settings, options)
     request = make_data_request(Path(place), settings, **options)
     if "key" in settings:
@@ -54,6 +55,9 @@ def guessed_request(place: str, options: Keywords) -> Request:
     # What is published says how the columns of a file of changes are read.
     is_settled_by_target = paths and subset.mode in ("upsert", "delete")
     remarks = () if is_settled_by_target else tuple(guesses.remarks)
+    if named_split and subset.mode != "replace":
+        name = os.path.basename(place)
+        remarks += (f"{name} names the split {named_split}. For another, give --split.",)
     return replace(request, remarks=remarks, guessed=guessed)
 
 
@@ -100,6 +104,13 @@ def _place_settings(place: str, options: Keywords) -> dict[str, Any]:
     return {"manifest": place, "allow_roots": folder, "base": "."}
 
 
+def _split_in_name(place: dict[str, Any], options: Keywords) -> str | None:
+    """A file of changes may be named for anything, so there it must be the split's name alone."""
+    name = os.path.basename(place.get("manifest", ""))
+    is_vague = options.get("mode") in ("upsert", "delete") and not name.partition(".")[0].isalpha()
+    return None if is_vague or options.get("split") else split_mentioned(name)
+
+
 def _overlaid(guessed: dict[str, Any], place: dict[str, Any], options: Keywords) -> dict[str, Any]:
     """The guesses, less those that the place or the options overrule."""
     if "root" in guessed and (options.get("root") or options.get("manifest")):
@@ -108,8 +119,7 @@ def _overlaid(guessed: dict[str, Any], place: dict[str, Any], options: Keywords)
         place = {"root": f"{place['root']}/{guessed['root']}"}
     settings = guessed | place
     manifest, split = settings.get("manifest"), options.get("split")
-    named = split_mentioned(os.path.basename(place.get("manifest", "")))
-    if named and not split and "split" not in settings:
+    if (named := _split_in_name(place, options)) and "split" not in settings:
         settings["manifest"] = {named: manifest}
     if split and isinstance(manifest, dict) and (isinstance(split, dict) or len(manifest) == 1):
         # The caller's word on the splits takes the place of the files' names.

@@ -38,6 +38,8 @@ def plain(value: Any) -> Any:
             return "".join([value, ""]) if isinstance(value, str) else scalar(value)
     if isinstance(value, bytes | bytearray | memoryview):
         return bytes(value)
+    if type(value).__name__ == "UUID":  # by name, since importing `uuid` would slow every start
+        return str(value)
     if is_picture(value):
         return _picture_file(value)
     if hasattr(value, "tolist"):  # NumPy's arrays and scalars

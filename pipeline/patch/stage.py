@@ -63,6 +63,8 @@ def plan_patch(
             f"{published.target.name} during this run, such as {key!r}, so none of it was applied. "
             "Check with `shardship diff`, then upload again."
         )
+    if not len(incoming):
+        edits.findings.append(notice("the patch has no rows, so it changes nothing."))
     is_empty = not edits.touched and not edits.added
     new_fields = [] if is_empty or not old else [p for p, _ in schema.leaves() if not old.at(p)]
     if new_fields:

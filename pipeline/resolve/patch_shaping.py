@@ -93,7 +93,10 @@ class PatchShaper(Shaper):
 
     def shape(self, draft: Draft) -> None:
         if self._subset.mode == "delete" and self._subset.format == "lines":
-            draft.columns[self._subset.key[0]] = draft.columns.pop("text")  # a key on each line
+            lines, type_ = draft.columns.pop("text")  # a key on each line
+            is_blank = pc.equal(pc.utf8_trim_whitespace(lines), "")
+            draft.columns[self._subset.key[0]] = Column(pc.if_else(is_blank, None, lines), type_)
+            draft.lost |= numbers(is_blank, True)
         count, sparse = len(draft.batch), draft.batch.sparse.intersection(draft.columns)
         self._given |= dict.fromkeys(draft.columns)
         absent = {name: numbers(draft.columns[name].array.is_null()) for name in sparse}

@@ -32,9 +32,9 @@ def fits_json(columns: Columns) -> bool:
             is_named = not leaf.names or ((values >= 0) & (values < len(leaf.names))).all()
             if not (is_named and np.isfinite(values).all()):
                 return False
-        elif "timestamp" in leaf.kind or leaf.kind == "date32":
-            if not _is_in_calendar(values_at(columns, path)[0].array):
-                return False
+        is_time = leaf.family in ("timestamp", "zoned timestamp", "date32")
+        if is_time and not _is_in_calendar(values_at(columns, path)[0].array):
+            return False
     return True
 
 

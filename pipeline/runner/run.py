@@ -206,7 +206,7 @@ class Run:
         if not has_rows:
             raise (RemovalError if published.splits(name) else DataError)(
                 f"The subset {name} has no rows left to publish, and an empty one cannot be "
-                "loaded, so not even --allow-removals permits it. Check root and the manifest."
+                "loaded, so not even --allow-removals permits it. Check the source."
             )
 
     def refuse_removals(self) -> None:

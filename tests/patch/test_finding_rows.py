@@ -102,3 +102,21 @@ def test_a_day_with_no_rows_changes_no_subset_of_a_column(project):
 
 def test_no_advice_is_given_on_cells_whose_type_is_published(pets, patch):
     assert not patch(pets, "upsert", "id,code\n1,3.10\n").notices
+
+
+def test_a_word_in_the_name_of_a_file_of_changes_names_no_split(pets):
+    fixes = pets.write("fixes_after_test.csv", "id,code\n1,new\n")
+    report = shardship.upload(fixes, mode="upsert", **pets.places)
+    assert (report.rows.changed, report.rows.added) == (1, 0)
+    report = shardship.upload(pets.write("test.csv", "id\n1\n"), mode="append", **pets.places)
+    assert "test.csv names the split test" in report.notices[0].message
+
+
+def test_a_list_of_keys_may_have_blank_lines(pets):
+    keys = pets.write("keys.txt", "1\n\n2\n \n")
+    assert shardship.upload(keys, mode="delete", **pets.places).rows.removed == 2
+
+
+def test_a_key_that_was_taken_for_a_header_does_not_pass_unseen(pets, patch):
+    [notice] = patch(pets, "delete", "7\n").notices
+    assert "has no rows" in notice.message
