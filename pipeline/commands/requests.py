@@ -22,7 +22,7 @@ from ..config.options import (
 )
 from ..errors import ConfigError
 from ..readers.manifest import manifest_suffix
-from ..storage.archives import is_archive, refuse_compressed_archive
+from ..storage.archives import is_archive, is_inside_archive, refuse_compressed_archive
 from ..storage.finder import is_url
 
 _LARGEST_JSON_CONFIG = 1_000_000
@@ -69,7 +69,7 @@ def target_request(given: Location | None, **options: Unpack[Keywords]) -> Reque
 
 def is_data(given: Location) -> bool:
     path = Path(given)
-    if is_url(os.fspath(given)):
+    if is_url(os.fspath(given)) or is_inside_archive(os.fspath(given)):
         return True
     if os.path.isdir(path):
         return not os.path.lexists(path / CONFIG_NAME)

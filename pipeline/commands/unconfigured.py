@@ -21,6 +21,7 @@ from ..runner.opening import open_finder
 from ..scan.guesses.folder import guess
 from ..scan.guesses.guesses import Guesses, Question
 from ..scan.patterns import named_manifests
+from ..storage.archives import is_inside_archive
 from ..storage.finder import is_url
 from ..storage.store import is_settled
 from ..version import __version__
@@ -82,7 +83,7 @@ def _guess_once(request: Request, question: Question, paths: list[str]) -> Guess
 
 def _place_settings(place: str, options: Keywords) -> dict[str, Any]:
     """The `root`, and the `manifest` if `place` is one."""
-    if not is_url(place) and not os.path.exists(place):
+    if not (is_url(place) or os.path.exists(place) or is_inside_archive(place)):
         raise ConfigError(f"There is no file or folder {place}. Check its name.")
     if os.path.lexists(misnamed := Path(place, "shardship.yml")):
         # Guessing would publish what that file may be meant to leave out.

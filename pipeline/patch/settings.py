@@ -12,6 +12,7 @@ from ..dataset.published import Published
 from ..errors import ConfigError, TargetError
 from ..model.assets import Asset, published_names
 from ..model.fields import parse_field
+from ..model.naming import index_owner
 from ..model.phrases import nearest
 from ..model.schema import ASSET_KINDS, FILE, NULL, Type
 from ..model.shards import Identity
@@ -108,6 +109,11 @@ def _for_scan(subset: Subset, request: Request, published: Published) -> Subset:
 def completed(subset: Subset, guessed: frozenset[str], published: Published) -> Subset:
     """The subset with the published key and types. They replace the `guessed` settings."""
     names, where = list(published.configs), published.target.name
+    if published.is_implied and not names and any(map(index_owner, published.files)):
+        raise TargetError(
+            f"The card of {where} no longer lists the rows that are there, and a patch would take "
+            "their place. Restore README.md or `revert`, or upload the whole source."
+        )
     if not (schema := published_schema(published, subset.name)):
         if subset.mode == "delete":
             raise ConfigError(

@@ -12,7 +12,7 @@ import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import lru_cache
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import BinaryIO, NamedTuple
 
 from ..errors import ConfigError, DataError
@@ -31,6 +31,11 @@ _CHECKED_IN_MEMORY = 8_000_000
 
 def is_archive(path: str) -> bool:
     return path.lower().endswith((".zip", ".tar"))
+
+
+def is_inside_archive(path: str) -> bool:
+    """Whether a path on this machine passes through a zip or a tar."""
+    return any(is_archive(each.name) and os.path.isfile(each) for each in PurePath(path).parents)
 
 
 def refuse_compressed_archive(path: str) -> None:

@@ -154,3 +154,14 @@ def test_a_bucket_or_a_file_in_one(project, s3):
     assert stored(project) == {"train": [{"id": 1, "photo": "a.png"}]}
     project.config += "/rows.csv"
     assert not project.diff().changed
+
+
+@pytest.mark.parametrize("inside", ["pets", "pets/metadata.csv"])
+def test_the_data_may_lie_inside_an_archive(project, inside):
+    project.write("loose/metadata.csv", "file_name\na.png\n")
+    project.write("loose/a.png", picture(1))
+    pack(project.root / "loose", project.root / "all.zip", top="pets/")
+    bare(project, f"all.zip/{inside}").upload()
+    assert project.rows() == [{"image": {"bytes": picture(1), "path": "a.png"}}]
+    with pytest.raises(shardship.ShardshipError, match="gone"):
+        bare(project, f"all.zip/gone/{inside}").upload()

@@ -6,6 +6,7 @@ import shutil
 import datasets
 import pytest
 
+from shardship import TargetError
 from tests.dataset.test_card import shard
 from tests.dataset.test_format1 import FROZEN
 from tests.support.media import picture
@@ -59,3 +60,14 @@ def test_a_dataset_of_format_1_is_patched_in_place(project, patch):
     assert project.rows() == [rows[0] | {"note": "mended"}, *rows[1:]]
     assert len(shards.items() & project.shards().items()) == 2
     assert not project.verify(deep=True).problems
+
+
+@pytest.mark.parametrize("card", [None, "# Rewritten by hand\n"])
+def test_a_patch_does_not_start_afresh_where_the_card_was_lost(either, patch, card):
+    either.write_rows([{"id": 1}])
+    either.upload()
+    either.tamper({"README.md": card})
+    before = either.published()
+    with pytest.raises(TargetError, match="no longer lists"):
+        patch(either, "append", [{"id": 2}])
+    assert either.published() == before
