@@ -54,8 +54,6 @@ def _memory_request(data: Data, options: Keywords) -> Request:
         raise ConfigError(f"The data's keys name its splits. Leave out split={split!r}.")
     by_split(data, "train")  # refuses what cannot be rows, before anything else is checked
     request = make_data_request(None, **options)
-    if isinstance(data, Mapping):
-        request = with_each_subset(request, split_is_named=True)
     return replace(with_each_subset(request, in_memory=True), data=data)
 
 

@@ -122,7 +122,8 @@ def _subsets(top: Section, overrides: Section) -> dict[str, Subset]:
         raise naming.error("name", "the keys of `subsets` are the names. Remove `name`")
     if "subsets" not in naming:
         name = naming.parsed("name", str, lambda name: _subset_name(name or "default"))
-        return {name: read_subset(name, [overrides, top])}
+        subset = read_subset(name, [overrides, top])
+        return {name: replace(subset, name_is_implied="name" not in naming)}
     listed, subsets, folded = naming.section("subsets"), dict[str, Subset](), set[str]()
     for name in listed:
         with listed.about(name):

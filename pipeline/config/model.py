@@ -62,6 +62,7 @@ class JsonSettings(Struct, frozen=True):
 
 class Subset(Struct, frozen=True):
     name: str = "default"
+    name_is_implied: bool = False  # nothing gave the name, so a patch may take the published one
     name_column: str | None = None  # the subset has the rows whose value there is its name
     manifests: dict[str, tuple[str, ...]] = {}  # paths and globs, by split
     format: Format | None = None

@@ -85,7 +85,7 @@ def _key_files(subset: Subset, published: Published, schema: Type) -> list[str]:
 
 def _for_scan(subset: Subset, request: Request, published: Published) -> Subset:
     names = list(published.configs)
-    if list(request.config.subsets) == ["default"] and names and "default" not in names:
+    if subset.name_is_implied and names and "default" not in names:
         if len(names) > 1:
             raise ConfigError(
                 f"{published.target.name} has several subsets. Name one with --subset: "

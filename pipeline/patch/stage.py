@@ -63,7 +63,7 @@ def plan_patch(
             f"{published.target.name} during this run, such as {key!r}, so none of it was applied. "
             "Check with `shardship diff`, then upload again."
         )
-    if not len(incoming):
+    if not len(incoming) and not resolved.skipped:
         edits.findings.append(notice("the patch has no rows, so it changes nothing."))
     is_empty = not edits.touched and not edits.added
     new_fields = [] if is_empty or not old else [p for p, _ in schema.leaves() if not old.at(p)]

@@ -129,6 +129,8 @@ class RowStages:
                 if published and subset.is_patch:
                     schema = published_schema(published, subset.name)
                     subset = completed(subset, self.request.guessed, published)
+                    if self.scanned[subset.name].is_by_split:
+                        subset = msgspec.structs.replace(subset, split_is_named=True)
                 self.subsets[subset.name] = subset
                 with _pool_for_transform(subset, pool) as own:
                     try:

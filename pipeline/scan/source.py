@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -76,6 +76,7 @@ class Source:
     ) -> None:
         self._subset, self._finder, self._code = subset, finder, code
         self._exact, self._data = exact, data
+        self.is_by_split = False  # whether a hook or the caller gave a dict of splits
         self.inputs = find_inputs(subset, finder) if data is None else Inputs({}, None, [], [], [])
         # With any of these, the splits are only known in the next stage.
         is_split_later = subset.split_column or subset.shares or self.inputs.split_folders
@@ -134,8 +135,9 @@ class Source:
         function = self._code.function(hook) if hook else None
         objects = ObjectTypes(times=not hook)  # a hook's dates are published as text
         with running(f"{hook or 'The data'}, for {subset.name}", bool(hook)):
-            splits = by_split(function(context) if function else data, subset.split)
-            for split, each in splits.items():
+            given = function(context) if function else data
+            self.is_by_split = isinstance(given, Mapping)
+            for split, each in by_split(given, subset.split).items():
                 reading = Reading(hook or memory_name(split), self.findings.append)
                 # A hook's table is gone by the time of the next stage, so it is copied.
                 if not hook and (table := _lasting_table(each, reading.manifest)):

@@ -49,7 +49,7 @@ def scan(
     parts, rows = source.parts(), None
     if subset.source or data is not None:
         parts, rows = _digest_if_few(parts, source)
-    inputs = digest(__version__, subset, limit, source.stamp, rows)
+    inputs = digest(__version__, subset, limit, source.stamp, source.is_by_split, rows)
     known = checkpoints.load(folder / CHECKPOINT, inputs, Scanned)
     if known and known.settled and (known.is_exact or not exact):
         advance(known.rows)

@@ -57,6 +57,7 @@ def store(
         rows=frames.rows,
         skipped=sum(finding.kind in _LOST_ROWS for finding in findings),
         splits=splits,
+        is_by_split=source.is_by_split,
         manifests=[file.path for file in source.inputs.files] or source.inputs.listing[:1],
         settled=source.is_settled,
         is_exact=frames.is_exact,

@@ -54,6 +54,7 @@ class Scanned(Struct):
     rows: int
     skipped: int
     splits: list[str]  # those that the config names, with rows or without
+    is_by_split: bool  # whether the rows came as a dict, whose keys name their splits
     manifests: list[str]
     settled: bool  # whether the manifests' times will show any later change
     is_exact: bool  # whether every batch is: see `Batch.is_exact`

@@ -120,3 +120,16 @@ def test_a_list_of_keys_may_have_blank_lines(pets):
 def test_a_key_that_was_taken_for_a_header_does_not_pass_unseen(pets, patch):
     [notice] = patch(pets, "delete", "7\n").notices
     assert "has no rows" in notice.message
+
+
+def test_a_hook_that_names_train_deletes_from_no_other_split(project):
+    shardship.upload({"train": [{"id": 1}], "test": [{"id": 2}]}, key="id", **project.places)
+    (project.folder / "hooks.py").write_text("def keys(ctx):\n    return {'train': [{'id': 2}]}\n")
+    report = project.configure(source="hooks.py:keys").upload(mode="delete")
+    assert (report.changed, [each.kind for each in report.notices]) == (False, ["no_such_key"])
+
+
+def test_a_subset_that_is_named_default_is_not_taken_for_the_only_one(project):
+    shardship.upload([{"id": 1}], subset="en", **project.places)
+    shardship.upload([{"id": 2}], subset="default", mode="append", **project.places)
+    assert (project.rows("en"), project.rows("default")) == ([{"id": 1}], [{"id": 2}])
