@@ -11,6 +11,7 @@ import numpy as np
 from ..model import limits
 from ..model.arrays import Numbers, running_total
 from ..model.assets import FileCell
+from ..model.schema import Type
 from ..model.shards import ShardPlan
 from ..model.values import digest
 from ..work.resolved import Resolved, ResolvedRows
@@ -61,7 +62,7 @@ def pair_up(groups: Iterable[tuple[int, int]], offsets: Numbers) -> list[tuple[i
     return paired
 
 
-class _Rows(NamedTuple):
+class _Waiting(NamedTuple):
     """Columns for the rows that are not in a shard yet."""
 
     weights: Numbers
@@ -77,7 +78,7 @@ def plan_split(
     resolved: Resolved, rows: ResolvedRows, split: str, shard_size: int
 ) -> Iterator[ShardPlan]:
     """Holds little more than one shard's rows at a time."""
-    waiting: list[_Rows] = []
+    waiting: list[_Waiting] = []
     files: list[FileCell] = []
     before, weight, stored_batches = 0, 0, resolved.splits[split]
     first = None if resolved.schema.assets() else _FIRST_CEILING
@@ -88,28 +89,31 @@ def plan_split(
         is_last = stored is stored_batches[-1]
         if weight <= shard_size and not is_last:
             continue
-        joined = _Rows(*map(np.concatenate, zip(*waiting, strict=True)))
+        joined = _Waiting(*map(np.concatenate, zip(*waiting, strict=True)))
         offsets = before + running_total(joined.weights)
         first_files = running_total(joined.file_counts)
         runs = list(cut(offsets, joined.scores, 0, len(joined.scores), shard_size, first))
         # The last run ended only because the rows did, so it waits for more of them.
         rest = len(joined.scores) if is_last else runs.pop()[0]
         for start, stop in runs:
-            own = _Rows(*(column[start:stop] for column in joined))
+            own = _Waiting(*(column[start:stop] for column in joined))
             yield _plan(resolved, split, own, files[first_files[start] : first_files[stop]])
-        waiting, files = [_Rows(*(column[rest:] for column in joined))], files[first_files[rest] :]
+        waiting, files = (
+            [_Waiting(*(column[rest:] for column in joined))],
+            files[first_files[rest] :],
+        )
         before, weight = int(offsets[rest]), int(offsets[-1] - offsets[rest])
 
 
 def _weighed(
     resolved: Resolved, rows: ResolvedRows, split: str, number: int, shard_size: int
-) -> _Rows:
+) -> _Waiting:
     measures = rows.measures(resolved.splits[split][number])
     count, digests = len(measures.sizes), measures.row_digests()
     file_counts = np.bincount(measures.file_rows, minlength=count)
     least = file_counts * min(shard_size // _FILES_PER_SHARD, _MOST_FILE_WEIGHT)
     least += max(min(shard_size // _ROWS_PER_SHARD, _MOST_ROW_WEIGHT), 1)
-    return _Rows(
+    return _Waiting(
         weights=np.maximum(measures.sizes, least),
         sizes=measures.sizes,
         scores=digests if resolved.identity.by == "content" else measures.keys,
@@ -120,24 +124,37 @@ def _weighed(
     )
 
 
-def _plan(resolved: Resolved, split: str, rows: _Rows, files: list[FileCell]) -> ShardPlan:
+def _parquet_columns(schema: Type) -> int:
+    return max(len(list(schema.leaves())) + len(schema.assets()), 1)
+
+
+def most_group_rows(schema: Type) -> int:
+    return max(limits.ROW_GROUP_CELLS // _parquet_columns(schema), 1)
+
+
+def most_shard_bytes(schema: Type, size: int, groups: int) -> int:
+    """The size of a Parquet file in which nothing compresses, with its headers and footer."""
+    return size + size // 50 + 2048 + _parquet_columns(schema) * (512 + 768 * groups)
+
+
+def _plan(resolved: Resolved, split: str, rows: _Waiting, files: list[FileCell]) -> ShardPlan:
     schema, offsets = resolved.schema, running_total(rows.sizes)
-    leaves = len(list(schema.leaves())) + len(schema.assets())
-    most_rows = limits.ROW_GROUP_CELLS // max(leaves, 1)
+    most_rows = most_group_rows(schema)
     runs = cut(offsets, rows.scores, 0, len(rows.sizes), limits.ROW_GROUP_BYTES)
     groups = [
         min(most_rows, last - at)
         for first, last in pair_up(runs, offsets)
         for at in range(first, last, most_rows)
     ]
-    batches, firsts, counts = np.unique(rows.batches, return_index=True, return_counts=True)
+    firsts = np.flatnonzero(np.diff(rows.batches, prepend=-1))
+    batches, counts = rows.batches[firsts], np.diff(firsts, append=len(rows.batches))
     starts, size = rows.positions[firsts], int(offsets[-1])
     contents = [each.astype("<u8").tobytes() for each in (rows.digests, rows.sizes)]
     return ShardPlan(
         id=digest(schema, resolved.identity, *contents),
         split=split,
         size=size,
-        most_bytes=size + size // 50 + 2048 + leaves * (512 + 768 * len(groups)),
+        most_bytes=most_shard_bytes(schema, size, len(groups)),
         groups=groups,
         spans=list(zip(batches.tolist(), starts.tolist(), (starts + counts).tolist(), strict=True)),
         stamps=digest(files),

@@ -35,7 +35,7 @@ Send = Callable[[Path, Blob, str], None]
 """Stores a local file at the target, given the name it is likely to be published under."""
 
 
-class Uploads(Protocol):
+class Uploader(Protocol):
     """Takes finished shards to the target. The push stage provides one."""
 
     @property
@@ -51,7 +51,7 @@ def _group_bytes(task: ShardTask) -> int:
 
 
 def _build_and_send(job: ShardJob, send: Send, name: str) -> Outcome:
-    """On a cluster's worker, which shares no disk with the coordinator."""
+    """Runs on a cluster's worker, which shares no disk with the coordinator."""
     with tempfile.TemporaryDirectory(prefix="shardship-") as folder:
         path = Path(folder, "shard.parquet")
         outcome = build_shard(job, path)
@@ -65,7 +65,7 @@ class Builder:
     pool: Pool
     max_disk: int
     may_build: bool  # until the first problem; from then on, shards are only surveyed
-    uploads: Uploads | None = None  # without one, shards stay on disk
+    uploads: Uploader | None = None  # without one, shards stay on disk
     built: set[ShardTask] = field(default_factory=set)
     sent: set[ShardTask] = field(default_factory=set)
 
@@ -243,7 +243,7 @@ class _Schedule:
         self._running[self._pool.executor.submit(build_shard, *arguments)] = finish
         return None
 
-    def _start_remote_build(self, task: ShardTask, uploads: Uploads) -> None:
+    def _start_remote_build(self, task: ShardTask, uploads: Uploader) -> None:
         def finish(outcome: Outcome) -> None:
             self._save(task, outcome)
             if outcome.blob:
@@ -255,7 +255,7 @@ class _Schedule:
         arguments = (task.job, uploads.send, task.likely_name())
         self._running[self._pool.executor.submit(_build_and_send, *arguments)] = finish
 
-    def _start_send(self, task: ShardTask, uploads: Uploads) -> None:
+    def _start_send(self, task: ShardTask, uploads: Uploader) -> None:
         assert task.receipt and task.receipt.blob
         path, blob = task.receipts.shard_file(task.receipt.content), task.receipt.blob
 

@@ -140,7 +140,7 @@ class Column(NamedTuple):
         return column, rows
 
     def replace(self, path: FieldPath, new: Column) -> Column:
-        """With `new` in place of the values that `at` gives."""
+        """The column with `new` in place of the values that `at` gives."""
         if not path:
             return new
         children = self.children()
@@ -169,7 +169,7 @@ def contains(type_: Type, applies: Callable[[Type], bool]) -> bool:
 
 
 def concatenate(parts: Sequence[Columns]) -> Columns:
-    """Of runs of rows that have the same types."""
+    """Join runs of rows that have the same types."""
     if len(parts) == 1:
         return parts[0]
     return {

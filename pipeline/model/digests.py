@@ -37,7 +37,7 @@ def mix(words: Numbers) -> Numbers:
 
 
 def cell_digests(name: str, column: Column, of_values: Numbers | None = None) -> Numbers:
-    """Different for the same value under another name, and 0 for null.
+    """A digest of each value together with the column's name. It is 0 for null.
 
     `of_values` are the column's `value_digests`, if they are known already.
     """
@@ -47,7 +47,7 @@ def cell_digests(name: str, column: Column, of_values: Numbers | None = None) ->
 
 
 def value_digests(column: Column) -> Numbers:
-    """Equal for equal values, whatever their column is called."""
+    """A digest of each value, whatever its column is called."""
     return _where_present(column, _words(column), _NULL)
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
+from ..build.boundaries import most_group_rows, most_shard_bytes
 from ..compare.sides import PublishedShard
 from ..dataset.index import IndexedShard, IndexedSplit, blob_of
 from ..model import limits
@@ -125,13 +126,13 @@ class Planner:
 
     def _build(self, split: str, parts: list[Part]) -> tuple[ShardPlan, MergedRows]:
         sizes = [group for part in parts for group in part.group_sizes() if group.rows]
-        size, leaves = sum(group.size for group in sizes), len(list(self.schema.leaves()))
-        groups = _row_groups(sizes, max(limits.ROW_GROUP_CELLS // max(leaves, 1), 1))
+        size = sum(group.size for group in sizes)
+        groups = _row_groups(sizes, most_group_rows(self.schema))
         plan = ShardPlan(
             id=digest(self.schema, self.identity, [part.id() for part in parts]),
             split=split,
             size=size,
-            most_bytes=size + size // 50 + 2048 + leaves * (1024 + 1536 * len(groups)),
+            most_bytes=most_shard_bytes(self.schema, size, len(groups)),
             groups=groups,
             spans=[],
             stamps="",

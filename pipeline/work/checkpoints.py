@@ -42,7 +42,7 @@ _WRITTEN_BACK_SECONDS = 60  # by then the system has put it on disk, so a sync c
 
 
 def _header(inputs: str | None, format_: int) -> bytes:
-    """With no `inputs`, the part that all headers of the format start with."""
+    """The first frame. With no `inputs`, it is only the part that every such frame starts with."""
     header = pack(["shardship", format_, inputs or ""])
     return header[:-1] if inputs is None else header
 

@@ -40,8 +40,12 @@ def replacing(path: Path, scratch: Path | None = None) -> Iterator[BinaryIO]:
 
 
 def sha256_of(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    """Reads larger blocks than `hashlib.file_digest`, since each one has to wait for the GIL."""
+    sha256 = hashlib.sha256()
+    with path.open("rb", buffering=0) as file:
+        while block := file.read(2 << 20):
+            sha256.update(block)
+    return sha256.hexdigest()
 
 
 @contextmanager

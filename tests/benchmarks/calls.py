@@ -14,13 +14,13 @@ def dataset(root, order, work=None):
     import datasets
     import pyarrow.parquet as pq
 
+    import shardship
+
     data = datasets.Dataset(pq.read_table(Path(root, "rows.parquet")), fingerprint="bench")
     if order == "shuffled":
         data = data.shuffle(seed=0)
     started = time.perf_counter()
     if work:
-        import shardship
-
         shardship.upload(data, repo=REPO, work=work)
     else:
         data.push_to_hub(REPO)
