@@ -183,8 +183,9 @@ class Editor:
 
     def _add_to(self, edits: Edits, split: str, rows: Numbers) -> None:
         if self.identity.by == "content":
-            # A sum, so that the id does not depend on which other columns there are by now.
-            batch = digest(self.incoming.cells(rows).sum(1, np.uint64).astype("<u8").tobytes())[:16]
+            # The id depends neither on the rows' order nor on which other columns there are by now.
+            sums = np.sort(self.incoming.cells(rows).sum(1, np.uint64))
+            batch = digest(sums.astype("<u8").tobytes())[:16]
             if batch in self.landed.get(split, ()):
                 text = f"these rows were appended to {split} before, so they are not added again."
                 edits.findings.append(notice(text))

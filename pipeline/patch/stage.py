@@ -18,6 +18,7 @@ from ..model.arrow_types import as_published
 from ..model.assets import published_names
 from ..model.fields import field_label
 from ..model.findings import Finding, notice
+from ..model.naming import parse_shard_path
 from ..model.phrases import count
 from ..model.schema import Type
 from ..model.shards import Identity
@@ -116,6 +117,8 @@ def _whole_shards(published: Published, subset: str, split: str) -> list[Publish
     """The split's shards. A damaged one is refused, since a patch would hide the damage."""
     shards, indexed = published_shards(published, subset, split), published.indexed_splits(subset)
     for shard in shards:
-        if shard.path not in published.files or (split in indexed and not shard.entry):
+        # Another tool may write a shard again under the same name, which we never do.
+        is_altered = split in indexed and not shard.entry and parse_shard_path(shard.path)
+        if shard.path not in published.files or is_altered:
             raise damaged(shard.path)
     return shards

@@ -298,3 +298,10 @@ def test_a_folder_of_classes_takes_one_class_a_sheet_of_labels_and_a_list_of_pat
     upload("gone.txt", "delete")
     labels = [(row["image"]["path"], row["label"]) for row in project.rows()]
     assert labels == [("cat/0.png", 1), ("dog/2.png", 1), ("bird/3.png", 2)]
+
+
+def test_a_batch_with_no_key_is_the_same_batch_in_any_order(project, patch):
+    rows = [{"text": text} for text in "abc"]
+    patch(project, "append", [{"text": "first"}])
+    patch(project, "append", rows)
+    assert not patch(project, "append", rows[::-1]).changed

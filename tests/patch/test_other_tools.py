@@ -71,3 +71,12 @@ def test_a_patch_does_not_start_afresh_where_the_card_was_lost(either, patch, ca
     with pytest.raises(TargetError, match="no longer lists"):
         patch(either, "append", [{"id": 2}])
     assert either.published() == before
+
+
+def test_push_to_hub_may_replace_its_shard_between_two_patches(on_lfs, patch):
+    for count in (3, 4):
+        datasets.Dataset.from_dict({"id": range(count)}).push_to_hub(on_lfs.repo)
+        patch(on_lfs, "append", [{"id": 9}], key="id")
+        patch(on_lfs, "delete", "id\n9\n")
+    assert [row["id"] for row in on_lfs.rows()] == [0, 1, 2, 3]
+    assert not on_lfs.verify().problems
