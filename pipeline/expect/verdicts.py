@@ -61,7 +61,8 @@ def on_rows(expect: Expect, subset: FutureSubset, conceal: Callable[[str], str])
         return []
     kept = {split: [published.files.get(p) for p in paths] for split, paths in subset.kept.items()}
     versions = {split: [each and each.version for each in files] for split, files in kept.items()}
-    plans = [(task.job.plan.id, task.job.plan.stamps) for task in subset.tasks]
+    jobs = (task.job for task in subset.tasks)
+    plans = [(job.plan.id, job.plan.stamps, job.on_error, job.full_check) for job in jobs]
     inputs = digest(__version__, expect.rules, subset.source, plans, versions)
     verdicts = checkpoints.load(subset.folder / _CHECKPOINT, inputs, list[Verdict])
     if verdicts is None:

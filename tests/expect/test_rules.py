@@ -104,6 +104,7 @@ def test_files_are_compared_by_content_and_read_once_more_only_if_changed(projec
 def test_a_file_that_is_emptied_or_skipped_is_judged_as_it_will_be(project):
     project.gallery(4, expect={"not_null": "image"})
     project.write("img/1.png", picture(1)[:100])
+    settle()  # so that the first verdict is kept, and could be taken for the second
     assert broken(lambda: project.upload(on_error="empty")).expectations[0].broken == 1
     assert project.upload(on_error="skip").rows.total == 3
 
