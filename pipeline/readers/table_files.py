@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, BinaryIO
 
 import pyarrow as pa
@@ -35,13 +36,7 @@ def open_table(opener: Opener, name: str, groups: list[Group] | None = None) -> 
 
 def guarded_opener(store: Store, file: File) -> Opener:
     """An opener whose streams hold nothing open, and fail on a read if the file has changed."""
-
-    def fetch(start: int, stop: int) -> bytes:
-        with store.open(file) as stream:
-            stream.seek(start)
-            return stream.read(stop - start)
-
-    return lambda: open_exact_ranges(fetch, file.size)
+    return lambda: open_exact_ranges(partial(store.read_range, file), file.size)
 
 
 @contextmanager

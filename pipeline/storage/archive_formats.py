@@ -18,7 +18,9 @@ if TYPE_CHECKING:
 
 _ZIP_HEADER = struct.Struct("<4s22xHH")  # the signature, and the lengths of the name and extras
 _ZIP_ENCRYPTED, _ZIP_UTF8 = 0x1, 0x800
+_ZIP_HEADER_ROOM = 512  # for that, the usual extras, and a name's accents
 _CHUNK = 1 << 20
+_LEADS_OUTSIDE = re.compile(r"/|\.\.(/|$)|[A-Za-z]:/")
 _LINK = "is a link, which shardship does not follow in an archive. Put the file itself there."
 _SPECIAL = "is not a regular file. Put the file itself in the archive."
 
@@ -41,7 +43,7 @@ def read_directory(path: str, stream: BinaryIO, size: int) -> Iterator[Member]:
     try:
         for member in (_zip if path.lower().endswith(".zip") else _tar)(stream, size):
             name = posixpath.normpath(member.name.replace("\\", "/"))
-            if re.match(r"/|\.\.(/|$)|[A-Za-z]:/", name):
+            if _LEADS_OUTSIDE.match(name):
                 raise DataError(
                     f"{path} has a member named {member.name!r}, which leads outside the archive. "
                     "Make the archive again, with relative names."
@@ -110,6 +112,13 @@ def _tar(stream: BinaryIO, size: int) -> Iterator[Member]:
     stream.seek(archive.offset)
     if size - archive.offset < tarfile.BLOCKSIZE or stream.read(_CHUNK).strip(b"\0"):
         raise Damaged(f"it is cut short, damaged or joined to another at byte {archive.offset:,}")
+
+
+def likely_end(member: Member) -> int:
+    """Where one read that takes in the whole member can stop. Only its own header knows exactly."""
+    stored = member.size if member.deflated_size is None else member.deflated_size
+    header = 0 if member.checksum is None else len(member.name) + _ZIP_HEADER_ROOM
+    return member.offset + header + stored
 
 
 def seek_content(stream: BinaryIO, member: Member) -> int:

@@ -10,17 +10,25 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path, PurePath
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 from ..errors import ConfigError, DataError
 from ..model.assets import File
 from ..model.findings import Fault
 from ..model.ranges import open_ranges
 from ..work.durable import writing_under
-from .archive_formats import Damaged, Member, inflate, read_directory, read_member, seek_content
+from .archive_formats import (
+    Damaged,
+    Member,
+    inflate,
+    likely_end,
+    read_directory,
+    read_member,
+    seek_content,
+)
 from .memo import Memo
 from .store import Probe, Store, Wrapper, changed_during_run, folders_of, in_walk_order, is_hidden
 
@@ -151,25 +159,32 @@ class ArchiveStore(Wrapper):
     def _locate(self, file: File) -> tuple[File, Member]:
         """Finds the member again, since `file` may come from another process or an earlier run."""
         path = file.location.removeprefix(_MEMBER)
-        if isinstance(
-            entered := self._enter(path, names_an_archive(posixpath.dirname(path))), tuple
-        ):
-            archive = entered[0].file
-            member = self._members[f"{archive.path}/{entered[1]}"]
-            if member and not member.refusal and _as_file(file.path, member, archive) == file:
-                return archive, member
+        if not self._members.get(path):
+            self._enter(path, names_an_archive(posixpath.dirname(path)))  # reads the directory
+        if (member := self._members[path]) and not member.refusal:
+            found = self._archives[path.removesuffix(f"/{member.name}")]
+            if isinstance(found, _Archive) and _as_file(file.path, member, found.file) == file:
+                return found.file, member
         raise changed_during_run(file)
 
     def read_into(self, file: File, buffer: memoryview) -> None:
         if not file.location.startswith(_MEMBER):
             return self._store.read_into(file, buffer)
         archive, member = self._locate(file)
-        with self._open_in_place(archive) as stream:
-            try:
-                return read_member(stream, member, buffer)
-            except Damaged:
-                pass  # leaving the block first tells whether the archive has changed meanwhile
+        start, stop = member.offset, min(likely_end(member), archive.size)
+        if 0 <= start < stop <= start + _CHECKED_IN_MEMORY:
+            with suppress(Damaged):  # its header may only be longer than was likely
+                stream: BinaryIO = io.BytesIO(self.read_range(archive, start, stop))
+                return read_member(stream, member._replace(offset=0), buffer)
+        with self._open_in_place(archive) as stream, suppress(Damaged):
+            return read_member(stream, member, buffer)
+        # Leaving that block has told whether the archive changed meanwhile.
         raise Fault("refused_member", file.path, "is damaged in its archive. Restore the archive.")
+
+    def read_range(self, file: File, start: int, stop: int) -> Any:
+        if file.location.startswith(_MEMBER):
+            return super().read_range(file, start, stop)
+        return self._store.read_range(file, start, stop)
 
     def open(self, file: File) -> AbstractContextManager[BinaryIO]:
         """A small member is read at once, so that its checksum is checked."""

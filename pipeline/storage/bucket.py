@@ -154,7 +154,7 @@ class BucketStore:
             raise changed_during_run(file)
         return result
 
-    def _range(self, file: File, start: int, stop: int) -> Any:
+    def read_range(self, file: File, start: int, stop: int) -> Any:
         with self._explained(file):
             return self._get(file, range=(start, stop)).bytes()
 
@@ -168,7 +168,7 @@ class BucketStore:
             raise changed_during_run(file)
 
     def open(self, file: File) -> BinaryIO:
-        return open_ranges(partial(self._range, file), file.size)
+        return open_ranges(partial(self.read_range, file), file.size)
 
 
 def _connection(url: str) -> dict[str, Any]:

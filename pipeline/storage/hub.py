@@ -71,7 +71,7 @@ class HubStore:
         prefix = posixpath.join(folder, "")
         return in_walk_order((path for path in self._paths if path.startswith(prefix)), folder)
 
-    def _range(self, file: File, start: int, stop: int) -> bytes:
+    def read_range(self, file: File, start: int, stop: int) -> bytes:
         path = self._prefix + (file.location or file.path)
         if not (listed := self._snapshot.files.get(path)) or listed.version != file.etag:
             raise changed_during_run(file)
@@ -83,7 +83,7 @@ class HubStore:
     def read_into(self, file: File, buffer: memoryview) -> None:
         for start in range(0, file.size, _BYTES_PER_REQUEST):
             stop = min(start + _BYTES_PER_REQUEST, file.size)
-            buffer[start:stop] = self._range(file, start, stop)
+            buffer[start:stop] = self.read_range(file, start, stop)
 
     def open(self, file: File) -> BinaryIO:
-        return open_ranges(partial(self._range, file), file.size)
+        return open_ranges(partial(self.read_range, file), file.size)

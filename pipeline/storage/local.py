@@ -86,20 +86,20 @@ class LocalStore:
         real = self._folders[folder]
         if not isinstance(real, str):
             return real
-        if self._is_unlisted(path, f"{real}/{name}"):
+        location = f"{real}/{name}"
+        if self._is_unlisted(folder, path, location):
             return None
-        found = self._follow(path, f"{real}/{name}")
+        found = self._follow(path, location)
         if found is None:
             self._is_listed[folder]  # more misses are likely, and one listing answers them all
         return self._as_file(path, found)
 
-    def _is_unlisted(self, path: str, location: str) -> bool:
+    def _is_unlisted(self, folder: str, path: str, location: str) -> bool:
         """Whether a listing of its folder shows that nothing has this very name.
 
         macOS and Windows would open `A.PNG` for `a.png`. So that the same data gives the same
         rows everywhere, their folders are always listed. A file that a hook has made since counts.
         """
-        folder = path.rpartition("/")[0]
         is_listed = self._is_listed[folder] if system.LOOSE_NAMES else self._is_listed.get(folder)
         if not is_listed or self._file_types[path] != _ABSENT:
             return False
@@ -149,7 +149,7 @@ class LocalStore:
             file_type = self._file_types[folder]
             if file_type not in (stat.S_IFLNK, _ABSENT):
                 return f"{real}/{name}" if file_type == stat.S_IFDIR else None
-        if self._is_unlisted(folder, f"{real}/{name}"):
+        if self._is_unlisted(parent, folder, f"{real}/{name}"):
             return None
         found = self._follow(folder, f"{real}/{name}")
         if not isinstance(found, tuple):
@@ -209,12 +209,21 @@ class LocalStore:
             raise _read_failure(file, error) from None
 
     def read_into(self, file: File, buffer: memoryview) -> None:
+        self._read(file, 0, file.size, buffer)
+
+    def read_range(self, file: File, start: int, stop: int) -> bytearray:
+        self._read(file, start, stop - start, memoryview(data := bytearray(stop - start)))
+        return data
+
+    def _read(self, file: File, start: int, size: int, buffer: memoryview) -> None:
         descriptor = self._descriptor(file)
         try:
+            if start:
+                os.lseek(descriptor, start, os.SEEK_SET)
             done = 0
-            while done < file.size and (more := system.read_some(descriptor, buffer[done:])):
+            while done < size and (more := system.read_some(descriptor, buffer[done:])):
                 done += more
-            if done != file.size or not _is_unchanged(file, descriptor):
+            if done != size or not _is_unchanged(file, descriptor):
                 raise changed_during_run(file)
         except OSError as error:
             raise _read_failure(file, error) from None

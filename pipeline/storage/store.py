@@ -6,7 +6,7 @@ import posixpath
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from typing import BinaryIO, Protocol
+from typing import Any, BinaryIO, Protocol
 
 from ..errors import TransientError
 from ..model.assets import File
@@ -36,6 +36,9 @@ class Store(Protocol):
 
     def read_into(self, file: File, buffer: memoryview) -> None:
         """Read the whole file, or fail if it is no longer the one that was probed."""
+
+    def read_range(self, file: File, start: int, stop: int) -> Any:
+        """Bytes that lie within the file, in any kind of buffer, with the same guarantee."""
 
     def open(self, file: File) -> AbstractContextManager[BinaryIO]:
         """A seekable stream, with the same guarantee. Only what is read is fetched."""
@@ -67,6 +70,11 @@ class Wrapper:
 
     def read_into(self, file: File, buffer: memoryview) -> None:
         self._store.read_into(file, buffer)
+
+    def read_range(self, file: File, start: int, stop: int) -> Any:
+        with self.open(file) as stream:
+            stream.seek(start)
+            return stream.read(stop - start)
 
     def open(self, file: File) -> AbstractContextManager[BinaryIO]:
         return self._store.open(file)

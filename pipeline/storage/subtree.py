@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from ..model.assets import File
 from ..model.findings import Fault
@@ -57,6 +57,9 @@ class Subtree:
 
     def read_into(self, file: File, buffer: memoryview) -> None:
         self._store.read_into(file, buffer)
+
+    def read_range(self, file: File, start: int, stop: int) -> Any:
+        return self._store.read_range(file, start, stop)
 
     def open(self, file: File) -> AbstractContextManager[BinaryIO]:
         return self._store.open(file)

@@ -9,7 +9,7 @@ import struct
 import subprocess
 import tarfile
 import zipfile
-from unittest.mock import Mock
+from unittest.mock import Mock, create_autospec
 
 import pytest
 
@@ -19,6 +19,7 @@ from shardship.model.findings import Fault
 from shardship.storage import archives
 from shardship.storage.archives import ArchiveStore
 from shardship.storage.finder import Finder
+from shardship.storage.local import LocalStore
 from tests.support.archives import KINDS, pack
 from tests.support.media import picture
 from tests.support.project import settle
@@ -274,3 +275,17 @@ def test_unconfined_paths_lie_anywhere_and_show_only_base_names(tmp_path):
     assert {file.path for file in files} == {"a.txt"}
     worker = pickle.loads(pickle.dumps(finder))
     assert list(map(worker.read, files)) == [b"cwd", b"other", b"other", b"zipped"]
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED])
+@pytest.mark.parametrize(("extra", "streams"), [(20, 0), (5000, 1)])
+def test_a_small_member_takes_one_read_unless_its_header_is_long(
+    tmp_path, monkeypatch, method, extra, streams
+):
+    entry, content = zipfile.ZipInfo("a.bin"), random.Random(0).randbytes(3000)
+    entry.extra, entry.compress_type = struct.pack("<HH", 0xCAFE, extra) + bytes(extra), method
+    finder = Finder(str(zip_of(tmp_path / "data.zip", {entry: content, "b": "b"})))
+    file = finder.file("a.bin")
+    spy = create_autospec(LocalStore.open, side_effect=LocalStore.open)
+    monkeypatch.setattr(LocalStore, "open", spy)
+    assert (finder.read(file), spy.call_count) == (content, streams)

@@ -124,6 +124,14 @@ def test_a_stream_can_seek(root):
         )
 
 
+def test_a_range_can_be_read(root):
+    finder, content = Finder(root), FILES["big"]
+    for start, stop in ((0, 3), (5, 900), (len(content) - 10, len(content))):
+        assert (
+            bytes(finder.store.read_range(finder.file("big"), start, stop)) == content[start:stop]
+        )
+
+
 @pytest.mark.parametrize("kind", ROOTS)
 def test_a_changed_file_is_never_read_as_the_old_one(kind, tmp_path, request):
     home = Home(tmp_path, request)
