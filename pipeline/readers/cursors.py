@@ -1,15 +1,17 @@
 """Reading any batch of a file in which reading can start only at a group of rows.
 
-The build's threads each read a run of batches, for neighbouring shards, and a shard's last batch is
-usually the next one's first. So that a large group is still decoded only once, the batches that
-one thread passes over are held for the others, and so are those at which a run starts or ends.
+Resolve reads every batch, and then the build's threads each read a run of them, in any order. So
+the batches that were decoded last are kept, those that a reader only passed over included. A source
+that fits in that much memory is decoded once.
 """
 
 from __future__ import annotations
 
 import threading
+import weakref
 from bisect import bisect_right
-from collections.abc import Callable, Iterator
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
@@ -19,7 +21,7 @@ import pyarrow as pa
 from ..work.scanned import Group
 
 _IDLE_CURSORS = 8
-_HELD_BYTES = 128_000_000
+_HELD_BYTES = 256_000_000
 
 
 @dataclass
@@ -39,11 +41,36 @@ class _Cursor:
             yield part
 
 
-@dataclass
-class _Held:
-    parts: list[Any]
-    size: int
-    reads: int = 0
+class _Shelf:
+    """The latest batches of all open files, so that the bound holds however many those are."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()  # the garbage collector may call `forget` at any point
+        self._batches: OrderedDict[tuple[object, int], tuple[list[Any], int]] = OrderedDict()
+        self._bytes = 0
+
+    def get(self, owner: object, start: int) -> list[Any] | None:
+        found = self._batches.get((owner, start))
+        return found[0] if found else None
+
+    def put(self, owner: object, start: int, parts: list[Any]) -> None:
+        size = sum(part.nbytes for part in parts)
+        with self._lock:
+            self.forget(owner, [start])
+            self._batches[owner, start] = parts, size
+            self._bytes += size
+            while self._bytes > _HELD_BYTES:
+                _, (_, freed) = self._batches.popitem(last=False)
+                self._bytes -= freed
+
+    def forget(self, owner: object, starts: Iterable[int]) -> None:
+        with self._lock:
+            for start in starts:
+                _, freed = self._batches.pop((owner, start), (None, 0))
+                self._bytes -= freed
+
+
+_shelf = _Shelf()
 
 
 class Cursors:
@@ -56,47 +83,24 @@ class Cursors:
         self._group_locks = [threading.Lock() for _ in groups]
         self._lock = threading.Lock()
         self._idle: list[_Cursor] = []
-        self._held: dict[int, _Held] = {}
-        # By thread: where its last batch started, and whether that batch began a run.
-        self._previous: dict[int, tuple[int, bool]] = {}
+        self._owner = object()
+        weakref.finalize(self, _shelf.forget, self._owner, stops)
 
     def read(self, start: int) -> list[Any]:
         """The record batches that hold the batch which starts at this row."""
         group = bisect_right(self._starts, start) - 1
         with self._group_locks[group]:
-            held = self._held.get(start) or self._decode(start, group)
-            self._release(start, held, group)
-        return held.parts
+            return _shelf.get(self._owner, start) or self._decode(start, group)
 
-    def _decode(self, start: int, group: int) -> _Held:
+    def _decode(self, start: int, group: int) -> list[Any]:
         with self._lock:
             usable = [each for each in self._idle if self._starts[group] <= each.row <= start]
             nearest = max(usable, key=lambda each: each.row, default=None)
             self._idle = [each for each in self._idle if each is not nearest]
         cursor = nearest or _Cursor(self._starts[group], self._open_at(group))
         while (row := cursor.row) <= start:
-            parts = list(cursor.advance(self._stops[row]))
-            self._hold(row, held := _Held(parts, sum(part.nbytes for part in parts)))
+            _shelf.put(self._owner, row, parts := list(cursor.advance(self._stops[row])))
         if cursor.row < self._starts[-1]:
             with self._lock:
                 self._idle = [*self._idle, cursor][-_IDLE_CURSORS:]
-        return held
-
-    def _hold(self, start: int, held: _Held) -> None:
-        with self._lock:
-            self._held[start] = held
-            while sum(each.size for each in self._held.values()) > _HELD_BYTES:
-                del self._held[next(iter(self._held))]
-
-    def _release(self, start: int, held: _Held, group: int) -> None:
-        """Let go of the batches that no thread is likely to ask for again."""
-        with self._lock:
-            previous, began_run = self._previous.get(thread := threading.get_ident(), (-1, True))
-            continues = self._stops.get(previous) == start
-            self._previous[thread] = start, not continues
-            if continues and not began_run:
-                self._held.pop(previous, None)
-            held.reads += 1
-            is_at_an_end = start == self._starts[group] or self._stops[start] == self._starts[-1]
-            if held.reads > 1 or is_at_an_end:
-                self._held.pop(start, None)
+        return parts

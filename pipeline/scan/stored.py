@@ -31,11 +31,13 @@ class BatchReader:
     def read(self, number: int) -> Batch:
         frame = self._scanned.frames[number]
         if isinstance(frame, TableSpan):
+            origin = self._scanned.origins[frame.origin]
             with fatal_faults():
+                if origin.file:  # a change must be noticed even if this batch is still in memory
+                    self._finder.store.read_range(origin.file, 0, 0)
                 with self._opening:
                     table = self._table(frame.origin)
                 batch = table.batch(frame.start, frame.stop)
-            origin = self._scanned.origins[frame.origin]
             batch.split, batch.base = origin.split, origin.base
         else:
             batch = unpack_batch(read_frame(self._checkpoint, frame))
