@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from ..build.stage import Builder
@@ -14,6 +15,7 @@ from ..config.options import Request
 from ..execution.progress import Progress
 from ..expect.secrets import Concealer
 from ..model.findings import notice
+from ..model.lazy import Lazy
 from ..report.collecting import Findings
 from ..report.examples import Shown, readable
 from ..report.model import Report, all_splits
@@ -28,10 +30,10 @@ def diff(request: Request, progress: Progress, html: Path | None = None) -> Repo
     if request.fresh or request.limit:  # either would undo the progress of an unfinished upload
         request = replace(request, work=request.work.trial())
     with scanned_run(request, progress) as run:
-        report, published = run.report, run.read(run.open_target())
+        report, reading = run.report, Lazy(partial(run.read, run.open_target()))
         report.changes = []
-        run.resolve(pool := run.pool(), published)
-        run.plan(published)
+        run.resolve(pool := run.pool(), reading)
+        run.plan(published := reading.get())
         run.build(Builder(pool, request.max_disk, may_build=False))
         _, comparison = run.compare(published, list_changes=True)
         report.changes = comparison.changes

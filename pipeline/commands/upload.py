@@ -13,6 +13,7 @@ from ..dataset.published import Published
 from ..errors import ShardshipError, TransientError
 from ..execution.progress import Progress
 from ..execution.threads import Pool
+from ..model.lazy import Lazy
 from ..model.shards import Blob
 from ..push.apply import Overtaken, overtaken
 from ..push.refusals import refuse_bad_card
@@ -21,7 +22,7 @@ from ..report.model import Report
 from ..report.text import commit_message
 from ..runner.landing import land
 from ..runner.run import Run, scanned_run
-from ..targets.target import Moved, StorageFull
+from ..targets.target import Moved, StorageFull, Target
 
 _TRIES_OF_A_PATCH = 30
 
@@ -34,14 +35,15 @@ def upload(
             run.report.changes = [] if list_changes else None
             _upload(run)
         elif until == "build":
-            published = run.read(run.open_target())
-            run.resolve(run.pool(), published)
-            run.plan(published)
+            reading = Lazy(partial(run.read, run.open_target()))
+            run.resolve(run.pool(), reading)
+            run.plan(reading.get())
             # Not on a cluster: shards that are not sent must wait on this machine's disk.
             run.build(Builder(run.local_pool(), request.max_disk, may_build=True))
         elif until == "resolve":
             needs_target = any(subset.is_patch for subset in run.request.subsets)
-            run.resolve(run.pool(), run.read(run.open_target()) if needs_target else None)
+            patched = Lazy(partial(run.read, run.open_target())) if needs_target else None
+            run.resolve(run.pool(), patched)
         if until:
             run.refuse_problems()
             run.rules.refuse()
@@ -50,30 +52,38 @@ def upload(
 
 def _upload(run: Run) -> None:
     request, target = run.request, run.open_target()
-    target.check_access()
-    published = run.read(target)
-    if published.card.data | request.config.card != published.card.data:
-        target.check_card(Card().edited(request.config.card, ""))  # before the slow stages
+    reading = Lazy(partial(_read_for_writing, run, target))
     if request.scheduler:
+        reading.get()
         target.prepare_for_workers()
     pool, known = run.pool(sending_to=target), run.findings.count()
     is_patch = all(subset.is_patch for subset in request.subsets)
     for tries_left in reversed(range(_TRIES_OF_A_PATCH if is_patch else 1)):
         try:
-            return _publish(run, published, pool)
+            return _publish(run, reading, pool)
         except (Overtaken, Moved):
             if not tries_left:
                 raise
         # A patch can be laid over the rival's release as well as over the one before.
         target.retry.backoff().wait("Someone else has changed the dataset")
         run.start_again(known)
-        published = run.read(target)
+        reading = Lazy(partial(run.read, target))
     return None
 
 
-def _publish(run: Run, published: Published, pool: Pool) -> None:
+def _read_for_writing(run: Run, target: Target) -> Published:
+    """Also refuses a bad token or bad card metadata, which should not wait for the slow stages."""
+    target.check_access()
+    published, card = run.read(target), run.request.config.card
+    if published.card.data | card != published.card.data:
+        target.check_card(Card().edited(card, ""))
+    return published
+
+
+def _publish(run: Run, reading: Lazy[Published], pool: Pool) -> None:
+    run.resolve(pool, reading)
+    published = reading.get()
     request, target = run.request, published.target
-    run.resolve(pool, published)
     run.plan(published)
     if not run.fatal_problems():
         run.refuse_foreseen_removals(published)

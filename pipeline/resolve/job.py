@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from ..config.model import Subset
 from ..execution.threads import Pool
 from ..hooks.code import HookCode
+from ..model.lazy import Lazy
 from ..model.schema import Type
 from ..storage.finder import Finder
 from ..work.resolved import CHECKPOINT
@@ -29,7 +30,7 @@ class ResolveJob:
     subset: Subset
     scanned: Scanned
     batches: Sequence[Batch]
-    published_schema: Type | None
+    published_schema: Lazy[Type | None]  # asking for it may have to wait for the target
     finder: Finder
     code: HookCode
     pool: Pool

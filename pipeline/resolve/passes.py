@@ -63,8 +63,8 @@ class _Pass:
         subset = job.subset
         self._job, self._writer = job, writer
         self._shaper = (
-            PatchShaper(subset, job.scanned, job.finder, job.published_schema)
-            if job.published_schema and subset.is_patch
+            PatchShaper(subset, job.scanned, job.finder, published)
+            if subset.is_patch and (published := job.published_schema.get())
             else Shaper(subset, job.scanned, job.finder)
         )
         is_unique = subset.unique_key or not subset.key
@@ -155,7 +155,8 @@ class _Pass:
         numbered = {p for top, t in job.subset.columns for p, leaf in t.leaves(top) if leaf.names}
         chooser = SchemaChooser(leaves, numbered, self._store.values_at)
         hinted = [NULL.with_leaf(path, type_) for path, type_ in self._shaper.hinted_types.items()]
-        earlier = [each for each in (job.published_schema, self._stated, *hinted) if each]
+        published = job.published_schema.get()
+        earlier = [each for each in (published, self._stated, *hinted) if each]
         schema = self._shaper.final_schema(chooser.choose(self._observed, earlier))
         if self._rows and not schema.fields:
             raise DataError(f"The rows of {job.subset.name} have no column left to publish.")
@@ -175,7 +176,7 @@ class _Pass:
             rows=rows,
             skipped=job.scanned.skipped + job.scanned.rows - rows - self._beyond_limit,
             findings=self._findings + chooser.findings,
-            published_schema=job.published_schema,
+            published_schema=published,
             reads_frames=self._reads_frames,
             is_reusable=self._is_repeatable and self._shaper.locator.found_all,
         )
@@ -186,7 +187,7 @@ class _Pass:
             return
         self._shaper.refuse_unknown_names()
         named = [asset.published for asset in subset.assets] + [path for path, _ in subset.columns]
-        if subset.is_patch and (known_already := self._job.published_schema):
+        if subset.is_patch and (known_already := self._job.published_schema.get()):
             named = [path for path in named if not known_already.at(path)]
         for path in filter(declared.__contains__, named):
             node = self._observed

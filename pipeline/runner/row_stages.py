@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -15,6 +17,7 @@ from ..dataset.published import Published
 from ..execution.progress import Advance, Progress, unheard
 from ..execution.threads import Pool
 from ..hooks.code import HookCode
+from ..model.lazy import Lazy
 from ..model.schema import Type
 from ..model.values import digest
 from ..patch.settings import completed, published_schema
@@ -27,6 +30,8 @@ from ..work.scanned import Scanned
 from .opening import open_finder
 from .subsets import ColumnSubsets, names_in_paths, with_subsets
 
+_HEAD_START_SECONDS = 0.5
+
 
 def _pool_for_transform(subset: Subset, pool: Pool) -> AbstractContextManager[Pool]:
     if not subset.processes or pool.is_remote or pool.width == 1:
@@ -36,12 +41,39 @@ def _pool_for_transform(subset: Subset, pool: Pool) -> AbstractContextManager[Po
     return process_pool(pool.width)
 
 
-def _with_text_kept(scanned: Scanned, subset: Subset, published: Type | None) -> Scanned:
+def _with_head_start(
+    advance: Advance, published: Lazy[Published], subsets: list[Subset]
+) -> Advance:
+    """Lets work on the rows begin while the Hub's client is still loading its certificates.
+
+    The target is read a moment later at the latest, so that a bad token still stops a run early.
+    A transform or a download may cost the user something, so those never start before it.
+    """
+    if any(each.transform or any(asset.download for asset in each.assets) for each in subsets):
+        published.get()
+    deadline = time.monotonic() + _HEAD_START_SECONDS
+
+    def advance_and_read(done: int, /, left: int | None = None) -> None:
+        advance(done, left)
+        if time.monotonic() > deadline:
+            published.get()
+
+    return advance_and_read
+
+
+def _published_schema(published: Lazy[Published] | None, subset: Subset) -> Type | None:
+    if published and subset.is_patch:
+        return published_schema(published.get(), subset.name)
+    return published.get().schema(subset.name) if published else None
+
+
+def _with_text_kept(scanned: Scanned, subset: Subset, schema: Lazy[Type | None]) -> Scanned:
     """A CSV column that is published as text stays text, even once all its cells are numbers.
 
     In a patch every published column does, to be read later as the type that it has.
     """
-    fields = published.fields if published and not subset.transform else {}
+    published = schema.get() if scanned.cell_types and not subset.transform else None
+    fields = published.fields if published else {}
     texts = [k for k, type_ in fields.items() if type_.family == "text" or subset.is_patch]
     kept = [name for name in scanned.cell_types if name in texts]
     if not kept:
@@ -119,16 +151,18 @@ class RowStages:
             data=data,
         )
 
-    def resolve(self, pool: Pool, published: Published | None) -> Iterator[tuple[str, Resolved]]:
+    def resolve(
+        self, pool: Pool, published: Lazy[Published] | None
+    ) -> Iterator[tuple[str, Resolved]]:
         """Resolve each subset. Columns keep their types in `published`, as far as the data fits."""
         total = sum(each.rows for each in self.scanned.values())
         with self._progress.stage("resolve", "rows", total) as advance:
+            if published:
+                advance = _with_head_start(advance, published, self.request.subsets)
             for subset in self.request.subsets:
-                schema = published.schema(subset.name) if published else None
-                given = subset
+                given, schema = subset, Lazy(partial(_published_schema, published, subset))
                 if published and subset.is_patch:
-                    schema = published_schema(published, subset.name)
-                    subset = completed(subset, self.request.guessed, published)
+                    subset = completed(subset, self.request.guessed, published.get())
                     if self.scanned[subset.name].is_by_split:
                         subset = msgspec.structs.replace(subset, split_is_named=True)
                 self.subsets[subset.name] = subset
@@ -141,7 +175,7 @@ class RowStages:
                 yield subset.name, resolved
 
     def _resolve(
-        self, subset: Subset, schema: Type | None, pool: Pool, advance: Advance
+        self, subset: Subset, schema: Lazy[Type | None], pool: Pool, advance: Advance
     ) -> Resolved:
         request, folder = self.request, self.request.work.subset(subset.name)
         scanned = _with_text_kept(self.scanned[subset.name], subset, schema)

@@ -19,6 +19,7 @@ from ..execution.progress import Progress
 from ..execution.threads import Pool, local_pool
 from ..expect.secrets import Concealer
 from ..model.findings import NEVER_SKIPPED, notice
+from ..model.lazy import Lazy
 from ..model.phrases import count
 from ..patch.settings import before_scan
 from ..push import desired
@@ -120,7 +121,7 @@ class Run:
         self.report.rows, self.report.shards = RowCounts(), ShardCounts()
         self.report.expectations, self.report.classes = [], []
 
-    def resolve(self, pool: Pool, published: Published | None) -> None:
+    def resolve(self, pool: Pool, published: Lazy[Published] | None) -> None:
         rows = self.report.rows
         rows.total = rows.skipped = 0
         for name, resolved in self.row_stages.resolve(pool, published):

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import threading
 from itertools import pairwise
+from unittest.mock import create_autospec
 
 import psutil
 import pytest
@@ -13,6 +14,7 @@ import pytest
 from shardship import ConfigError, TargetError, TransientError
 from shardship.model import limits
 from shardship.push import uploads
+from shardship.storage.finder import Finder
 from shardship.targets.retry import Retry
 from tests.support.media import picture
 from tests.support.project import utc_date
@@ -183,6 +185,35 @@ def test_a_token_that_cannot_write_is_refused_before_any_work(
     with pytest.raises(TargetError, match="HF_TOKEN") as caught:
         on_lfs.upload()
     assert (caught.value.exit_code, opened) == (3, [])
+
+
+def test_a_bad_token_is_refused_before_a_transform_runs(on_lfs, monkeypatch):
+    on_lfs.gallery(transform="hooks.py:mark")
+    hook = "def mark(row, ctx):\n    open(ctx.root + '/called', 'w').close()\n    return row"
+    (on_lfs.folder / "hooks.py").write_text(hook)
+    with monkeypatch.context() as patch, pytest.raises(TargetError, match="HF_TOKEN"):
+        patch.setenv("HF_TOKEN", "hf_readonly")
+        on_lfs.upload()
+    assert not list(on_lfs.folder.rglob("called"))
+    on_lfs.upload()
+    assert list(on_lfs.folder.rglob("called"))
+
+
+@pytest.mark.parametrize("is_resolved", [False, True])
+def test_a_bad_token_does_not_wait_for_a_long_resolve(on_lfs, monkeypatch, is_resolved):
+    monkeypatch.setattr(limits, "ROW_GROUP_CELLS", 8)
+    on_lfs.gallery(40)
+    if is_resolved:
+        on_lfs.upload(until="resolve")
+    monkeypatch.setattr("shardship.runner.row_stages._HEAD_START_SECONDS", -1)
+    spy = create_autospec(Finder.prefetch, side_effect=Finder.prefetch)
+    monkeypatch.setattr(Finder, "prefetch", spy)
+    with monkeypatch.context() as patch, pytest.raises(TargetError, match="HF_TOKEN"):
+        patch.setenv("HF_TOKEN", "hf_readonly")
+        on_lfs.upload()
+    before_refusal = spy.call_count
+    on_lfs.upload()
+    assert 0 < before_refusal < (spy.call_count - before_refusal) / 2
 
 
 def test_bad_card_metadata_is_refused_before_any_work(on_lfs, opened):
