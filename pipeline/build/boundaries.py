@@ -149,7 +149,7 @@ def _plan(resolved: Resolved, split: str, rows: _Waiting, files: list[FileCell])
     firsts = np.flatnonzero(np.diff(rows.batches, prepend=-1))
     batches, counts = rows.batches[firsts], np.diff(firsts, append=len(rows.batches))
     starts, size = rows.positions[firsts], int(offsets[-1])
-    contents = [each.astype("<u8").tobytes() for each in (rows.digests, rows.sizes)]
+    contents = [each.astype("<u8").view(np.uint8).data for each in (rows.digests, rows.sizes)]
     return ShardPlan(
         id=digest(schema, resolved.identity, *contents),
         split=split,

@@ -7,12 +7,11 @@ alike, a label counts by its name, and a field that is null counts as one that i
 from __future__ import annotations
 
 from collections.abc import Iterable
-from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from xxhash import xxh3_64_intdigest
+from xxhash import xxh3_64_digest, xxh3_64_intdigest
 
 from .arrays import Column, Numbers, list_parts, numbers, running_total, storage, text_parts
 from .fields import EACH
@@ -109,7 +108,7 @@ def _label_words(labels: Numbers, names: tuple[str, ...]) -> Numbers:
     used, positions = np.unique(labels, return_inverse=True)
     is_named = (used >= 0) & (used < len(names))
     words = _integer_words(used)
-    words[is_named] = _hash_each(names[label].encode() for label in used[is_named])
+    words[is_named] = _hash_runs([[names[label].encode() for label in used[is_named]]])
     return words[positions]
 
 
@@ -123,17 +122,18 @@ def hash_texts(array: pa.Array) -> Numbers:
     # Arrow makes short bytes objects faster than Python makes views of them.
     as_bytes = array.view(pa.large_binary() if offsets.itemsize == 8 else pa.binary())
     filled = as_bytes.fill_null(b"") if array.null_count else as_bytes
-    runs = (filled[at : at + _RUN].to_pylist() for at in range(0, len(filled), _RUN))
-    return _hash_each(chain.from_iterable(runs))
+    return _hash_runs(filled[at : at + _RUN].to_pylist() for at in range(0, len(filled), _RUN))
 
 
 def _hash_spans(offsets: Numbers, data: memoryview) -> Numbers:
     ends = offsets.tolist()
-    return _hash_each(map(data.__getitem__, map(slice, ends, ends[1:])))
+    return _hash_runs([map(data.__getitem__, map(slice, ends, ends[1:]))])
 
 
-def _hash_each(values: Iterable[bytes | memoryview]) -> Numbers:
-    return np.fromiter(map(xxh3_64_intdigest, values), np.uint64)
+def _hash_runs(runs: Iterable[Iterable[bytes | memoryview]]) -> Numbers:
+    """Takes the hashes as bytes, which is a third quicker than making an integer of each."""
+    joined = b"".join([b"".join(map(xxh3_64_digest, run)) for run in runs])
+    return np.frombuffer(joined, ">u8").astype(np.uint64)
 
 
 def cell_sizes(column: Column, with_assets: bool = True) -> Numbers:

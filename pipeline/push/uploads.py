@@ -34,8 +34,10 @@ class Uploads:
     def __init__(self, target: Target, folder: Path, present: Iterable[Blob] = ()) -> None:
         self._target, self.send = target, target.send
         self._journal = checkpoints.Journal(folder / "sent", target.key)
-        self._present, self._released_path = set(present), folder / "released"
-        self._released = checkpoints.load(self._released_path, "", set[str]) or set()
+        self._present = set(present)
+        self._last_release = checkpoints.Journal(folder / "released", "")
+        lists = [each for _, each in self._last_release.read() if each]
+        self._released = msgspec.msgpack.decode(lists[0], type=set[str]) if lists else set()
         entries = (msgspec.msgpack.decode(each, type=_Entry) for _, each in self._journal.read())
         self._entries = {entry.blob: entry for entry in entries}
         self._full_marker, self._has_doubted_all = folder / "storage-full", False
@@ -103,8 +105,8 @@ class Uploads:
         self._journal.clear()
         self._full_marker.unlink(missing_ok=True)
         if not self._released.issuperset(content_ids):
-            with checkpoints.writing(self._released_path, "") as writer:
-                writer.seal(content_ids)
+            self._last_release.clear()
+            self._last_release.append(pack(content_ids))
 
     def has_released(self, content_id: str) -> bool:
         """Whether the last release had this shard. It is for `status`, which works offline."""

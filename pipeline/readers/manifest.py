@@ -17,7 +17,6 @@ from .json_document import read_json
 from .json_lines import read_json_lines
 from .reading import Chunk, Reading
 from .text import TextFile
-from .workbook import read_workbook
 
 if TYPE_CHECKING:
     from ..model.batches import Batch
@@ -64,7 +63,7 @@ def read_parts(finder: Finder, file: File, reading: Reading) -> Iterator[Chunk |
         else:
             if content is not stream:
                 content = stack.enter_context(_seekable_copy(content))
-            reader = read_workbook if suffix in _WORKBOOK_SUFFIXES else _read_table
+            reader = _read_workbook if suffix in _WORKBOOK_SUFFIXES else _read_table
             parts = reader(content, reading)
         for part in parts:
             reading.position = stream.tell()
@@ -83,6 +82,12 @@ def table_in_place(finder: Finder, file: File, reading: Reading) -> Table | None
         return None
     table = open_table(opener, file.path)
     return table if all(group.size <= _GROUP_BYTES for group in table.groups) else None
+
+
+def _read_workbook(stream: BinaryIO, reading: Reading) -> Iterator[Chunk | Batch]:
+    from .workbook import read_workbook
+
+    return read_workbook(stream, reading)
 
 
 def _read_table(stream: BinaryIO, reading: Reading) -> Iterator[Batch]:

@@ -91,12 +91,14 @@ class Finder:
             return self.store.relative(path)
         return "" if path == "." else path
 
-    def prefetch(self, paths: Iterable[str]) -> None:
+    def prefetch(self, paths: Iterable[str]) -> dict[str, Probe]:
         """Probe many paths together, which hides the latency of a network."""
         distinct = dict.fromkeys(paths)
         known = self._probes.recall(distinct)
         if new := [path for path in distinct if path not in known]:
-            self._probes.remember(known | dict(zip(new, self.store.probe_many(new), strict=True)))
+            known.update(zip(new, self.store.probe_many(new), strict=True))
+            self._probes.remember(known)
+        return known
 
     def are_unchanged(self, files: list[File]) -> bool:
         """Whether files that an earlier run found are still as they were then."""
@@ -107,8 +109,7 @@ class Finder:
         if not self.is_confined:
             return not files  # a base name does not say which path was asked for
         paths = [file.path for file in files]
-        self.prefetch(paths)
-        found = list(map(self._probes.__getitem__, paths))
+        found = list(map(self.prefetch(paths).__getitem__, paths))
         return found == files or list(map(self.probe, paths)) == files
 
     def probed(self, paths: Iterable[str]) -> list[File]:

@@ -14,6 +14,7 @@ from typing import Any
 import huggingface_hub as hub
 
 from ..errors import ConfigError, TargetError
+from ..execution.threads import fan_out
 from ..model import limits
 from ..model.phrases import format_size
 from ..model.shards import Blob
@@ -31,6 +32,8 @@ from .target import (
     Step,
     StorageFull,
 )
+
+_UPLOADS_AT_ONCE = 4  # of the index and its packs, since shards have been sent by then
 
 
 class HubTarget(HubReader):
@@ -201,7 +204,8 @@ class HubTarget(HubReader):
 
     def _post(self, step: Step, message: str, **options: Any) -> Any:
         """One try at a commit. Whether it is safe to try again is for the caller to find out."""
-        operations = [self._operation(path, each) for path, each in step.additions.items()]
+        additions = list(step.additions.items())
+        operations = fan_out(lambda each: self._operation(*each), additions, _UPLOADS_AT_ONCE)
         if step.card is not None:
             operations.append(self._inline(CARD, step.card.encode()))
         operations += [hub.CommitOperationDelete(path, is_folder=False) for path in step.deletions]
