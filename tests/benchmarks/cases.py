@@ -237,5 +237,8 @@ CASES = {
         *(lfs, xet, slow_resolve, slow_release, calls, s3, many_rows, many_files, large_files),
     )
 }
-# These measure counts or memory, which vary little from round to round.
-ONCE = ("append_rows", "calls", "generator", "many_rows", "many_files", "large_files")
+# These measure counts, memory or a delay that is put in, which vary little from round to round.
+ONCE = (
+    *("append_rows", "calls", "generator", "many_rows", "many_files", "large_files"),
+    *("slow_resolve", "slow_release", "s3"),
+)

@@ -40,6 +40,15 @@ def _watch_memory(process, finished, peak):
             peak[0] = max(peak[0], sum(each.memory_info().rss for each in family))
 
 
+def _read_into_cache(path):
+    """Otherwise whoever runs first pays for reading the disk, and the others do not."""
+    for file in path.rglob("*") if path.is_dir() else [path]:
+        if file.is_file():
+            with file.open("rb", buffering=0) as stream:
+                while stream.read(1 << 20):
+                    pass
+
+
 def _children_seconds():
     times = os.times()
     return times.children_user + times.children_system
@@ -74,6 +83,9 @@ class Bench:
         self.env |= {"LD_PRELOAD": str(library), "SLOWFS_ROOT": str(root)}
 
     def run(self, command, count_calls_under=None):
+        for path in (part for part in command if isinstance(part, Path)):
+            if path.is_relative_to(self.folder.parent) and not path.is_relative_to(self.folder):
+                _read_into_cache(path)
         log, sent = self.folder / "strace.log", self.hub.stats["uploaded_bytes"]
         command = list(map(str, traced(command, log) if count_calls_under else command))
         requests, peak, finished = len(self.hub.log), [0], threading.Event()

@@ -182,7 +182,8 @@ class LoopHub:
         with tempfile.TemporaryDirectory(dir=self.dir / "tmp") as scratch:
             with (part := Path(scratch, "part")).open("wb") as out:
                 for block in blocks:
-                    digest.update(block)
+                    if not name:
+                        digest.update(block)
                     out.write(block)
             if sha256 and sha256 != digest.hexdigest():
                 raise Refusal(400, f"content does not hash to {sha256}")

@@ -9,6 +9,8 @@ from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+
 from tests.support.loophub.server import (
     API,
     STORAGE_FULL,
@@ -135,7 +137,9 @@ def _offsets(xorb: Path, count: int) -> list[int]:
 def _chunks(xorb: Path, first: int, last: int) -> Iterator[bytes]:
     for start, stop in pairwise(_offsets(xorb, last)[first:]):
         packed = b"".join(blocks(xorb, start, stop))
-        data = _unlz4(packed[8:]) if packed[4] else packed[8:]
+        data = packed[8:]
+        if packed[4]:
+            data = pa.decompress(data, int.from_bytes(packed[5:8], "little"), "lz4", asbytes=True)
         if packed[4] == 2:  # bytes were dealt into four piles before compression
             piles, at = bytes(data), 0
             data = bytearray(len(piles))
@@ -143,35 +147,3 @@ def _chunks(xorb: Path, first: int, last: int) -> Iterator[bytes]:
                 width = len(range(lane, len(piles), 4))
                 data[lane::4], at = piles[at : at + width], at + width
         yield bytes(data)
-
-
-def _unlz4(frame: bytes) -> bytearray:
-    """Decode one LZ4 frame (the standard library has no codec for it)."""
-    out, flags = bytearray(), frame[4]
-    at = 15 if flags & 8 else 7
-
-    def length(value: int) -> int:
-        nonlocal at
-        more = value == 15
-        while more:
-            value, more, at = value + frame[at], frame[at] == 255, at + 1
-        return value
-
-    while word := int.from_bytes(frame[at : at + 4], "little"):
-        at, end = at + 4, at + 4 + (word & 0x7FFFFFFF)
-        if word >> 31:  # a block stored as it is
-            out += frame[at:end]
-        while not word >> 31 and at < end:
-            token, at = frame[at], at + 1
-            literals = length(token >> 4)
-            out += frame[at : at + literals]
-            if (at := at + literals) < end:
-                back, at = frame[at] | frame[at + 1] << 8, at + 2
-                run, start = length(token & 15) + 4, len(out) - back
-                out += (
-                    out[start : start + run]
-                    if run <= back
-                    else (out[start:] * (run // back + 1))[:run]
-                )
-        at = end + (4 if flags & 16 else 0)
-    return out
