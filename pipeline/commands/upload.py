@@ -30,7 +30,7 @@ _TRIES_OF_A_PATCH = 30
 def upload(
     request: Request, progress: Progress, until: Stage | None = None, list_changes: bool = False
 ) -> Report:
-    with scanned_run(request, progress) as run:
+    with scanned_run(request, progress, needs_target=until in (None, "build")) as run:
         if until is None:
             run.report.changes = [] if list_changes else None
             _upload(run)

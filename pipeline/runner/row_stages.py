@@ -94,8 +94,8 @@ class RowStages:
         self.request, self._progress, config = request, progress, request.config
         self.finder = open_finder(request)
         subsets = [config.each_subset] if config.each_subset else request.subsets
-        has_hooks = any(subset.source or subset.transform for subset in subsets)
-        self._code = HookCode(config.path.parent, read=has_hooks)
+        self.has_hooks = any(subset.source or subset.transform for subset in subsets)
+        self._code = HookCode(config.path.parent, read=self.has_hooks)
         self._scan_folders: dict[str, Path] = {}
         self.subsets: dict[str, Subset] = {}  # as resolved: a patch takes settings from the target
         self.scanned: dict[str, Scanned] = {}

@@ -31,7 +31,7 @@ from ..report.collecting import Findings, reporting
 from ..report.model import Report, RowCounts, ShardCounts, all_splits
 from ..storage.finder import Finder
 from ..targets.target import Target
-from .opening import open_target
+from .opening import open_target, prepare_target
 from .row_stages import RowStages
 from .rules import Rules
 from .shard_stages import ShardStages
@@ -44,7 +44,7 @@ _LARGE_ROWS = (
 
 
 @contextmanager
-def scanned_run(request: Request, progress: Progress) -> Iterator[Run]:
+def scanned_run(request: Request, progress: Progress, needs_target: bool = True) -> Iterator[Run]:
     """Start a run: lock the work folder until the run ends, and scan every subset."""
     with ExitStack() as cleanup:
         run = Run(_for_patches(request, progress), progress, cleanup)
@@ -55,6 +55,9 @@ def scanned_run(request: Request, progress: Progress) -> Iterator[Run]:
         if request.fresh:
             request.work.clear()
         run.findings.add(None, map(notice, request.remarks))
+        # A hook may set variables that huggingface_hub reads when it is first imported.
+        if needs_target and not run.row_stages.has_hooks:
+            prepare_target(request)
         for name, scanned in run.row_stages.scan():
             run.findings.add(name, scanned.findings)
             run.report.rows.total += scanned.rows

@@ -14,6 +14,7 @@ import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
+from functools import cache
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -83,6 +84,12 @@ def _server_wait(headers: httpx2.Headers, reason: str) -> float | None:
     if match := re.search(r"\bin (?:about )?(\d+|an?) (second|minute|hour)", reason):
         return _SECONDS[match[2]] * (int(match[1]) if match[1].isdigit() else 1)
     return None
+
+
+@cache
+def start_session() -> None:
+    """Make the library's client on a thread. Loading its certificates is slow, and needs no GIL."""
+    threading.Thread(target=get_session).start()
 
 
 def _guard(client: httpx2.Client) -> None:

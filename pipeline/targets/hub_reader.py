@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import threading
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from typing import Any, TypeVar
@@ -17,7 +16,7 @@ from ..execution.threads import io_map
 from ..model.lazy import Lazy
 from ..model.values import digest
 from ..version import __version__
-from .hub_client import Refused, one_attempt
+from .hub_client import Refused, one_attempt, start_session
 from .retry import Retry
 from .target import (
     Commit,
@@ -46,8 +45,7 @@ class HubReader:
         self._ref = self.branch
         self._branch_is_missing = False
         self._user: str | None = None
-        # Loading certificates takes as long as importing the rest of the library, and needs no GIL.
-        threading.Thread(target=hub.get_session).start()
+        start_session()
 
     @property
     def _api(self) -> Any:
