@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
-from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +15,7 @@ from ..model.schema import Type
 from ..model.shards import Identity, ShardPlan
 from ..model.values import digest
 from ..work.measures import Measures
-from ..work.resolved import Resolved, ResolvedRows
+from ..work.resolved import ResolvedRows, StoredBatch
 
 # However small rows and files are, each takes this share of a shard, up to so many bytes. That
 # keeps one change cheap, and the memory for one shard small.
@@ -39,7 +38,7 @@ def cut(
     With `first`, the ceiling starts there and rises by half of all that comes before a run.
     """
     while start < stop:
-        room = ceiling if first is None else min(ceiling, first + offsets[start] // 2)
+        room = _room(offsets[start], ceiling, first)
         latest = bisect_right(offsets, offsets[start] + room, start, stop + 1) - 1
         earliest = max(bisect_left(offsets, offsets[start] + room // 4, start, stop), start + 1)
         if latest == stop or latest < earliest:
@@ -48,6 +47,10 @@ def cut(
             end = earliest + int(scores[earliest - 1 : latest].argmin())
         yield start, end
         start = end
+
+
+def _room(before: int, ceiling: int, first: int | None) -> int:
+    return ceiling if first is None else min(ceiling, first + before // 2)
 
 
 def pair_up(groups: Iterable[tuple[int, int]], offsets: Numbers) -> list[tuple[int, int]]:
@@ -76,39 +79,64 @@ class _Waiting(NamedTuple):
         return _Waiting(*(column[start:stop] for column in self))
 
 
-def plan_split(
-    resolved: Resolved, rows: ResolvedRows, split: str, shard_size: int
-) -> Iterator[ShardPlan]:
-    """Holds little more than one shard's rows at a time."""
-    stored_batches = resolved.splits[split]
-    batch_starts = [0, *accumulate(stored.rows for stored in stored_batches)]
-    first = None if resolved.schema.assets() else _FIRST_CEILING
-    waiting: list[_Waiting] = []
-    files: list[FileCell] = []
-    file_rows: list[int] = []  # the row of the split that each of those files belongs to
-    planned_rows = planned_weight = waiting_weight = 0
-    for stored, batch_start in zip(stored_batches, batch_starts, strict=False):
-        measures = rows.measures(stored)
-        waiting.append(_weighed(measures, resolved.identity, shard_size))
-        files += rows.files(stored)
-        file_rows += (measures.file_rows + batch_start).tolist()
-        waiting_weight += int(waiting[-1].weights.sum())
-        is_last = stored is stored_batches[-1]
-        if waiting_weight <= shard_size and not is_last:
-            continue
-        joined = _Waiting(*map(np.concatenate, zip(*waiting, strict=True)))
-        offsets = running_total(joined.weights)
-        offsets += planned_weight
-        runs = list(cut(offsets, joined.scores, 0, len(joined.scores), shard_size, first))
+class SplitPlanner:
+    """Plans a split's shards as its batches come, and holds little more than one shard's rows."""
+
+    def __init__(self, rows: ResolvedRows, identity: Identity, split: str, shard_size: int) -> None:
+        self._rows, self._identity, self._split = rows, identity, split
+        self._shard_size = shard_size
+        self._first = None if rows.schema.assets() else _FIRST_CEILING
+        self._batch_starts = [0]
+        self._waiting: list[_Waiting] = []
+        self._files: list[FileCell] = []
+        self._file_rows: list[int] = []  # the row of the split that each of those files belongs to
+        self._planned_rows = self._planned_weight = self._waiting_weight = 0
+
+    def add(self, stored: StoredBatch) -> list[ShardPlan]:
+        """The shards that this batch completes."""
+        measures, start = self._rows.measures(stored), self._batch_starts[-1]
+        self._batch_starts.append(start + stored.rows)
+        self._waiting.append(_weighed(measures, self._identity, self._shard_size))
+        self._waiting_weight += int(self._waiting[-1].weights.sum())
+        self._files += self._rows.files(stored)
+        self._file_rows += (measures.file_rows + start).tolist()
+        is_full = self._waiting_weight > _room(self._planned_weight, self._shard_size, self._first)
+        return self._cut(is_last=False) if is_full else []
+
+    def finish(self) -> list[ShardPlan]:
+        return self._cut(is_last=True) if self._waiting else []
+
+    def _cut(self, is_last: bool) -> list[ShardPlan]:
+        joined = _Waiting(*map(np.concatenate, zip(*self._waiting, strict=True)))
+        offsets, count = running_total(joined.weights), len(joined.weights)
+        offsets += self._planned_weight
+        runs = list(cut(offsets, joined.scores, 0, count, self._shard_size, self._first))
         # The last run ended only because the rows did, so it waits for more of them.
-        rest = len(joined.scores) if is_last else runs.pop()[0]
-        for start, stop in runs:
-            spans = _spans(batch_starts, planned_rows, planned_rows := planned_rows + stop - start)
-            own = bisect_left(file_rows, planned_rows)
-            yield _plan(resolved, split, joined.slice(start, stop), spans, files[:own])
-            del files[:own], file_rows[:own]
-        waiting = [joined.slice(rest)]
-        planned_weight, waiting_weight = int(offsets[rest]), int(offsets[-1] - offsets[rest])
+        rest = count if is_last else runs.pop()[0]
+        self._waiting = [joined.slice(rest)]
+        self._planned_weight = int(offsets[rest])
+        self._waiting_weight = int(offsets[-1] - offsets[rest])
+        return [self._plan(joined.slice(start, stop)) for start, stop in runs]
+
+    def _plan(self, rows: _Waiting) -> ShardPlan:
+        """The plan of the split's next rows."""
+        start, stop = self._planned_rows, self._planned_rows + len(rows.sizes)
+        own = bisect_left(self._file_rows, stop)
+        files = self._files[:own]
+        del self._files[:own], self._file_rows[:own]
+        self._planned_rows = stop
+        schema, offsets = self._rows.schema, running_total(rows.sizes)
+        groups, size = _groups(schema, offsets, rows.scores), int(offsets[-1])
+        words = (np.asarray(rows.digests, "<u8"), np.asarray(rows.sizes, "<i8"))
+        return ShardPlan(
+            id=digest(schema, self._identity, *(each.view(np.uint8).data for each in words)),
+            split=self._split,
+            size=size,
+            most_bytes=most_shard_bytes(schema, size, len(groups)),
+            groups=groups,
+            spans=_spans(self._batch_starts, start, stop),
+            stamps=digest(files),
+        )
 
 
 def _weighed(measures: Measures, identity: Identity, shard_size: int) -> _Waiting:
@@ -141,30 +169,12 @@ def most_shard_bytes(schema: Type, size: int, groups: int) -> int:
     return size + size // 50 + 2048 + _parquet_columns(schema) * (512 + 768 * groups)
 
 
-def _plan(
-    resolved: Resolved,
-    split: str,
-    rows: _Waiting,
-    spans: list[tuple[int, int, int]],
-    files: list[FileCell],
-) -> ShardPlan:
-    schema, offsets = resolved.schema, running_total(rows.sizes)
+def _groups(schema: Type, offsets: Numbers, scores: Numbers) -> list[int]:
+    """The number of rows in each of a shard's row groups."""
     most_rows = most_group_rows(schema)
-    runs = cut(offsets, rows.scores, 0, len(rows.sizes), limits.ROW_GROUP_BYTES)
-    groups = [
+    runs = cut(offsets, scores, 0, len(scores), limits.ROW_GROUP_BYTES)
+    return [
         min(most_rows, last - at)
         for first, last in pair_up(runs, offsets)
         for at in range(first, last, most_rows)
     ]
-    size = int(offsets[-1])
-    words = (np.asarray(rows.digests, "<u8"), np.asarray(rows.sizes, "<i8"))
-    contents = [each.view(np.uint8).data for each in words]
-    return ShardPlan(
-        id=digest(schema, resolved.identity, *contents),
-        split=split,
-        size=size,
-        most_bytes=most_shard_bytes(schema, size, len(groups)),
-        groups=groups,
-        spans=spans,
-        stamps=digest(files),
-    )

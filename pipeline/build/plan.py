@@ -37,13 +37,14 @@ def plan_shards(
 ) -> list[ShardPlan]:
     plans = load_plans(resolved, shard_size, folder)
     if plans is None:
-        from .boundaries import plan_split  # only now, since it imports NumPy
+        from .boundaries import SplitPlanner  # only now, since it imports NumPy
 
-        plans = [
-            plan
-            for split in resolved.splits
-            for plan in plan_split(resolved, rows, split, shard_size)
-        ]
+        plans = []
+        for split, batches in resolved.splits.items():
+            planner = SplitPlanner(rows, resolved.identity, split, shard_size)
+            for stored in batches:
+                plans += planner.add(stored)
+            plans += planner.finish()
         inputs = digest(resolved.digest, shard_size)
         with checkpoints.writing(folder / CHECKPOINT, inputs) as writer:
             writer.seal(plans)

@@ -24,8 +24,7 @@ import xxhash
 
 from ..errors import TransientError
 from ..model.values import pack
-from ..system import replace
-from .durable import partial_path, replacing, sync
+from .durable import replacing, sync
 
 FORMAT = 2
 _RECORD_FORMAT = 1
@@ -143,12 +142,13 @@ class Writer:
         self._file, self._digest = file, xxhash.xxh3_128()
 
     def append(self, payload: bytes | memoryview) -> int:
+        """Returns the frame's offset. Any thread can read the frame from then on."""
         self._digest.update(payload)
-        return _write_frame(self._file, payload)
+        offset = _write_frame(self._file, payload)
+        self._file.flush()
+        return offset
 
     def read(self, offset: int) -> bytes:
-        """A frame that has been appended already."""
-        self._file.flush()
         return read_frame(Path(self._file.name), offset)
 
     def digest(self) -> str:
@@ -161,21 +161,21 @@ class Writer:
 
 @contextmanager
 def writing(path: Path, inputs: str) -> Iterator[Writer]:
-    with _replacing_unsynced(path) if inputs else replacing(path) as file:
+    with _in_place(path) if inputs else replacing(path) as file:
         _write_frame(file, _header(inputs, _format(inputs)))
         yield Writer(file)
 
 
 @contextmanager
-def _replacing_unsynced(path: Path) -> Iterator[BinaryIO]:
-    partial = partial_path(path.parent)
+def _in_place(path: Path) -> Iterator[BinaryIO]:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.unlink(missing_ok=True)  # ext4 would flush a file that is emptied and written again
     try:
-        with partial.open("wb") as file:
+        with path.open("wb") as file:
             yield file
-        path.unlink(missing_ok=True)  # ext4 would flush a file that is renamed over another
-        replace(partial, path)
-    finally:
-        partial.unlink(missing_ok=True)
+    except BaseException:
+        path.unlink(missing_ok=True)
+        raise
 
 
 class Journal:
