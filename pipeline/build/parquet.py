@@ -17,6 +17,7 @@ from ..model.schema import Type
 # Lets Xet send only the changed pages of a shard of compressed text. Arrow's own sizes are four to
 # eight times these. They save 3% of the bytes, but are slower to write and make an edit send more.
 _CHUNKING = {"min_chunk_size": 64 * 1024, "max_chunk_size": 128 * 1024, "norm_level": 0}
+_BUFFER_BYTES = 1 << 20  # without it, each page and each header is a system call
 _SAMPLE = 2_000
 _SHORT_BYTES = 64
 
@@ -26,7 +27,7 @@ class ShardWriter:
 
     def __init__(self, path: Path, schema: Type) -> None:
         self._schema, self._arrow_schema = schema, to_arrow_schema(schema)
-        self._file = pa.OSFile(str(path), "wb")
+        self._file = pa.BufferedOutputStream(pa.OSFile(str(path), "wb"), _BUFFER_BYTES)
         self._writer: Any = None
 
     def write_group(self, columns: Columns) -> None:

@@ -70,13 +70,13 @@ class Fingerprints(NamedTuple):
 
     def pack(self) -> tuple[bytes, bytes]:
         """The key hashes, which a patch can fetch by themselves, and all the rest."""
-        words = self.hashes.astype("<u8")
+        words = np.ascontiguousarray(self.hashes, "<u8").view(np.uint8)
         cells = {name: digests.view(np.uint8).data for name, digests in self.cells.items()}
         if self.texts is None:
-            return b"", _compressed((None, words.tobytes(), cells))
+            return b"", _compressed((None, words.data, cells))
         ends, data = text_parts(self.texts)
         lengths = np.diff(ends).astype("<u4").tobytes()
-        keys = words.view(np.uint8).reshape(-1, 8)[:, :KEY_BYTES].tobytes()
+        keys = words.reshape(-1, 8)[:, :KEY_BYTES].tobytes()
         return keys, _compressed((lengths, data[ends[0] : ends[-1]], cells))
 
     @classmethod
