@@ -95,8 +95,9 @@ class _Schedule:
         firsts: dict[tuple[str, str], ShardTask] = {}
         for task in tasks:
             firsts.setdefault((task.subset, task.job.plan.id), task)
-        # Largest first, so that the run does not end on one long build and send.
-        self._load(sorted(firsts.values(), key=lambda task: -task.job.plan.size))
+        # After those that are started already, the largest go first, so that the run does not end
+        # on one long build and send.
+        self._load(sorted(firsts.values(), key=lambda task: (not task.early, -task.job.plan.size)))
         try:
             self._work()
         finally:
@@ -226,7 +227,8 @@ class _Schedule:
     def _start_build(self, task: ShardTask) -> None:
         if self._pool.is_remote and self._uploads:
             return self._start_remote_build(task, self._uploads)
-        unfinished = partial_path(task.receipts.shards)
+        early, task.early = task.early, None
+        unfinished = early.path if early else partial_path(task.receipts.shards)
 
         def finish(outcome: Outcome) -> None:
             self._building.remove(task)
@@ -240,7 +242,8 @@ class _Schedule:
         self._building.add(task)
         self._hold(task, task.job.plan.most_bytes)
         arguments = (task.job, unfinished, partial(self._show, task))
-        self._running[self._pool.executor.submit(build_shard, *arguments)] = finish
+        future = early.outcome if early else self._pool.executor.submit(build_shard, *arguments)
+        self._running[future] = finish
         return None
 
     def _start_remote_build(self, task: ShardTask, uploads: Uploader) -> None:

@@ -13,10 +13,10 @@ from ..model.values import digest, pack
 from ..version import __version__
 from ..work import checkpoints
 from ..work.resolved import Resolved, ResolvedRows
-from .job import ResolveJob
+from .job import Follower, ResolveJob
 
 
-def resolve(job: ResolveJob, advance: Advance) -> Resolved:
+def resolve(job: ResolveJob, advance: Advance, follower: Follower | None) -> Resolved:
     code = job.code.digest if job.subset.transform else None
     inputs = digest(__version__, job.subset, job.limit, job.scanned.digest, job.finder.roots, code)
     known = checkpoints.load(job.checkpoint, inputs, Resolved)
@@ -26,7 +26,7 @@ def resolve(job: ResolveJob, advance: Advance) -> Resolved:
         return known
     from .passes import resolve_anew  # only now, since it imports pyarrow
 
-    return resolve_anew(job, inputs, advance)
+    return resolve_anew(job, inputs, advance, follower)
 
 
 def _suits_target(job: ResolveJob, known: Resolved) -> bool:
