@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Struct
@@ -23,6 +25,11 @@ _PACK_BYTES = 4_000_000
 
 PackRange = tuple[str, int, int]
 """A pack's path, and the start and stop of a range in it."""
+
+
+class Pack(NamedTuple):
+    blob: Blob
+    ranges: list[tuple[PackRange, PackRange]]  # of each of its shards' keys and digests
 
 
 class IndexedShard(Struct, omit_defaults=True):
@@ -57,6 +64,13 @@ class IndexedSplit(Struct, omit_defaults=True):
 
     def files(self) -> dict[str, Blob]:
         return {shard.path: shard.blob for shard in self.shards} | self.packs
+
+    def packs_with_ranges(self) -> dict[str, Pack]:
+        ranges: dict[str, set[tuple[PackRange, PackRange]]] = defaultdict(set)
+        for shard in self.shards:
+            if shard.keys and shard.digests:
+                ranges[shard.digests[0]].add((shard.keys, shard.digests))
+        return {path: Pack(blob, sorted(ranges[path])) for path, blob in self.packs.items()}
 
 
 class Index(Struct):
@@ -112,18 +126,31 @@ def _pack_content(shards: list[Shard]) -> bytes:
     return b"".join([*(shard.keys() for shard in shards), *(shard.digests() for shard in shards)])
 
 
+def _new_pack(path: str, shards: list[Shard]) -> Pack:
+    sizes = [s.content.keys_size for s in shards] + [s.content.digests_size for s in shards]
+    spans = [(path, start, stop) for start, stop in pairwise(accumulate(sizes, initial=0))]
+    parts = zip(spans[: len(shards)], spans[len(shards) :], strict=True)
+    return Pack(blob_of(_pack_content(shards)), list(parts))
+
+
 def index_split(
-    built: BuiltSubset, name: str, paths: list[str], known: dict[str, Blob]
+    built: BuiltSubset, name: str, paths: list[str], known: dict[str, Pack]
 ) -> tuple[IndexedSplit, dict[str, Addition]]:
-    """A split's entry in the index, and its files. `known` packs need not be joined again."""
+    """A split's entry in the index, and its files.
+
+    `known` packs are at the target already. They keep their own ranges, since another version of
+    zstd may have given the same fingerprints other sizes.
+    """
     split, files = IndexedSplit(built.identity, built.derived, [], {}), dict[str, Addition]()
     split.shard_size = built.shard_size
     for run in _runs(built.splits[name]):
-        pack = naming.pack_path(built.name, digest([shard.content.id for shard in run]))
-        split.packs[pack] = known.get(pack) or blob_of(_pack_content(run))
-        files[pack] = Addition(split.packs[pack], partial(_pack_content, run))
-        keys, digests = 0, sum(shard.content.keys_size for shard in run)
-        for shard in run:
+        pack_path = naming.pack_path(built.name, digest([shard.content.id for shard in run]))
+        pack = known.get(pack_path)
+        if not pack or len(pack.ranges) != len(run):
+            pack = _new_pack(pack_path, run)
+        split.packs[pack_path] = pack.blob
+        files[pack_path] = Addition(pack.blob, partial(_pack_content, run))
+        for shard, (keys, digests) in zip(run, pack.ranges, strict=True):
             plan, content = shard.plan, shard.content
             path, blob = paths[len(split.shards)], shard.blob or Blob(plan.most_bytes, "")
             files[path] = Addition(blob)
@@ -131,8 +158,8 @@ def index_split(
                 *(path, blob.size, blob.sha256, content.rows, plan.size, plan.id, content.id),
                 filled=content.filled,
                 labels=content.labels,
-                keys=(pack, keys, keys := keys + content.keys_size),
-                digests=(pack, digests, digests := digests + content.digests_size),
+                keys=keys,
+                digests=digests,
             )
             split.shards.append(entry)
     return split, files

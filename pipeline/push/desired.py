@@ -37,7 +37,8 @@ def as_built(published: Published, built: BuiltSubset, prune: bool) -> Desired:
     kept = [split for split in published.splits(name) if split not in desired.splits]
     splits = {split: indexed[split] for split in kept if split in indexed}
     desired.kept = {pack for split in splits.values() for pack in split.packs}
-    known = {pack: blob for split in indexed.values() for pack, blob in split.packs.items()}
+    packs = (each for split in indexed.values() for each in split.packs_with_ranges().items())
+    known = {path: pack for path, pack in packs if published.holds(path, pack.blob)}
     spread = sum(map(len, built.splits.values())) > naming.FLAT_SHARDS
     before = published.shard_paths(name)
     for split, shards in built.splits.items():

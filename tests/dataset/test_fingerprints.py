@@ -2,12 +2,14 @@
 
 import datetime as dt
 import json
+import shutil
 import struct
 from decimal import Decimal
 
 import datasets
 import msgspec
 import pyarrow as pa
+import pytest
 from xxhash import xxh3_64_intdigest as xxh3
 
 from tests.support.media import picture
@@ -112,3 +114,21 @@ def test_rows_with_no_key_go_by_their_content_and_their_files_paths(project):
     images = [{"path": "a.png"}, {"bytes": picture()}]
     expected = [(cell("n", 1) + cell("image", image)) % WORD for image in images]
     assert (hashes, lengths, identities) == (b"", None, struct.pack("<2Q", *expected))
+
+
+@pytest.mark.parametrize("is_pack_lost", [False, True])
+def test_a_zstd_that_compresses_otherwise_leaves_the_index_true(either, monkeypatch, is_pack_lost):
+    rows = [{"id": f"row{n}", "note": "the same"} for n in range(400)]
+    either.write_rows(rows)
+    either.configure(manifest="rows.jsonl", key="id", shard_size="2kB").upload()
+    shutil.rmtree(either.work)
+    if is_pack_lost:
+        either.tamper({path: None for path in either.published() if path.endswith(".bin")})
+    other = pa.Codec("zstd", -5)
+    monkeypatch.setattr(pa, "compress", lambda data, *_, **options: other.compress(data, **options))
+    assert either.upload().changed == is_pack_lost
+    assert not either.verify().problems
+    rows[-1]["note"] = "another!"
+    either.write_rows(rows)
+    report = either.diff()
+    assert [(each.key, each.change) for each in report.changes] == [("row399", "changed")]
