@@ -140,13 +140,12 @@ class SplitPlanner:
 
 
 def _weighed(measures: Measures, identity: Identity, shard_size: int) -> _Waiting:
-    # Copies, since a view would keep the whole frame in memory.
-    sizes, keys, digests = measures.sizes.copy(), measures.keys.copy(), measures.row_digests()
+    sizes, digests = measures.sizes, measures.row_digests()
     least: Numbers | int = max(min(shard_size // _ROWS_PER_SHARD, _MOST_ROW_WEIGHT), 1)
     if len(measures.file_rows):
         file_counts = np.bincount(measures.file_rows, minlength=len(sizes))
         least += file_counts * min(shard_size // _FILES_PER_SHARD, _MOST_FILE_WEIGHT)
-    scores = digests if identity.by == "content" else keys
+    scores = digests if identity.by == "content" else measures.keys
     return _Waiting(np.maximum(sizes, least), sizes, scores, digests)
 
 

@@ -12,14 +12,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from ..config.model import OnError, Subset
+from ..config.model import OnError
 from ..execution.progress import Advance, unheard
 from ..model.assets import File
 from ..model.schema import Type
 from ..model.shards import Blob, Content, Identity, Leniency, ShardPlan
 from ..storage.finder import Finder
 from ..work.durable import sha256_of, writing_under
-from ..work.resolved import PlannedRows
 
 if TYPE_CHECKING:
     from ..model.batches import ResolvedBatch
@@ -42,12 +41,6 @@ class ShardJob:
 
     def stops_the_release(self, content: Content) -> bool:
         return bool(content.findings) and self.on_error == "fail"
-
-
-def job_for(subset: Subset, rows: PlannedRows, identity: Identity, finder: Finder) -> ShardJob:
-    full_check = subset.check == "full"
-    schema = rows.rows.schema
-    return ShardJob(rows.plan, rows, schema, identity, finder, subset.on_error, full_check)
 
 
 class Outcome(NamedTuple):

@@ -17,8 +17,6 @@ from ..work import checkpoints
 from ..work.durable import sha256_of
 from .job import Digests, Outcome
 
-_RECEIPTS = "receipts"
-
 
 class Receipt(msgspec.Struct):
     content: Content
@@ -37,18 +35,10 @@ def writer_version() -> str:
     return version("pyarrow")
 
 
-def has_receipts(folder: Path) -> bool:
-    return (folder / _RECEIPTS).exists()
-
-
-def shards_folder(folder: Path) -> Path:
-    return folder / "shards"
-
-
 class Receipts:
     def __init__(self, folder: Path, subset: Subset, resolved: str) -> None:
         """`resolved` is the digest of the rows, which covers their places too."""
-        self._receipts, self.shards = folder / _RECEIPTS, shards_folder(folder)
+        self._receipts, self.shards = folder / "receipts", folder / "shards"
         self._subset, self._resolved = subset, resolved
 
     def path(self, plan: ShardPlan) -> Path:
@@ -112,6 +102,6 @@ class Receipts:
 
     def delete_other_shard_files(self, receipts: Iterable[Receipt]) -> None:
         wanted = {self.shard_file(receipt.content) for receipt in receipts}
-        for path in self.shards.glob("*.parquet"):
+        for path in self.shards.glob("*"):
             if path not in wanted:
                 path.unlink()

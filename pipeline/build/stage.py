@@ -95,9 +95,8 @@ class _Schedule:
         firsts: dict[tuple[str, str], ShardTask] = {}
         for task in tasks:
             firsts.setdefault((task.subset, task.job.plan.id), task)
-        # After those that are started already, the largest go first, so that the run does not end
-        # on one long build and send.
-        self._load(sorted(firsts.values(), key=lambda task: (not task.early, -task.job.plan.size)))
+        # Largest first, so that the run does not end on one long build and send.
+        self._load(sorted(firsts.values(), key=lambda task: -task.job.plan.size))
         try:
             self._work()
         finally:
@@ -227,8 +226,7 @@ class _Schedule:
     def _start_build(self, task: ShardTask) -> None:
         if self._pool.is_remote and self._uploads:
             return self._start_remote_build(task, self._uploads)
-        early, task.early = task.early, None
-        unfinished = early.path if early else partial_path(task.receipts.shards)
+        unfinished = partial_path(task.receipts.shards)
 
         def finish(outcome: Outcome) -> None:
             self._building.remove(task)
@@ -242,8 +240,7 @@ class _Schedule:
         self._building.add(task)
         self._hold(task, task.job.plan.most_bytes)
         arguments = (task.job, unfinished, partial(self._show, task))
-        future = early.outcome if early else self._pool.executor.submit(build_shard, *arguments)
-        self._running[future] = finish
+        self._running[self._pool.executor.submit(build_shard, *arguments)] = finish
         return None
 
     def _start_remote_build(self, task: ShardTask, uploads: Uploader) -> None:

@@ -8,7 +8,6 @@ from functools import partial
 from ..model.naming import shard_path
 from ..model.shards import Blob, Shard
 from ..work.checkpoints import read_frame
-from .early import EarlyShard
 from .job import ShardJob
 from .receipts import Receipt, Receipts
 
@@ -20,7 +19,6 @@ class ShardTask:
     receipts: Receipts
     published: dict[str, Blob]  # intact shards at the target, by content id
     plan_is_published: bool
-    early: EarlyShard | None = None  # until the build stage takes it over
     receipt: Receipt | None = None
     is_current: bool = False  # whether the receipt speaks for the files as they are now
     blob: Blob | None = None  # set once the target has the shard

@@ -36,7 +36,7 @@ def upload(
             _upload(run)
         elif until == "build":
             reading = Lazy(partial(run.read, run.open_target()))
-            run.resolve(run.pool(), reading, builds=True)
+            run.resolve(run.pool(), reading)
             run.plan(reading.get())
             # Not on a cluster: shards that are not sent must wait on this machine's disk.
             run.build(Builder(run.local_pool(), request.max_disk, may_build=True))
@@ -81,7 +81,7 @@ def _read_for_writing(run: Run, target: Target) -> Published:
 
 
 def _publish(run: Run, reading: Lazy[Published], pool: Pool) -> None:
-    run.resolve(pool, reading, builds=True)
+    run.resolve(pool, reading)
     published = reading.get()
     request, target = run.request, published.target
     run.plan(published)

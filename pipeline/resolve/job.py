@@ -6,16 +6,15 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 
 from ..config.model import Subset
 from ..execution.threads import Pool
 from ..hooks.code import HookCode
 from ..model.lazy import Lazy
 from ..model.schema import Type
-from ..model.shards import Identity
 from ..storage.finder import Finder
-from ..work.resolved import CHECKPOINT, StoredBatch
+from ..work.resolved import CHECKPOINT
 from ..work.scanned import Scanned
 
 if TYPE_CHECKING:
@@ -24,16 +23,6 @@ if TYPE_CHECKING:
 
 class InexactScanError(Exception):
     """The scan took a quick path that loses details, and the chosen types turn out to need them."""
-
-
-class Follower(Protocol):
-    """Is shown each batch as soon as it can be read from the unfinished checkpoint."""
-
-    def add(self, split: str, stored: StoredBatch, types: Type, identity: Identity) -> None:
-        """`types` are the batch's own. `identity` is final only if the rows have no assets."""
-
-    def discard(self) -> None:
-        """That checkpoint is about to go. The follower must not read it after this returns."""
 
 
 @dataclass(frozen=True)

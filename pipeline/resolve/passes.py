@@ -5,7 +5,6 @@ from __future__ import annotations
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import ExitStack
 from typing import IO
 
 import numpy as np
@@ -20,12 +19,11 @@ from ..model.digests import cell_sizes
 from ..model.fields import EACH, FieldPath, field_label
 from ..model.findings import Fault, Finding
 from ..model.schema import NULL, Type
-from ..model.shards import Identity
 from ..model.values import digest, pack
 from ..work import checkpoints
 from ..work.resolved import Resolved, StoredBatch
 from .draft import Draft
-from .job import Follower, InexactScanError, ResolveJob
+from .job import InexactScanError, ResolveJob
 from .keys import NONE, Keys
 from .observing import Observed
 from .patch_shaping import PatchShaper
@@ -38,9 +36,7 @@ from .transform import Transformer
 _MOST_BORROWERS = 4
 
 
-def resolve_anew(
-    job: ResolveJob, inputs: str, advance: Advance, follower: Follower | None
-) -> Resolved:
+def resolve_anew(job: ResolveJob, inputs: str, advance: Advance) -> Resolved:
     """One pass over the rows, and a second to find the lines if a key turns out to repeat."""
     transformer = Transformer(job) if job.subset.transform else None
     suspects = NONE
@@ -48,17 +44,13 @@ def resolve_anew(
         with (
             checkpoints.writing(job.checkpoint, inputs) as writer,
             tempfile.TemporaryFile(dir=job.folder) as spill,
-            ExitStack() as unless_sealed,
         ):
-            if follower:
-                unless_sealed.callback(follower.discard)
-            attempt = _Pass(job, writer, suspects, spill, follower)
+            attempt = _Pass(job, writer, suspects, spill)
             attempt.shape_all(transformer, unheard if len(suspects) else advance)
             if job.subset.key and not len(suspects) and len(suspects := attempt.keys.repeated()):
                 continue
             resolved = attempt.finish()
             writer.seal(resolved)
-            unless_sealed.pop_all()
         if transformer and not job.limit:
             transformer.forget_unused()
         return resolved
@@ -66,15 +58,10 @@ def resolve_anew(
 
 class _Pass:
     def __init__(
-        self,
-        job: ResolveJob,
-        writer: checkpoints.Writer,
-        suspects: Numbers,
-        spill: IO[bytes],
-        follower: Follower | None,
+        self, job: ResolveJob, writer: checkpoints.Writer, suspects: Numbers, spill: IO[bytes]
     ) -> None:
         subset = job.subset
-        self._job, self._writer, self._follower = job, writer, follower
+        self._job, self._writer = job, writer
         self._shaper = (
             PatchShaper(subset, job.scanned, job.finder, published)
             if subset.is_patch and (published := job.published_schema.get())
@@ -138,10 +125,7 @@ class _Pass:
             keys = hashes[rows] if len(hashes) else NONE
             self.keys.record(split, keys)
             lender = source if len(splits) <= _MOST_BORROWERS else None
-            self._splits[split].append(stored := self._store.add(draft, rows, keys, lender))
-            if self._follower:
-                identity = self._shaper.identity() or Identity("content")
-                self._follower.add(split, stored, draft.batch.type, identity)
+            self._splits[split].append(self._store.add(draft, rows, keys, lender))
             self._rows[split] += len(rows)
             counts = {label: int(is_filled[rows].sum()) for label, is_filled in filled.items()}
             self._filled.setdefault(split, Counter()).update(counts)

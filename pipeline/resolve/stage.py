@@ -13,10 +13,10 @@ from ..model.values import digest, pack
 from ..version import __version__
 from ..work import checkpoints
 from ..work.resolved import Resolved, ResolvedRows
-from .job import Follower, ResolveJob
+from .job import ResolveJob
 
 
-def resolve(job: ResolveJob, advance: Advance, follower: Follower | None) -> Resolved:
+def resolve(job: ResolveJob, advance: Advance) -> Resolved:
     code = job.code.digest if job.subset.transform else None
     inputs = digest(__version__, job.subset, job.limit, job.scanned.digest, job.finder.roots, code)
     known = checkpoints.load(job.checkpoint, inputs, Resolved)
@@ -26,7 +26,7 @@ def resolve(job: ResolveJob, advance: Advance, follower: Follower | None) -> Res
         return known
     from .passes import resolve_anew  # only now, since it imports pyarrow
 
-    return resolve_anew(job, inputs, advance, follower)
+    return resolve_anew(job, inputs, advance)
 
 
 def _suits_target(job: ResolveJob, known: Resolved) -> bool:

@@ -27,7 +27,6 @@ from ..scan.division import forget_others
 from ..scan.stage import scan, scanned_batches
 from ..work.resolved import Resolved, ResolvedRows
 from ..work.scanned import Scanned
-from .early_builds import EarlyBuilds
 from .opening import open_finder
 from .subsets import ColumnSubsets, names_in_paths, with_subsets
 
@@ -102,7 +101,6 @@ class RowStages:
         self.scanned: dict[str, Scanned] = {}
         self.resolved: dict[str, Resolved] = {}
         self.rows: dict[str, ResolvedRows] = {}
-        self.early: EarlyBuilds | None = None  # if shards may be built during resolve
 
     def scan(self) -> Iterator[tuple[str, Scanned]]:
         """Scan each subset. If the data names the subsets, `request` lists them from here on."""
@@ -195,7 +193,6 @@ class RowStages:
             folder=folder,
             limit=request.limit,
         )
-        follower = self.early.follower(job) if self.early else None
-        resolved = self.resolved[subset.name] = resolve(job, advance, follower)
+        resolved = self.resolved[subset.name] = resolve(job, advance)
         self.rows[subset.name] = ResolvedRows(job.checkpoint, resolved.schema, job.batches)
         return resolved

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 
 from ..build.plan import overflows_the_loader
@@ -31,7 +31,6 @@ from ..report.collecting import Findings, reporting
 from ..report.model import Report, RowCounts, ShardCounts, all_splits
 from ..storage.finder import Finder
 from ..targets.target import Target
-from .early_builds import EarlyBuilds
 from .opening import open_target, prepare_target
 from .row_stages import RowStages
 from .rules import Rules
@@ -125,11 +124,7 @@ class Run:
         self.report.rows, self.report.shards = RowCounts(), ShardCounts()
         self.report.expectations, self.report.classes = [], []
 
-    def resolve(self, pool: Pool, published: Lazy[Published] | None, builds: bool = False) -> None:
-        """If the run `builds` its shards, the first of them may start meanwhile."""
-        if builds and published:
-            early = EarlyBuilds(self.request, published)
-            self.row_stages.early = self._cleanup.enter_context(closing(early))
+    def resolve(self, pool: Pool, published: Lazy[Published] | None) -> None:
         rows = self.report.rows
         rows.total = rows.skipped = 0
         for name, resolved in self.row_stages.resolve(pool, published):

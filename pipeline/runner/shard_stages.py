@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING
 
-from ..build.job import job_for, survey_shard
+from ..build.job import ShardJob, survey_shard
 from ..build.plan import plan_shards
 from ..build.receipts import Receipts
 from ..build.stage import Builder
@@ -17,7 +18,7 @@ from ..dataset.index import IndexedSplit
 from ..dataset.published import Published
 from ..execution.progress import SILENT, Progress, unheard
 from ..model.schema import Type
-from ..model.shards import BuiltSubset, Content, Identity, Leniency, Shard, ShardPlan
+from ..model.shards import BuiltSubset, Content, Identity, Leniency, Shard
 from ..model.values import Values
 from ..push.refusals import Outline
 from ..work.resolved import PlannedRows
@@ -92,17 +93,16 @@ class ShardStages:
             receipts.forget_others(plans)
         intact = published.intact_shards(subset.name).values()
         blobs, known = {s.content: s.blob for s in intact}, {s.plan for s in intact}
-        unpublished = {plan.id for plan in plans} - known
-        early = self._rows.early.keep_only(subset.name, unpublished) if self._rows.early else {}
-
-        def task(plan: ShardPlan) -> ShardTask:
-            planned = PlannedRows(rows, resolved.splits[plan.split], plan)
-            job = job_for(subset, planned, resolved.identity, self._rows.finder)
-            return ShardTask(
-                subset.name, job, receipts, blobs, plan.id in known, early.get(plan.id)
-            )
-
-        return list(map(task, plans))
+        new_job = partial(
+            ShardJob,
+            schema=resolved.schema,
+            identity=resolved.identity,
+            finder=self._rows.finder,
+            on_error=subset.on_error,
+            full_check=subset.check == "full",
+        )
+        jobs = (new_job(p, PlannedRows(rows, resolved.splits[p.split], p)) for p in plans)
+        return [ShardTask(subset.name, job, receipts, blobs, job.plan.id in known) for job in jobs]
 
     @property
     def tasks(self) -> list[ShardTask]:

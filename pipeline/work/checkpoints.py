@@ -24,7 +24,8 @@ import xxhash
 
 from ..errors import TransientError
 from ..model.values import pack
-from .durable import replacing, sync
+from ..system import replace
+from .durable import partial_path, replacing, sync
 
 FORMAT = 2
 _RECORD_FORMAT = 1
@@ -142,13 +143,12 @@ class Writer:
         self._file, self._digest = file, xxhash.xxh3_128()
 
     def append(self, payload: bytes | memoryview) -> int:
-        """Returns the frame's offset. Any thread can read the frame from then on."""
         self._digest.update(payload)
-        offset = _write_frame(self._file, payload)
-        self._file.flush()
-        return offset
+        return _write_frame(self._file, payload)
 
     def read(self, offset: int) -> bytes:
+        """A frame that has been appended already."""
+        self._file.flush()
         return read_frame(Path(self._file.name), offset)
 
     def digest(self) -> str:
@@ -161,21 +161,21 @@ class Writer:
 
 @contextmanager
 def writing(path: Path, inputs: str) -> Iterator[Writer]:
-    with _in_place(path) if inputs else replacing(path) as file:
+    with _replacing_unsynced(path) if inputs else replacing(path) as file:
         _write_frame(file, _header(inputs, _format(inputs)))
         yield Writer(file)
 
 
 @contextmanager
-def _in_place(path: Path) -> Iterator[BinaryIO]:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.unlink(missing_ok=True)  # ext4 would flush a file that is emptied and written again
+def _replacing_unsynced(path: Path) -> Iterator[BinaryIO]:
+    partial = partial_path(path.parent)
     try:
-        with path.open("wb") as file:
+        with partial.open("wb") as file:
             yield file
-    except BaseException:
-        path.unlink(missing_ok=True)
-        raise
+        path.unlink(missing_ok=True)  # ext4 would flush a file that is renamed over another
+        replace(partial, path)
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 class Journal:
