@@ -92,19 +92,21 @@ class SplitPlanner:
         self._file_rows: list[int] = []  # the row of the split that each of those files belongs to
         self._planned_rows = self._planned_weight = self._waiting_weight = 0
 
-    def add(self, stored: StoredBatch) -> list[ShardPlan]:
-        """The shards that this batch completes."""
+    def plans(self, batches: Iterable[StoredBatch]) -> Iterator[ShardPlan]:
+        for stored in batches:
+            self._add(stored)
+            if self._waiting_weight > _room(self._planned_weight, self._shard_size, self._first):
+                yield from self._cut(is_last=False)
+        if self._waiting:
+            yield from self._cut(is_last=True)
+
+    def _add(self, stored: StoredBatch) -> None:
         measures, start = self._rows.measures(stored), self._batch_starts[-1]
         self._batch_starts.append(start + stored.rows)
         self._waiting.append(_weighed(measures, self._identity, self._shard_size))
         self._waiting_weight += int(self._waiting[-1].weights.sum())
         self._files += self._rows.files(stored)
         self._file_rows += (measures.file_rows + start).tolist()
-        is_full = self._waiting_weight > _room(self._planned_weight, self._shard_size, self._first)
-        return self._cut(is_last=False) if is_full else []
-
-    def finish(self) -> list[ShardPlan]:
-        return self._cut(is_last=True) if self._waiting else []
 
     def _cut(self, is_last: bool) -> list[ShardPlan]:
         joined = _Waiting(*map(np.concatenate, zip(*self._waiting, strict=True)))

@@ -41,10 +41,7 @@ def plan_shards(
 
         plans = []
         for split, batches in resolved.splits.items():
-            planner = SplitPlanner(rows, resolved.identity, split, shard_size)
-            for stored in batches:
-                plans += planner.add(stored)
-            plans += planner.finish()
+            plans += SplitPlanner(rows, resolved.identity, split, shard_size).plans(batches)
         inputs = digest(resolved.digest, shard_size)
         with checkpoints.writing(folder / CHECKPOINT, inputs) as writer:
             writer.seal(plans)

@@ -146,6 +146,7 @@ def index_split(
     for run in _runs(built.splits[name]):
         pack_path = naming.pack_path(built.name, digest([shard.content.id for shard in run]))
         pack = known.get(pack_path)
+        # The index lacks some of a pack's ranges once a patch has replaced those shards.
         if not pack or len(pack.ranges) != len(run):
             pack = _new_pack(pack_path, run)
         split.packs[pack_path] = pack.blob
