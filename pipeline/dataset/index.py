@@ -126,11 +126,16 @@ def _pack_content(shards: list[Shard]) -> bytes:
     return b"".join([*(shard.keys() for shard in shards), *(shard.digests() for shard in shards)])
 
 
+def pack_ranges(path: str, sizes: list[int]) -> list[tuple[PackRange, PackRange]]:
+    """Each shard's two ranges, given the sizes of all the keys and then of all the digests."""
+    spans = [(path, start, stop) for start, stop in pairwise(accumulate(sizes, initial=0))]
+    shards = len(spans) // 2
+    return list(zip(spans[:shards], spans[shards:], strict=True))
+
+
 def _new_pack(path: str, shards: list[Shard]) -> Pack:
     sizes = [s.content.keys_size for s in shards] + [s.content.digests_size for s in shards]
-    spans = [(path, start, stop) for start, stop in pairwise(accumulate(sizes, initial=0))]
-    parts = zip(spans[: len(shards)], spans[len(shards) :], strict=True)
-    return Pack(blob_of(_pack_content(shards)), list(parts))
+    return Pack(blob_of(_pack_content(shards)), pack_ranges(path, sizes))
 
 
 def index_split(
@@ -146,7 +151,7 @@ def index_split(
     for run in _runs(built.splits[name]):
         pack_path = naming.pack_path(built.name, digest([shard.content.id for shard in run]))
         pack = known.get(pack_path)
-        # The index lacks some of a pack's ranges once a patch has replaced those shards.
+        # A known pack is of use only if the index gives a range for each of its shards.
         if not pack or len(pack.ranges) != len(run):
             pack = _new_pack(pack_path, run)
         split.packs[pack_path] = pack.blob

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from functools import partial
-from itertools import accumulate, pairwise
 
 from msgspec.structs import replace
 
-from ..dataset.index import IndexedShard, IndexedSplit, PackRange, blob_of, index_split
+from ..dataset.index import IndexedShard, IndexedSplit, PackRange, blob_of, index_split, pack_ranges
 from ..dataset.published import Published
 from ..model import naming
 from ..model.shards import BuiltSubset, Shard
@@ -98,9 +97,8 @@ def _repacked(
         content = b"".join(old[start:stop] for _, start, stop in spans)
         new = naming.pack_path(subset, (blob := blob_of(content)).sha256)
         packs[new], desired.files[new] = blob, Addition(blob, partial(bytes, content))
-        ends = pairwise(accumulate((stop - start for _, start, stop in spans), initial=0))
-        moved = [(new, start, stop) for start, stop in ends]
-        for at, keys, digests in zip(members, moved, moved[len(members) :], strict=False):
+        moved = pack_ranges(new, [stop - start for _, start, stop in spans])
+        for at, (keys, digests) in zip(members, moved, strict=True):
             shards[at] = replace(shards[at], keys=keys, digests=digests)
     return replace(outline, shards=shards, packs=packs)
 
