@@ -18,9 +18,8 @@ class Lazy(Generic[T]):
         self._cell: dict[None, T] = {}
 
     @classmethod
-    def precomputed(cls, value: T, compute: Callable[[], T] | None = None) -> Lazy[T]:
-        """Start with `value`. After a reset, `compute` gives the next one."""
-        lazy = cls(compute or (lambda: value))
+    def precomputed(cls, value: T) -> Lazy[T]:
+        lazy = cls(lambda: value)
         lazy._cell[None] = value
         return lazy
 
@@ -29,17 +28,7 @@ class Lazy(Generic[T]):
         return bool(self._cell)
 
     def get(self) -> T:
-        cell = self._cell
-        if cell:
-            return cell[None]
+        if self._cell:
+            return self._cell[None]
         # setdefault is atomic, so it is the compare-and-swap that picks the winner.
-        return cell.setdefault(None, self._compute())
-
-    def reset(self) -> None:
-        # A new cell, so that a computation already under way cannot fill it.
-        self._cell = {}
-
-    def __copy__(self) -> Lazy[T]:
-        twin = Lazy(self._compute)
-        twin._cell.update(self._cell)
-        return twin
+        return self._cell.setdefault(None, self._compute())

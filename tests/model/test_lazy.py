@@ -1,4 +1,3 @@
-import copy
 import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -26,27 +25,15 @@ def test_sixteen_racing_threads_get_the_same_object():
     assert all(result is lazy.get() for result in results)
 
 
-def test_it_computes_once_and_again_after_a_reset():
+def test_it_computes_once():
     lazy = Lazy(iter([None, "second"]).__next__)
     assert not lazy.is_computed
     assert (lazy.get(), lazy.get(), lazy.is_computed) == (None, None, True)
-    lazy.reset()
-    assert lazy.get() == "second"
 
 
-def test_a_copy_keeps_a_computed_value_and_then_goes_its_own_way():
-    lazy = Lazy(object)
-    early, value, late = copy.copy(lazy), lazy.get(), copy.copy(lazy)
-    lazy.reset()
-    assert late.get() is value
-    assert early.get() is not value
-
-
-def test_a_precomputed_value_needs_no_computing_until_it_is_reset():
-    lazy = Lazy.precomputed("known", lambda: "computed")
-    assert lazy.get() == "known"
-    lazy.reset()
-    assert lazy.get() == "computed"
+def test_a_precomputed_value_counts_as_computed():
+    lazy = Lazy.precomputed("known")
+    assert (lazy.is_computed, lazy.get()) == (True, "known")
 
 
 def test_of_thousands_of_problems_only_those_shown_are_formatted(project, monkeypatch):
