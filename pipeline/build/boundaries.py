@@ -14,7 +14,7 @@ from ..model.assets import FileCell
 from ..model.schema import Type
 from ..model.shards import Identity, ShardPlan
 from ..model.values import digest
-from ..work.measures import Measures
+from ..work.frames import Measures
 from ..work.resolved import ResolvedRows, StoredBatch
 from .shard_ids import plan_id
 

@@ -17,10 +17,9 @@ from ..errors import ConfigError
 from ..execution.threads import map_ahead
 from ..model.arrays import Column, Columns, Numbers, numbers, values_at
 from ..model.batches import Places, row_count
-from ..model.digests import hash_texts
+from ..model.digests import hash_texts, positions_in
 from ..model.fields import EACH, FieldPath
 from ..model.findings import Fault
-from ..model.hashes import positions_in
 from ..model.keys import column_named, key_texts
 from ..model.schema import Type
 from .delete import Without

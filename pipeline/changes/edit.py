@@ -20,9 +20,8 @@ from ..dataset.published_shard import PublishedShard
 from ..errors import ConfigError, DataError
 from ..model.arrays import values_at
 from ..model.batches import Places, row_count
-from ..model.digests import hash_texts
+from ..model.digests import hash_texts, repeats
 from ..model.fields import FieldPath
-from ..model.hashes import repeats
 from ..model.keys import key_texts, row_keys
 from ..model.limits import CLASSES
 from ..model.schema import NULL, Type

@@ -18,8 +18,8 @@ from ..model.arrays import Columns, Numbers, concatenate, running_total, text_pa
 from ..model.assets import FileCell
 from ..model.batches import Place, Places, ResolvedBatch
 from ..model.digests import cell_digests
+from ..model.fields import GIVEN, KEY_PATH
 from ..model.limits import BATCH_BYTES
-from ..model.patches import GIVEN, KEY_PATH
 from ..model.values import digest
 from ..work.resolved import Resolved, ResolvedRows, StoredBatch
 

@@ -16,9 +16,8 @@ from ..dataset.published_shard import UNREADABLE, PublishedShard, damaged
 from ..execution.threads import map_ahead
 from ..model.arrays import Numbers, numbers
 from ..model.batches import row_count
-from ..model.digests import mix
+from ..model.digests import mix, positions_in
 from ..model.fields import named_columns
-from ..model.hashes import positions_in
 from ..model.shards import KEYLESS, Identity
 from .incoming import IncomingRows, cell_table
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 from ..dataset.published_shard import PublishedShard
 from ..model.arrays import Column, Columns, Numbers, numbers
 from ..model.batches import Places, row_count, take_rows
-from ..model.patches import RETURNED
+from ..model.fields import RETURNED
 from ..model.schema import Type, as_published
 from ..model.values import digest
 from ..schema.convert import convert

@@ -28,8 +28,7 @@ from ..model.shards import Identity, ShardPlan
 from ..model.values import digest
 from ..schema.convert import convert
 from ..work import checkpoints
-from ..work.frames import pack_columns
-from ..work.measures import Measures
+from ..work.frames import Measures, pack_columns
 from ..work.resolved import PlannedRows, ResolvedRows, StoredBatch
 
 Rows = tuple[Columns, Places]

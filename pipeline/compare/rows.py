@@ -10,8 +10,7 @@ from xxhash import xxh3_64_intdigest
 
 from ..dataset.fingerprints import Fingerprints
 from ..model.arrays import Numbers, running_total
-from ..model.digests import mix
-from ..model.hashes import positions_in, repeats
+from ..model.digests import mix, positions_in, repeats
 
 ShardRows = Fingerprints | str
 """A shard's rows, or the id of a shard that both sides have, so that a move past it shows."""

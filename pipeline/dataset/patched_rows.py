@@ -12,8 +12,7 @@ import msgspec
 import numpy as np
 
 from ..model.arrays import Numbers
-from ..model.digests import mix
-from ..model.hashes import NO_HASHES, distinct
+from ..model.digests import NO_HASHES, distinct, mix
 from .index import IndexedSplit
 from .published import Published
 

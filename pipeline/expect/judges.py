@@ -13,10 +13,9 @@ from ..config.expect import Rule
 from ..execution.threads import fan_out, read_ahead
 from ..model.arrays import Column, Numbers, contains, file_parts, numbers, values_at
 from ..model.columns import to_values
-from ..model.digests import cell_digests, hash_texts
+from ..model.digests import NO_HASHES, cell_digests, distinct, hash_texts, positions_in, repeats
 from ..model.fields import EACH, field_label
 from ..model.findings import Finding, brief, place
-from ..model.hashes import NO_HASHES, distinct, positions_in, repeats
 from ..model.schema import DIGEST, NULL, Type
 from .rows import FutureRows, JudgedBatch
 from .secrets import any_matches

@@ -1,4 +1,4 @@
-"""A 64-bit digest and a size for each cell of a column, worked out from Arrow's buffers.
+"""A 64-bit digest and a size for each cell of a column, and sets of such digests as arrays.
 
 docs/formats.md specifies the digests. They follow the value and not its storage: 1 and 1.0 are
 alike, a label counts by its name, and a field that is null counts as one that is absent.
@@ -13,7 +13,7 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from xxhash import xxh3_64_intdigest
+from xxhash import xxh3_64_digest, xxh3_64_intdigest
 
 from .arrays import (
     Column,
@@ -38,6 +38,9 @@ _NULL, _STRUCT, _LIST, _BOOLEAN, _INTEGER, _TIME = (
 _NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 _TIME_FAMILIES = ("date32", "time", "timestamp", "zoned timestamp", "duration")
 _LONG_TEXT = 2048
+_TEXTS_AT_ONCE = 2048  # so few that their copies stay in the processor's cache
+
+NO_HASHES = np.zeros(0, np.uint64)
 
 
 def mix(words: Numbers) -> Numbers:
@@ -144,7 +147,10 @@ def hash_texts(array: pa.Array) -> Numbers:
         return _hash_spans(offsets, data)
     # For short texts, Arrow's copies take less time than Python's views.
     as_bytes = array.view(pa.large_binary() if offsets.itemsize == 8 else pa.binary())
-    return _hash_each(as_bytes.fill_null(b"").to_numpy(zero_copy_only=False))
+    filled = as_bytes.fill_null(b"") if array.null_count else as_bytes
+    runs = (filled[at : at + _TEXTS_AT_ONCE] for at in range(0, len(filled), _TEXTS_AT_ONCE))
+    hashes = (_hash_each(run.to_numpy(zero_copy_only=False).tolist()) for run in runs)
+    return np.concatenate([NO_HASHES, *hashes])
 
 
 def _hash_spans(offsets: Numbers, data: memoryview) -> Numbers:
@@ -152,7 +158,8 @@ def _hash_spans(offsets: Numbers, data: memoryview) -> Numbers:
 
 
 def _hash_each(values: Iterable[bytes | memoryview]) -> Numbers:
-    return np.fromiter(map(xxh3_64_intdigest, values), np.uint64)
+    """Takes each hash as bytes, which is quicker than making an integer of it."""
+    return np.frombuffer(b"".join(map(xxh3_64_digest, values)), ">u8").astype(np.uint64)
 
 
 def cell_sizes(column: Column) -> Numbers:
@@ -181,3 +188,27 @@ def _width(type_: Type) -> int:
         return math.ceil(int(storage(type_).bit_width) / 8)
     except ValueError:  # values of this type differ in width
         return 0
+
+
+def repeats(runs: list[Numbers]) -> Numbers:
+    """The hash of each repeat in these runs, ascending. One that occurs thrice is listed twice."""
+    hashes = np.concatenate([NO_HASHES, *runs])
+    hashes.sort()
+    repeated: Numbers = hashes[1:][hashes[1:] == hashes[:-1]]
+    return repeated
+
+
+def distinct(runs: list[Numbers]) -> Numbers:
+    """Each hash once, ascending. This is many times faster than `np.unique`, which hashes again."""
+    hashes = np.concatenate([NO_HASHES, *runs])
+    hashes.sort()
+    return np.concatenate([hashes[:1], hashes[1:][hashes[1:] != hashes[:-1]]])
+
+
+def positions_in(ascending: Numbers, hashes: Numbers) -> tuple[Numbers, Numbers]:
+    """Which of the hashes occur in `ascending`, which is not empty, and where."""
+    order = np.argsort(hashes)  # a search in order stays in the processor's cache
+    nearest = np.empty(len(hashes), np.int64)
+    nearest[order] = np.searchsorted(ascending, hashes[order]).clip(max=len(ascending) - 1)
+    found = np.flatnonzero(ascending[nearest] == hashes)
+    return found, nearest[found]

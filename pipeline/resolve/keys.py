@@ -11,12 +11,10 @@ from xxhash import xxh3_64_intdigest
 
 from ..model.arrays import Numbers, text_parts
 from ..model.assets import Asset
-from ..model.digests import hash_texts
-from ..model.fields import field_label
+from ..model.digests import NO_HASHES, distinct, hash_texts, repeats
+from ..model.fields import KEY_PATH, field_label
 from ..model.findings import Fault, place
-from ..model.hashes import NO_HASHES, distinct, repeats
 from ..model.keys import row_keys
-from ..model.patches import KEY_PATH
 from ..model.shards import KEYLESS, Identity
 from .draft import Draft
 

@@ -15,10 +15,9 @@ from ..execution.progress import Advance, unheard
 from ..model import limits
 from ..model.arrays import Column, Numbers, file_parts
 from ..model.batches import Batch
-from ..model.digests import cell_sizes
+from ..model.digests import NO_HASHES, cell_sizes
 from ..model.fields import EACH, FieldPath, field_label
 from ..model.findings import Fault, Finding
-from ..model.hashes import NO_HASHES
 from ..model.schema import ASSET_KINDS, NULL, STRING, Type, leaves_of
 from ..model.shards import KEYLESS, Identity
 from ..model.values import digest, pack

@@ -13,9 +13,8 @@ from ..config.model import Subset
 from ..errors import ConfigError, DataError
 from ..model.arrays import Column, Numbers, file_parts, numbers
 from ..model.assets import Asset, published_names
-from ..model.fields import FieldPath, field_label, is_within, named_columns
+from ..model.fields import GIVEN, KEY_PATH, FieldPath, field_label, is_within, named_columns
 from ..model.findings import Fault
-from ..model.patches import GIVEN, KEY_PATH
 from ..model.phrases import nearest
 from ..model.schema import NULL, STRING, Type, leaves_of
 from ..schema.features import type_label

@@ -20,8 +20,7 @@ from ..model.schema import CELL, MIXED, NULL, STRING, Type
 from ..model.values import pack
 from ..schema.convert import convert, try_cast
 from ..work.checkpoints import Writer
-from ..work.frames import pack_columns
-from ..work.measures import Measures
+from ..work.frames import Measures, pack_columns
 from ..work.resolved import StoredBatch, stored_columns
 from .draft import Draft
 

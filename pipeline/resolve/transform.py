@@ -19,9 +19,8 @@ from ..hooks.variables import Memory
 from ..hooks.witness import Stamps
 from ..model.assets import File
 from ..model.batches import Batch
-from ..model.fields import FieldPath
+from ..model.fields import RETURNED, FieldPath
 from ..model.findings import Fault, Finding, failure
-from ..model.patches import RETURNED
 from ..model.schema import Type
 from ..model.values import Rows, Values, digest, pack, plain, unpack
 from ..readers.objects import ObjectTypes

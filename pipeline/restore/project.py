@@ -19,10 +19,9 @@ from ..dataset.card_body import own_text_digest
 from ..dataset.companions import listed_files
 from ..dataset.published import Published
 from ..model.batches import row_count
-from ..model.digests import hash_texts
+from ..model.digests import hash_texts, repeats
 from ..model.fields import field_label, parse_field
 from ..model.findings import Fault
-from ..model.hashes import repeats
 from ..model.keys import row_keys
 from ..model.schema import MEDIA_KINDS, STRING, Type
 from ..model.shards import Identity

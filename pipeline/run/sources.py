@@ -25,9 +25,8 @@ from ..dataset.published import Published
 from ..errors import ConfigError, DataError
 from ..execution.progress import Advance, unheard
 from ..execution.threads import Pool
-from ..model.fields import field_label
+from ..model.fields import GIVEN, KEY_PATH, field_label
 from ..model.findings import Finding, notice
-from ..model.patches import GIVEN, KEY_PATH
 from ..model.schema import Type
 from ..model.values import digest
 from ..resolve.stage import ResolveJob, resolve

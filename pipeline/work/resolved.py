@@ -22,7 +22,7 @@ from .checkpoints import read_frame
 if TYPE_CHECKING:
     from ..model.arrays import Columns
     from ..model.batches import Batch, ResolvedBatch
-    from .measures import Measures
+    from .frames import Measures
 
 CHECKPOINT = "resolve"
 
@@ -70,7 +70,7 @@ class ResolvedRows:
         return msgspec.msgpack.decode(frame, type=list[FileCell])
 
     def measures(self, stored: StoredBatch) -> Measures:
-        from .measures import Measures
+        from .frames import Measures
 
         return Measures.unpack(read_frame(self.checkpoint, stored.measures_frame))
 
