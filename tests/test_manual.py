@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 import shardship
-from shardship.config.keys import CONFIG_KEYS
+from shardship.config.model import CONFIG_KEYS
 from shardship.scan.layouts.formats import LAYOUTS
 from tests.support import layouts, manual
 from tests.support.media import clip, picture, sound

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ..config.document import yaml_lines
 from ..config.load import CONFIG_NAME
 from ..config.options import make_request
-from ..config.writing import yaml_lines
 from ..errors import ConfigError, DataError
 from ..execution.progress import SILENT
 from ..execution.threads import local_pool

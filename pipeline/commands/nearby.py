@@ -7,9 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ..config.document import Section
-from ..config.keys import CONFIG_KEYS
 from ..config.load import CONFIG_NAME, load_config
-from ..config.model import Config
+from ..config.model import CONFIG_KEYS, Config
 from ..errors import ConfigError
 from ..storage.archives import is_archive
 from ..system import command_line

@@ -9,8 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
-from ..config.keys import CONFIG_KEYS
 from ..config.load import CONFIG_NAME, locate
+from ..config.model import CONFIG_KEYS
 from ..config.options import (
     Data,
     Keywords,

@@ -14,8 +14,7 @@ from typing import Any, cast
 
 from ..changes.memory import recalled, safeguard_questions
 from ..changes.settings import before_scan, completed, patched_schema
-from ..config.keys import CONFIG_KEYS
-from ..config.model import Subset
+from ..config.model import CONFIG_KEYS, Subset
 from ..config.options import Keywords, Request, as_names, with_each_subset
 from ..dataset.card import Card
 from ..dataset.published import Published

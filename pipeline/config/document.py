@@ -1,27 +1,31 @@
-"""A YAML mapping that knows its lines, so that every complaint about it can name one."""
+"""A config as YAML. Each key knows its line, so that every complaint about it can name one."""
 
 from __future__ import annotations
 
 import codecs
+import io
 import re
+import sys
 import unicodedata
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from itertools import chain
 from pathlib import Path
-from typing import Any, Literal, TypeVar, get_args, get_origin
+from typing import Any, Literal, NamedTuple, TypeVar, get_args, get_origin
 
 import msgspec
 from ruamel.yaml import YAML
+from ruamel.yaml.comments import CommentedMap, CommentedSeq
 from ruamel.yaml.constructor import RoundTripConstructor
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
+from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
 from ..errors import ConfigError
 from ..model import limits
 from ..model.findings import Fault, brief
-from ..model.phrases import nearest
+from ..model.phrases import nearest, printable
 from ..model.values import plain
 
 T = TypeVar("T")
@@ -72,13 +76,23 @@ def _written_out_size(node: Node, sizes: dict[int, int]) -> int:
     return sizes[id(node)]
 
 
+class _Place(NamedTuple):
+    file: Path | str | None
+    line: int
+    trail: str  # the keys that lead here, such as `expect.range.`
+
+
 class Section:
     """Settings from a config file, or from keywords and flags if `file` is None."""
 
     def __init__(
         self, file: Path | str | None, mapping: Any, trail: str = "", line: int = 1
     ) -> None:
-        self._file, self._mapping, self._trail, self._line = file, mapping, trail, line
+        self._values = {key: mapping[key] for key in mapping}
+        self._start = _Place(file, line, trail)
+        # Keywords have no lines, and nor has a key that comes from a YAML merge.
+        marks = mapping.lc.data if isinstance(mapping, CommentedMap) else None
+        self._places = {key: _Place(file, at[0] + 1, trail) for key, at in (marks or {}).items()}
 
     @classmethod
     def read(cls, file: Path) -> Section:
@@ -112,30 +126,34 @@ class Section:
             raise ConfigError(f"{file}: a config is made of `key: value` lines.")
         return cls(file, mapping or {})
 
-    @property
-    def is_given(self) -> bool:
-        """Whether these are keywords or flags, rather than the lines of a file."""
-        return self._file is None
+    def over(self, defaults: Section, keys: Iterable[str]) -> Section:
+        """Those of the `keys` that are set here, or else in `defaults`. Each keeps its place."""
+        merged = Section(None, {})
+        for key in keys:
+            if key in (layer := self if key in self else defaults):
+                merged._values[key], merged._places[key] = layer._values[key], layer._place(key)
+        return merged
+
+    def is_given(self, key: str) -> bool:
+        """Whether it is a keyword or a flag, rather than a line of a file."""
+        return self._place(key).file is None
 
     def __contains__(self, key: str) -> bool:
-        return key in self._mapping
+        return key in self._values
 
     def __iter__(self) -> Iterator[str]:
-        for key in self._mapping:
+        for key in self._values:
             if not isinstance(key, str):
                 raise self.error(key, "a name must be text. Put it in quotes")
             yield str(key)
 
-    def _line_of(self, key: Any) -> int:
-        try:
-            return int(self._mapping.lc.key(key)[0]) + 1
-        except (AttributeError, KeyError, TypeError):  # a keyword, or a key from a YAML merge
-            return self._line
+    def _place(self, key: Any) -> _Place:
+        return self._places.get(key, self._start)
 
     def place(self, key: Any) -> str:
         """Such as `pets.yaml:12: expect.range`, to start a message with."""
-        line = f"{self._file}:{self._line_of(key)}: " if self._file else ""
-        return f"{line}{self._trail}{key}"
+        file, line, trail = self._place(key)
+        return f"{file}:{line}: {trail}{key}" if file else f"{trail}{key}"
 
     def error(self, key: Any, complaint: str) -> ConfigError:
         stop = "" if complaint.endswith((".", "?")) else "."
@@ -156,19 +174,24 @@ class Section:
                 raise self.error(key, f"unknown key. {nearest(key, known)}")
 
     def is_section(self, key: str) -> bool:
-        return isinstance(self._mapping.get(key), dict)
+        return isinstance(self._values.get(key), dict)
 
-    def section(self, key: str) -> Section:
-        mapping = self._mapping.get(key)
+    def section(self, key: str, known: Iterable[str] | None = None) -> Section:
+        """The settings under a key. If `known` is given, no other name may stand there."""
+        mapping = self._values.get(key)
         if not isinstance(mapping, dict | None):
             raise self.error(key, f"expected `name: value` pairs, found {brief(mapping)}")
-        return Section(self._file, mapping or {}, f"{self._trail}{key}.", self._line_of(key))
+        file, line, trail = self._place(key)
+        section = Section(file, mapping or {}, f"{trail}{key}.", line)
+        if known is not None:
+            section.allow_only(known)
+        return section
 
     def get(self, key: str, kind: Any, default: Any = None) -> Any:
-        if self._mapping.get(key) is None:
+        if self._values.get(key) is None:
             return default
         try:
-            value = plain(self._mapping[key])
+            value = plain(self._values[key])
             return msgspec.convert(value, kind)
         except (Fault, RecursionError):
             raise self.error(key, "only text, numbers, lists and mappings belong here") from None
@@ -187,32 +210,20 @@ class Section:
         value = self.get(key, str | list[str], [])
         return (value,) if isinstance(value, str) else tuple(value)
 
-    def struct(self, kind: type[T]) -> T:
-        """A struct that has a field for each key of this section."""
-        self.allow_only(keys := kind.__annotations__)
-        return read_fields(kind, keys, lambda _: self)
+    def struct(self, kind: type[T], /, **parsed: Any) -> T:
+        """A struct of the `parsed` values. Any other field that is a key is read by its type."""
+        for field in _fields_of(kind):  # type: ignore[arg-type]
+            if field.name in parsed or self._values.get(field.name) is None:
+                continue
+            if field.type == tuple[str, ...]:
+                parsed[field.name] = self.names(field.name)
+            else:
+                parsed[field.name] = self.get(field.name, field.type)
+        return kind(**parsed)
 
     def check_encoding(self, key: str) -> None:
         with self.about(key):
             "".encode(self.get(key, str, "utf-8"))  # unlike `codecs.lookup`, this refuses `hex`
-
-
-def read_fields(
-    kind: type[T], keys: Collection[str], holder: Callable[[str], Section], /, **parsed: Any
-) -> T:
-    """A struct of the `parsed` values. Each other field that is among `keys` is read by type.
-
-    `holder` gives the section that has a key. A tuple of texts may be written as one text.
-    """
-    for field in _fields_of(kind):  # type: ignore[arg-type]
-        if field.name not in keys or field.name in parsed:
-            continue
-        section = holder(field.name)
-        if field.type == tuple[str, ...]:
-            parsed[field.name] = section.names(field.name)
-        elif (value := section.get(field.name, field.type)) is not None:
-            parsed[field.name] = value
-    return kind(**parsed)
 
 
 def _refuse_other_than_text(file: Path, content: bytes) -> None:
@@ -243,3 +254,37 @@ def _refuse_odd_spaces(file: Path, content: bytes) -> None:
                 f"(U+{ord(found['space']):04X}), which YAML does not take for a space. "
                 "Type an ordinary space there."
             )
+
+
+def yaml_lines(settings: dict[str, Any]) -> list[str]:
+    """The settings as YAML, with a line for each entry of a setting and a block for each subset."""
+    yaml, text = YAML(), io.StringIO()
+    yaml.width = sys.maxsize
+    yaml.dump(_block(settings), text)
+    # Any character that this escapes is in double quotes, where YAML reads the escape.
+    return [printable(line) for line in text.getvalue().removesuffix("\n").split("\n")]
+
+
+def _block(settings: dict[str, Any]) -> dict[str, Any]:
+    block = {}
+    for name, value in settings.items():
+        if name == "subsets":
+            block[name] = {_inline(subset): _block(own) for subset, own in value.items()}
+        elif name != "split" and isinstance(value, dict):
+            block[name] = {_inline(key): _inline(entry) for key, entry in value.items()}
+        else:
+            block[name] = _inline(value)
+    return block
+
+
+def _inline(value: Any) -> Any:
+    """The value, marked to be written on one line, with quotes around all but simple words."""
+    if isinstance(value, str) and not re.fullmatch(r"[A-Za-z_][\w./-]*", value):
+        return DoubleQuotedScalarString(value)
+    if isinstance(value, dict):
+        value = CommentedMap((_inline(key), _inline(entry)) for key, entry in value.items())
+        value.fa.set_flow_style()
+    elif isinstance(value, list | tuple):
+        value = CommentedSeq(map(_inline, value))
+        value.fa.set_flow_style()
+    return value

@@ -14,9 +14,8 @@ from msgspec.structs import replace
 from ..model.phrases import nearest
 from ..model.questions import QUESTIONS
 from ..storage.urls import is_url
-from .document import Section, read_fields
-from .keys import CONFIG_KEYS, SUBSET_KEYS
-from .model import SUBSET_SLOT, Config, Subset, is_subset_name
+from .document import Section
+from .model import CONFIG_KEYS, SUBSET_KEYS, SUBSET_SLOT, Config, Subset, is_subset_name
 from .subset import read_subset
 
 CONFIG_NAME = "shardship.yaml"
@@ -36,43 +35,37 @@ def config_from(settings: Mapping[str, Any], overrides: Mapping[str, Any] = {}) 
 
 
 def _config(path: Path, top: Section, overrides: Section) -> Config:
-    def holder(key: str) -> Section:
-        return overrides if key in overrides else top
-
     def folder(key: str) -> Path:
         """Where the key's relative paths start."""
         return Path.cwd() if key in overrides else path.parent
 
     top.allow_only(CONFIG_KEYS)
-    if top.get("repo", str) and top.get("out", str):
+    settings = overrides.over(top, CONFIG_KEYS)
+    repo, out = top.get("repo", str), top.get("out", str)
+    if repo and out:
         raise top.error("out", "`repo` is set too. Keep one of them")
-    root, out = holder("root").get("root", str), top.get("out", str)
-    allow_roots = holder("allow_roots").names("allow_roots")
-    card, body = _card(holder("card").section("card"), folder("card"))
-    each_subset = _each_subset(top, overrides)
-    subsets = {} if each_subset else _subsets(top, overrides)
-    files = holder("files").names("files")
-    holder("zip_encoding").check_encoding("zip_encoding")
+    root, files = settings.get("root", str), settings.names("files")
+    card, body = _card(settings.section("card"), folder("card"))
+    subsets, each_subset = _subsets(top, overrides)
+    settings.check_encoding("zip_encoding")
     accept = _accepted(top) | _accepted(overrides)
     informed = partial(replace, accept=tuple(sorted(accept)), listed_files=files)
-    default = holder("default_subset").get("default_subset", str)
+    default = settings.get("default_subset", str)
     if default is not None and default not in subsets and not each_subset:
         complaint = f"there is no subset {default!r}. {nearest(default, subsets)}"
-        raise holder("default_subset").error("default_subset", complaint)
-    return read_fields(
+        raise settings.error("default_subset", complaint)
+    return settings.struct(
         Config,
-        CONFIG_KEYS,
-        holder,
         path=path,
         root=locate(root or ".", folder("root")),
         root_is_named=bool(root),
-        allow_roots=tuple(locate(each, folder("allow_roots")) for each in allow_roots),
-        repo=top.get("repo", str),
+        allow_roots=tuple(locate(p, folder("allow_roots")) for p in settings.names("allow_roots")),
+        repo=repo,
         out=Path(locate(out, path.parent)) if out else None,
         accept=accept,
         card=card,
         card_body=body,
-        files=files if "files" in holder("files") else None,
+        files=files if "files" in settings else None,
         subsets={name: informed(subset) for name, subset in subsets.items()},
         each_subset=each_subset and informed(each_subset),
         default_subset=default,
@@ -110,35 +103,28 @@ def _card(section: Section, folder: Path) -> tuple[dict[str, Any], str | None]:
     return stated | metadata, body[match.end() :]
 
 
-def _naming(top: Section, overrides: Section) -> Section:
-    return overrides if "name" in overrides or "subsets" in overrides else top
-
-
-def _each_subset(top: Section, overrides: Section) -> Subset | None:
-    """The settings that the subsets share, if a column or the manifests' paths name them."""
-    naming = _naming(top, overrides)
-    is_named = "name" in naming and not naming.is_section("name")
-    if is_named or "subsets" in naming or "subsets" in top:
-        return None
+def _subsets(top: Section, overrides: Section) -> tuple[dict[str, Subset], Subset | None]:
+    """The subsets by name. If a column or the manifests' paths name them, their shared settings."""
+    naming = overrides if "name" in overrides or "subsets" in overrides else top
+    if "subsets" in naming or "subsets" in top:
+        if "name" in naming:
+            raise naming.error("name", "the keys of `subsets` are the names. Remove `name`")
+        return _listed_subsets(naming, top, overrides), None
     subset = read_subset("default", [overrides, top])
-    if "name" not in naming:
-        return subset if subset.has_slot(SUBSET_SLOT) else None
-    naming.section("name").allow_only(["column"])
-    if not (column := naming.section("name").get("column", str)):
-        raise naming.error("name", "write a name, or `{column: NAME}`")
-    if subset.has_slot(SUBSET_SLOT):
-        raise naming.error("name", f"{SUBSET_SLOT} in `manifest` names them too. Keep one of them")
-    return replace(subset, name_column=column)
+    if naming.is_section("name"):
+        if not (column := naming.section("name", ["column"]).get("column", str)):
+            raise naming.error("name", "write a name, or `{column: NAME}`")
+        if subset.has_slot(SUBSET_SLOT):
+            complaint = f"{SUBSET_SLOT} in `manifest` names them too. Keep one of them"
+            raise naming.error("name", complaint)
+        return {}, replace(subset, name_column=column)
+    if "name" not in naming and subset.has_slot(SUBSET_SLOT):
+        return {}, subset
+    name = naming.parsed("name", str, lambda name: _subset_name(name or "default"))
+    return {name: replace(subset, name=name, name_is_implied="name" not in naming)}, None
 
 
-def _subsets(top: Section, overrides: Section) -> dict[str, Subset]:
-    naming = _naming(top, overrides)
-    if "name" in naming and ("subsets" in naming or "subsets" in top):
-        raise naming.error("name", "the keys of `subsets` are the names. Remove `name`")
-    if "subsets" not in naming:
-        name = naming.parsed("name", str, lambda name: _subset_name(name or "default"))
-        subset = read_subset(name, [overrides, top])
-        return {name: replace(subset, name_is_implied="name" not in naming)}
+def _listed_subsets(naming: Section, top: Section, overrides: Section) -> dict[str, Subset]:
     listed, subsets, folded = naming.section("subsets"), dict[str, Subset](), set[str]()
     for name in listed:
         with listed.about(name):
@@ -146,8 +132,7 @@ def _subsets(top: Section, overrides: Section) -> dict[str, Subset]:
         if name.casefold() in folded:
             raise listed.error(name, "differs from another subset only in case. Rename it")
         folded.add(name.casefold())
-        own = listed.section(name)
-        own.allow_only(SUBSET_KEYS)
+        own = listed.section(name, SUBSET_KEYS)
         # Keywords override a file's subsets, but are only the defaults of their own.
         layers = [own, overrides, top] if naming is overrides else [overrides, own, top]
         subsets[name] = read_subset(name, layers)

@@ -1,11 +1,16 @@
-"""A config, checked and with its defaults filled in."""
+"""The keys of a config, and the config that they make, checked and with its defaults filled in.
+
+A key whose value needs no more than a type check is read into the field of the same name in
+`Subset` or `Config`, which gives its type and its default.
+"""
 
 from __future__ import annotations
 
+import os
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypedDict
 
 from msgspec import Meta, Struct
 
@@ -15,6 +20,7 @@ from ..model.naming import DATA_FOLDER
 from ..model.schema import Type
 from .expect import Expect
 
+Location = str | os.PathLike[str]
 Gate = Literal["auto", "manual"]
 OnError = Literal["fail", "skip", "empty"]
 Mode = Literal["replace", "append", "upsert", "delete"]
@@ -49,6 +55,57 @@ def is_split_name(name: str) -> bool:
 
 def is_subset_name(name: str) -> bool:
     return bool(_SUBSET_NAME.fullmatch(name)) and name != DATA_FOLDER and len(name.encode()) <= 100
+
+
+class SubsetKeys(TypedDict, total=False):
+    """The keys of a subset. At the top of a config, they are every subset's defaults."""
+
+    manifest: Location | Sequence[Location] | dict[str, Any] | None
+    format: Format | None
+    source: str | None
+    transform: str | Callable[..., Any] | None
+    batch_size: int | None
+    pure: bool | None
+    processes: bool | None
+    split: str | dict[str, Any] | None
+    key: str | Sequence[str] | None
+    unique_key: bool | None
+    keep: str | Sequence[str] | None
+    drop: str | Sequence[str] | None
+    columns: dict[str, Any] | None
+    assets: dict[str, Any] | None
+    base: str | None
+    csv: dict[str, Any] | None
+    json: dict[str, Any] | None
+    shard_size: str | int | None
+    keep_shards: bool | None
+    check: Literal["quick", "full"] | None
+    on_error: OnError | None
+    mode: Mode | None
+    expect: dict[str, Any] | None
+
+
+class ConfigKeys(SubsetKeys, total=False):
+    """Every key of a config, with the values that it takes as a keyword that overrides the file."""
+
+    repo: str | None
+    out: Location | None
+    private: bool | None
+    gated: Gate | None
+    root: Location | None
+    allow_roots: Location | Sequence[Location] | None
+    allow_hosts: str | Sequence[str] | None
+    zip_encoding: str | None
+    accept: str | Sequence[str] | None
+    card: dict[str, Any] | None
+    files: Location | Sequence[Location] | None
+    name: str | dict[str, str] | None
+    subsets: dict[str, Any] | None
+    default_subset: str | None
+
+
+SUBSET_KEYS = tuple(SubsetKeys.__annotations__)
+CONFIG_KEYS = tuple(ConfigKeys.__annotations__)
 
 
 class CsvSettings(Struct, frozen=True):

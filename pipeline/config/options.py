@@ -20,10 +20,9 @@ from ..model.phrases import nearest, parse_duration, parse_size
 from ..storage.urls import is_url
 from ..targets.read_cache import ReadCache
 from ..work.folder import JOURNALS, WorkFolder, default_work_folder
-from .keys import CONFIG_KEYS, ConfigKeys
-from .keys import Location as Location
 from .load import CONFIG_NAME, config_from, load_config
-from .model import GIVEN_FUNCTION, Config, Subset
+from .model import CONFIG_KEYS, GIVEN_FUNCTION, Config, ConfigKeys, Subset
+from .model import Location as Location
 
 if TYPE_CHECKING:
     from ..dataset.published import Published
@@ -109,7 +108,6 @@ class Request:
 
 def make_request(path: Location, **options: Unpack[Keywords]) -> Request:
     """The request for a config file, or for the folder that holds one."""
-    _check(options)
     config = load_config(path, _overrides(options))
     name = config.path.parent.name if config.path.name == CONFIG_NAME else config.path.stem
     config = _with_target(config, options, name)
@@ -137,7 +135,6 @@ def make_data_request(
     `subset` chooses among the subsets if there are several, and else gives the one its name.
     `data` is its file or folder, or None if it is in memory. `settings` stand in for the config.
     """
-    _check(options)
     overrides, names = _overrides(options), as_names(options.get("subset"))
     config = config_from(settings, overrides)
     if len(names) == 1 and not {"name", "subsets"} & {*overrides, *settings}:
@@ -153,7 +150,6 @@ def make_target_request(path: Location | None, **options: Unpack[Keywords]) -> R
     """The request of a command that needs no source, and so no config if the target is named."""
     if path is not None or os.path.lexists(CONFIG_NAME):
         return make_request(CONFIG_NAME if path is None else path, **options)
-    _check(options)
     names = as_names(options.get("subset"))
     config = config_from({"subsets": dict.fromkeys(names)} if names else {}, _overrides(options))
     config = _with_target(replace(config, subsets=config.subsets if names else {}), options, None)
@@ -162,7 +158,8 @@ def make_target_request(path: Location | None, **options: Unpack[Keywords]) -> R
 
 
 def _overrides(options: Keywords) -> dict[str, Any]:
-    """The config keys among the options. A flag that may repeat is () when it is not given."""
+    """Check the options, and give those that are config keys. An unused repeating flag is ()."""
+    _check(options)
     given = {key: options.get(key) for key in CONFIG_KEYS}
     if callable(given["transform"]):
         given["transform"] = GIVEN_FUNCTION

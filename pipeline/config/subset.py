@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta
@@ -14,12 +15,12 @@ from ..model.assets import Asset, Download
 from ..model.fields import FieldPath, overlap, parse_field
 from ..model.phrases import nearest, parse_size
 from ..model.schema import ASSET_KINDS, MEDIA_KINDS, Type
-from .document import Section, read_fields
+from .document import Section
 from .expect import parse_expect
-from .keys import SUBSET_KEYS
 from .model import (
     GIVEN_FUNCTION,
     SPLIT_SLOT,
+    SUBSET_KEYS,
     CsvSettings,
     Format,
     JsonSettings,
@@ -66,62 +67,64 @@ def _split_names(section: Section) -> Iterator[str]:
             yield _split_name(name)
 
 
+def _merged(layers: Sequence[Section]) -> Section:
+    """Each key of a subset comes from the first layer that sets it, or sets a rival of it."""
+    merged = Section(None, {})
+    for layer in reversed(layers):
+        rivals = [rival for key in _RIVALS if key in layer for rival in _RIVALS[key]]
+        merged = layer.over(merged, [k for k in SUBSET_KEYS if k in layer or k not in rivals])
+    for key in _RIVALS:
+        for rival in _RIVALS[key]:
+            if merged.get(key, Any) is not None and merged.get(rival, Any) is not None:
+                raise merged.error(key, f"`{rival}` is set too. Keep one of them")
+    return merged
+
+
 def read_subset(name: str, layers: Sequence[Section]) -> Subset:
-    """Each key comes from the first of `layers` that sets it, or sets a rival of it."""
-
-    def holder(key: str) -> Section:
-        keys = (key, *_RIVALS.get(key, ()))
-        return next((each for each in layers if any(k in each for k in keys)), layers[-1])
-
-    def get(key: str, kind: Any, default: Any = None) -> Any:
-        return holder(key).get(key, kind, default)
-
-    for key, rivals in _RIVALS.items():
-        for rival in rivals:
-            if get(key, Any) is not None and get(rival, Any) is not None:
-                raise holder(key).error(key, f"`{rival}` is set too. Keep one of them")
-    with holder("drop").about("drop"):
-        drop = tuple(map(parse_field, holder("drop").names("drop")))
+    settings = _merged(layers)
+    with settings.about("drop"):
+        drop = tuple(map(parse_field, settings.names("drop")))
     if any(path[-1] is None for path in drop):
-        raise holder("drop").error("drop", "name the list itself, without `[]`")
-    size = get("shard_size", str | int, Subset().shard_size)
-    columns, assets = holder("columns").section("columns"), holder("assets").section("assets")
-    split = _split(holder("split"))
-    manifests = _manifests(holder("manifest"), split["split"])
-    is_by_split = holder("manifest").is_section("manifest")
+        raise settings.error("drop", "name the list itself, without `[]`")
+    size = settings.get("shard_size", str | int, Subset().shard_size)
+    columns, assets = settings.section("columns"), settings.section("assets")
+    csv = settings.section("csv", CsvSettings.__struct_fields__)
+    csv.check_encoding("encoding")
+    split = _split(settings)
+    manifests = _manifests(settings, split["split"])
+    is_by_split = settings.is_section("manifest")
     listed_splits = tuple(manifests) if is_by_split else ()
-    if is_by_split and layers.index(holder("split")) < layers.index(holder("manifest")):
-        manifests = _one_split(manifests, holder("split"))
-    subset = read_fields(
+    above_manifest = takewhile(lambda layer: "manifest" not in layer, layers)
+    if is_by_split and any("split" in layer for layer in above_manifest):
+        manifests = _one_split(manifests, settings)
+    subset = settings.struct(
         Subset,
-        SUBSET_KEYS,
-        holder,
         name=name,
         manifests=manifests,
-        format=get("format", Format, _implied_format(manifests)),
-        source=holder("source").parsed("source", str, _hook),
-        transform=holder("transform").parsed("transform", str, _hook),
-        split_is_named=get("split", Any) is not None or is_by_split,
+        format=settings.get("format", Format, _implied_format(manifests)),
+        source=settings.parsed("source", str, _hook),
+        transform=settings.parsed("transform", str, _hook),
+        split_is_named=settings.get("split", Any) is not None or is_by_split,
         listed_splits=listed_splits,
         **split,
-        keep=holder("keep").names("keep") or None,
+        keep=settings.names("keep") or None,
         drop=drop,
         columns=tuple(_column(columns, key) for key in columns),
         assets=tuple(_asset(assets, key) for key in assets),
-        csv=_csv(holder("csv").section("csv")),
-        json=holder("json").section("json").struct(JsonSettings),
-        shard_size=parse_size(size, holder("shard_size").place("shard_size")),
-        mode=get("mode", Mode, "replace"),
-        expect=parse_expect(holder("expect").section("expect")),
-        stated={key: _as_written(holder(key), key) for key in _REMEMBERED if key in holder(key)},
+        csv=csv.struct(CsvSettings),
+        json=settings.section("json", JsonSettings.__struct_fields__).struct(JsonSettings),
+        shard_size=parse_size(size, settings.place("shard_size")),
+        mode=settings.get("mode", Mode, "replace"),
+        expect=parse_expect(settings.section("expect")),
+        stated={key: _as_written(settings, key) for key in _REMEMBERED if key in settings},
     )
     has_splits = len(manifests) > 1 or subset.has_slot(SPLIT_SLOT)
     if has_splits and (subset.shares or subset.split_folder):
-        raise holder("split").error("split", "`manifest` names the splits too. Keep one of them")
+        raise settings.error("split", "`manifest` names the splits too. Keep one of them")
     if subset.split_folder and (subset.format or subset.source):
-        raise holder("split").error("split", "`folder` is for the rows of a manifest. Remove it")
+        raise settings.error("split", "`folder` is for the rows of a manifest. Remove it")
     _refuse_overlaps(subset, assets)
-    return _with_key_of_format(subset, get("unique_key", bool))
+    return _with_key_of_format(subset, settings.get("unique_key", bool))
 
 
 def _as_written(section: Section, key: str) -> Any:
@@ -164,8 +167,7 @@ def _split(section: Section) -> dict[str, Any]:
     """The fields of a Subset that say which split a row goes to."""
     if not section.is_section("split"):
         return {"split": section.parsed("split", str, lambda name: _split_name(name or "train"))}
-    split = section.section("split")
-    split.allow_only(["column", "folder", "shares", "by"])
+    split = section.section("split", ["column", "folder", "shares", "by"])
     if len(ways := [way for way in split if way != "by"]) > 1:
         raise split.error(ways[1], f"`{ways[0]}` is set too. Keep one of them")
     if "shares" not in split:
@@ -198,17 +200,12 @@ def _one_split(
     manifests: dict[str, tuple[str, ...]], section: Section
 ) -> dict[str, tuple[str, ...]]:
     """What is left of a `manifest` by split, when --split names one of them."""
-    is_flag = section.is_given and not section.is_section("split")
+    is_flag = section.is_given("split") and not section.is_section("split")
     if not is_flag or not (name := section.get("split", str)):
         return manifests
     if name not in manifests:
         raise section.error("split", f"`manifest` has no {name!r}. {nearest(name, manifests)}")
     return {name: manifests[name]}
-
-
-def _csv(section: Section) -> CsvSettings:
-    section.check_encoding("encoding")
-    return section.struct(CsvSettings)
 
 
 def _column(columns: Section, key: str) -> tuple[FieldPath, Type]:
@@ -221,10 +218,8 @@ def _asset(assets: Section, key: str) -> Asset:
         field = parse_field(key)
     if not assets.is_section(key):
         return Asset(field, Type(_asset_kind(assets, key, assets.get(key, str, ""))))
-    section = assets.section(key)
-    section.allow_only(
-        ["type", "as", "path", "decode", "download", "location", "embed", *FEATURE_SETTINGS]
-    )
+    known = ["type", "as", "path", "decode", "download", "location", "embed", *FEATURE_SETTINGS]
+    section = assets.section(key, known)
     template = section.get("path", str)
     if template and len(field) > 1:
         raise section.error("path", "a made path needs a top-level field. Use a `transform`")

@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from ..changes.memory import kept_settings
+from ..config.document import yaml_lines
 from ..config.load import CONFIG_NAME, GENERATED_CARD_KEYS
 from ..config.model import is_split_name, is_subset_name
 from ..config.subset import FEATURE_SETTINGS
 from ..config.types import spell_type
-from ..config.writing import yaml_lines
 from ..dataset.card_body import own_text_digest
 from ..dataset.companions import listed_files
 from ..dataset.published import Published

@@ -3,8 +3,8 @@ from ruamel.yaml import YAML
 
 import shardship
 from shardship import ConfigError
+from shardship.config.document import yaml_lines
 from shardship.config.options import make_data_request, make_request, make_target_request
-from shardship.config.writing import yaml_lines
 from tests.support.media import picture
 
 NESTED_ALIASES = "card:\n  a0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(
