@@ -15,12 +15,13 @@ from typing import BinaryIO, NamedTuple
 from ..errors import DataError
 from ..model import limits
 from ..model.findings import fatal_faults
+from .ranges import Fetch
 from .store import LARGEST_POINTER, refuse_lfs_pointer
 
 _ZIP_HEADER = struct.Struct("<4s22xHH")  # the signature, and the lengths of the name and extras
 _ZIP_ENCRYPTED, _ZIP_UTF8 = 0x1, 0x800
 _ZIP_HEADER_ROOM = 512  # for that, the usual extras, and a name's accents
-_CHUNK = 1 << 20
+_CHUNK = 8 << 20
 _LEADS_OUTSIDE = re.compile(r"/|\.\.(/|$)|[A-Za-z]:/")
 _LINK = "is a link, which shardship does not follow in an archive. Put the file itself there."
 _SPECIAL = "is not a regular file. Put the file itself in the archive."
@@ -28,10 +29,11 @@ _SPECIAL = "is not a regular file. Put the file itself in the archive."
 
 class Member(NamedTuple):
     name: str
-    size: int
-    offset: int  # of its header in a zip, and of its bytes in a tar
+    size: int = 0
+    stored_size: int = 0
+    offset: int = 0  # of its header in a zip, and of its bytes in a tar
     checksum: int | None = None  # a zip's CRC-32. A tar has none
-    deflated_size: int | None = None
+    is_deflated: bool = False
     refusal: str = ""  # why it cannot be read, with the remedy
     is_name_doubtful: bool = False  # it is not Unicode, and nothing names its encoding
 
@@ -79,9 +81,8 @@ def _zip(path: str, stream: BinaryIO, size: int, encoding: str | None) -> Iterat
                 ) from None
             name, is_doubtful = entry.orig_filename, True
         if not name.endswith(("/", "\\")):
-            deflated_size = entry.compress_size if entry.compress_type else None
-            place = (entry.file_size, entry.header_offset, entry.CRC, deflated_size)
-            yield Member(name, *place, _zip_refusal(entry), is_doubtful)
+            place = (entry.file_size, entry.compress_size, entry.header_offset, entry.CRC)
+            yield Member(name, *place, bool(entry.compress_type), _zip_refusal(entry), is_doubtful)
 
 
 def _zip_name(entry: zipfile.ZipInfo, encoding: str) -> str:
@@ -117,69 +118,67 @@ def _tar(stream: BinaryIO, size: int) -> Iterator[Member]:
         archive = tarfile.TarFile(fileobj=stream, encoding="utf-8")
         for entry in archive:
             if entry.issym() or entry.islnk():
-                yield Member(entry.name, 0, 0, refusal=_LINK)
+                yield Member(entry.name, refusal=_LINK)
             elif entry.isreg() and not entry.issparse():
-                yield Member(entry.name, entry.size, entry.offset_data)
+                yield Member(entry.name, entry.size, entry.size, entry.offset_data)
             elif not entry.isdir():
-                yield Member(entry.name, 0, 0, refusal=_SPECIAL)
+                yield Member(entry.name, refusal=_SPECIAL)
     except (tarfile.TarError, ValueError) as error:
         raise Damaged(f"it is not a whole, uncompressed tar file ({error})") from None
     # tarfile stops without a word at a damaged header, or at the end of the first of two archives.
     stream.seek(archive.offset)
-    if size - archive.offset < tarfile.BLOCKSIZE or stream.read(_CHUNK).strip(b"\0"):
+    if size - archive.offset < tarfile.BLOCKSIZE or stream.read(1 << 20).strip(b"\0"):
         raise Damaged(f"it is cut short, damaged or joined to another at byte {archive.offset:,}")
 
 
-def likely_end(member: Member) -> int:
-    """Where one read that takes in the whole member can stop. Only its own header knows exactly."""
-    stored = member.size if member.deflated_size is None else member.deflated_size
-    header = 0 if member.checksum is None else len(member.name) + _ZIP_HEADER_ROOM
-    return member.offset + header + stored
-
-
-def seek_content(stream: BinaryIO, member: Member) -> int:
-    """Move to the member's bytes, and give their offset."""
+def content_offset(fetch: Fetch, size: int, member: Member) -> int:
+    """Where the member's own bytes begin, in an archive of this size."""
     if member.checksum is None:
-        return stream.seek(member.offset)
-    stream.seek(max(member.offset, 0))
-    header = stream.read(_ZIP_HEADER.size).ljust(_ZIP_HEADER.size)
-    signature, name_length, extra_length = _ZIP_HEADER.unpack(header)
-    if signature != b"PK\x03\x04":
+        return member.offset
+    if not 0 <= member.offset <= size - _ZIP_HEADER.size:
         raise Damaged
-    return stream.seek(member.offset + _ZIP_HEADER.size + name_length + extra_length)
+    header_end = member.offset + _ZIP_HEADER.size
+    signature, name_length, extra_length = _ZIP_HEADER.unpack(fetch(member.offset, header_end))
+    start: int = header_end + name_length + extra_length
+    has_its_size = member.is_deflated or member.size == member.stored_size
+    if signature != b"PK\x03\x04" or not has_its_size or start + member.stored_size > size:
+        raise Damaged
+    return start
 
 
-def read_member(stream: BinaryIO, member: Member, buffer: memoryview) -> None:
-    if member.deflated_size is None:
-        seek_content(stream, member)
-        if stream.readinto(buffer) != member.size:  # type: ignore[attr-defined]
-            raise Damaged
-        if member.checksum is not None and zlib.crc32(buffer) != member.checksum:
-            raise Damaged
-        return
-    done = 0
-    for chunk in inflate(stream, member):
-        buffer[done : done + len(chunk)] = chunk
-        done += len(chunk)
-
-
-def inflate(stream: BinaryIO, member: Member) -> Iterator[bytes]:
-    """A deflated member in pieces. It stops at the stated size, whatever the data expands to."""
-    seek_content(stream, member)
-    inflater = zlib.decompressobj(-zlib.MAX_WBITS)
-    unread, done, checksum = member.deflated_size or 0, 0, 0
-    while not inflater.eof:
-        if not (stored := inflater.unconsumed_tail):
-            unread -= len(stored := stream.read(min(unread, _CHUNK)))
-        try:
-            chunk = inflater.decompress(stored, _CHUNK)
-        except zlib.error:
-            raise Damaged from None
-        if not stored and not chunk:
-            break
+def read_member(fetch: Fetch, size: int, member: Member) -> Iterator[bytes | memoryview]:
+    """A member in pieces. It stops at the stated size, whatever the data expands to."""
+    stored, done, checksum = _stored(fetch, size, member), 0, 0
+    for chunk in _inflated(stored) if member.is_deflated else stored:
         if (done := done + len(chunk)) > member.size:
             raise Damaged
-        checksum = zlib.crc32(chunk, checksum)
+        if member.checksum is not None:
+            checksum = zlib.crc32(chunk, checksum)
         yield chunk
-    if (done, checksum) != (member.size, member.checksum):
+    if (done, checksum) != (member.size, member.checksum or 0):
         raise Damaged
+
+
+def _stored(fetch: Fetch, size: int, member: Member) -> Iterator[memoryview]:
+    """A member as the archive holds it. A small one takes one fetch, with its header."""
+    room = 0 if member.checksum is None else len(member.name) + _ZIP_HEADER_ROOM
+    reached = min(member.offset + room + min(member.stored_size, _CHUNK), size)
+    first = memoryview(fetch(member.offset, reached) if 0 <= member.offset < reached else b"")
+    start = content_offset(lambda *_: first[: _ZIP_HEADER.size], size, member)
+    stop = start + member.stored_size
+    yield first[start - member.offset : stop - member.offset]
+    for at in range(max(start, reached), stop, _CHUNK):
+        yield memoryview(fetch(at, min(at + _CHUNK, stop)))
+
+
+def _inflated(stored: Iterator[memoryview]) -> Iterator[bytes]:
+    inflater = zlib.decompressobj(-zlib.MAX_WBITS)
+    try:
+        for piece in stored:
+            yield (chunk := inflater.decompress(piece, _CHUNK))
+            while len(chunk) == _CHUNK:
+                yield (chunk := inflater.decompress(inflater.unconsumed_tail, _CHUNK))
+            if inflater.eof:
+                return
+    except zlib.error:
+        raise Damaged from None

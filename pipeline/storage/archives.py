@@ -2,36 +2,26 @@
 
 from __future__ import annotations
 
-import io
 import os
 import posixpath
 import re
 import tempfile
-import threading
 import weakref
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
-from functools import lru_cache
+from contextlib import AbstractContextManager
+from functools import lru_cache, partial
 from pathlib import Path, PurePath
-from typing import Any, BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from ..errors import ConfigError, DataError
 from ..model.assets import File
-from ..model.findings import Fault, Finding
+from ..model.findings import Fault, Finding, fatal_faults
 from ..model.questions import question
 from ..work.durable import writing_under
-from .archive_formats import (
-    Damaged,
-    Member,
-    inflate,
-    likely_end,
-    read_directory,
-    read_member,
-    seek_content,
-)
+from .archive_formats import Damaged, Member, content_offset, read_directory, read_member
 from .local import ALLOWED
 from .memo import Memo
-from .ranges import Neighbours, open_ranges, ranges_of
+from .ranges import Fetch, Neighbours, fill, open_ranges, ranges_of
 from .store import Probe, Store, Wrapper, changed_during_run, folders_of, in_walk_order, is_hidden
 
 _ARCHIVE_FOLDER = re.compile(r"\.(?:zip|tar)(?=/)", re.IGNORECASE)
@@ -85,6 +75,7 @@ class ArchiveStore(Wrapper):
         self._members = Memo[Member | None](lambda _: None)  # by the archive's path and their name
         self._directory = lru_cache(4)(self._read_directory)
         self._neighbours = Neighbours(store.read_range)
+        self._in_memory = lru_cache(8)(lambda file: b"".join(self._content(file)))
         self._inflated = lru_cache(16)(self._inflate)
 
     def _find_archive(self, path: str) -> _Archive | Fault | None:
@@ -97,7 +88,7 @@ class ArchiveStore(Wrapper):
         return None if found is None or found.kind == "not_a_file" else found
 
     def _read_directory(self, archive: File) -> _Directory:
-        with self._open_in_place(archive) as stream:
+        with self.open(archive) as stream:
             # Of two members with one name the later counts, as when the archive is unpacked.
             listed = read_directory(archive.path, stream, archive.size, self._zip_encoding)
             members = {member.name: member for member in listed}
@@ -184,71 +175,49 @@ class ArchiveStore(Wrapper):
         raise changed_during_run(file)
 
     def read_into(self, file: File, buffer: memoryview) -> None:
-        if not file.location.startswith(_MEMBER):
-            return self._store.read_into(file, buffer)
-        archive, member = self._locate(file)
-        start, stop = member.offset, min(likely_end(member), archive.size)
-        if 0 <= start < stop <= start + _CHECKED_IN_MEMORY:
-            with suppress(Damaged):  # its header may only be longer than was likely
-                stream: BinaryIO = io.BytesIO(self.read_range(archive, start, stop))
-                return read_member(stream, member._replace(offset=0), buffer)
-        with self._open_in_place(archive) as stream, suppress(Damaged):
-            return read_member(stream, member, buffer)
-        # Leaving that block has told whether the archive changed meanwhile.
-        raise Fault("refused_member", file.path, _DAMAGED)
-
-    def read_range(self, file: File, start: int, stop: int) -> Any:
         if file.location.startswith(_MEMBER):
-            return super().read_range(file, start, stop)
-        if file.etag:  # it is not on this machine
-            return self._neighbours.read_range(file, start, stop)
-        return self._store.read_range(file, start, stop)
+            fill(buffer, self._content(file))
+        else:
+            self._store.read_into(file, buffer)
 
     def open(self, file: File) -> AbstractContextManager[BinaryIO]:
-        """A small member is read at once, so that its checksum is checked."""
-        if file.location.startswith(_MEMBER) and file.size <= _CHECKED_IN_MEMORY and file.etag:
-            self.read_into(file, memoryview(content := bytearray(file.size)))
-            return io.BytesIO(content)
-        return self._open_in_place(file)
+        if file.location.startswith(_MEMBER):
+            return open_ranges(self._ranges(file), file.size)
+        return self._store.open(file)
 
-    @contextmanager
-    def _open_in_place(self, file: File) -> Iterator[BinaryIO]:
-        if not file.location.startswith(_MEMBER):
-            with self._store.open(file) as stream:
-                yield stream
-            return
+    def _content(self, file: File) -> Iterator[bytes | memoryview]:
         archive, member = self._locate(file)
         try:
-            if member.deflated_size is None:
-                with self._open_in_place(archive) as stream:
-                    yield open_ranges(ranges_of(stream, seek_content(stream, member)), member.size)
-            else:
-                yield open_ranges(self._inflated(file).fetch, member.size)
+            yield from read_member(self._ranges(archive), archive.size, member)
+        except Damaged:
+            raise Fault("refused_member", file.path, _DAMAGED) from None
+
+    def _ranges(self, file: File) -> Fetch:
+        """Reads any part of an archive or of a member."""
+        if not file.location.startswith(_MEMBER):
+            is_remote = bool(file.etag)
+            return partial((self._neighbours if is_remote else self._store).read_range, file)
+        archive, member = self._locate(file)
+        if member.checksum is not None and member.size <= _CHECKED_IN_MEMORY:
+            content = memoryview(self._in_memory(file))
+            return lambda start, stop: content[start:stop]
+        if member.is_deflated:
+            return self._inflated(file)
+        fetch = self._ranges(archive)
+        try:
+            offset = content_offset(fetch, archive.size, member)
         except Damaged:
             raise DataError(f"{file.path} {_DAMAGED}") from None
+        return lambda start, stop: fetch(offset + start, offset + stop)
 
-    def _inflate(self, file: File) -> _Copy:
-        """A temporary copy of a member, since deflated data cannot be read from the middle."""
-        archive, member = self._locate(file)
-        with self._open_in_place(archive) as stream:
-            return _Copy(inflate(stream, member))
-
-
-class _Copy:
-    """Bytes in a temporary file that has no name, and so is gone even after a kill."""
-
-    def __init__(self, chunks: Iterator[bytes]) -> None:
-        self._lock = threading.Lock()
-        with writing_under(Path(tempfile.gettempdir())):
-            self._file = tempfile.TemporaryFile()  # noqa: SIM115
-            weakref.finalize(self, self._file.close)
-            self._file.writelines(chunks)
-            self._file.flush()
-
-    def fetch(self, start: int, stop: int) -> bytes:
-        with self._lock:
-            self._file.seek(start)
-            return self._file.read(stop - start)
+    def _inflate(self, file: File) -> Fetch:
+        """A temporary copy, since deflated data cannot be read from the middle."""
+        with writing_under(Path(tempfile.gettempdir())), fatal_faults():
+            copy = tempfile.TemporaryFile()  # noqa: SIM115  It has no name, so a kill frees it.
+            weakref.finalize(fetch := ranges_of(copy), copy.close)
+            copy.writelines(self._content(file))
+            copy.flush()
+        return fetch
 
 
 def _as_file(path: str, member: Member, archive: File) -> File:

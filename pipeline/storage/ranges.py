@@ -5,20 +5,18 @@ from __future__ import annotations
 import io
 import threading
 from collections import OrderedDict, deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, BinaryIO, cast
 
 from ..model.assets import File
 from ..model.lazy import Lazy
 
-_FIRST_BLOCK = 64 * 1024
-_LARGEST_BLOCK = 16 * 1024 * 1024
-
 Fetch = Callable[[int, int], Any]
 """Gives the bytes from a start up to a stop, as any object with the buffer protocol."""
-_BLOCK_BYTES = 4 << 20
-_BLOCKS_KEPT = 16
+
+_LEAST_AHEAD, _MOST_AHEAD = 64 << 10, 16 << 20
+_BLOCK_BYTES, _BLOCKS_KEPT = 4 << 20, 16
 _LARGEST_READ = _BLOCK_BYTES // 4  # a larger one is worth a request of its own
 _NEAR_BYTES = 256 << 10
 _READS_REMEMBERED = 32
@@ -35,14 +33,26 @@ def open_exact_ranges(fetch: Fetch, size: int) -> BinaryIO:
     return cast(BinaryIO, _Ranges(fetch, size))
 
 
-def ranges_of(stream: BinaryIO, offset: int = 0) -> Fetch:
-    """Fetches from a stream, counting from `offset` in it. Only one thread may use it."""
+def ranges_of(stream: BinaryIO) -> Fetch:
+    lock = threading.Lock()
 
     def fetch(start: int, stop: int) -> bytes:
-        stream.seek(offset + start)
-        return stream.read(stop - start)
+        with lock:
+            stream.seek(start)
+            return stream.read(stop - start)
 
     return fetch
+
+
+def fill(buffer: memoryview, chunks: Iterable[Any]) -> bool:
+    """Copy the chunks into the buffer, one after another. False unless they fit it exactly."""
+    done = 0
+    for chunk in chunks:
+        if done + len(chunk) > len(buffer):
+            return False
+        buffer[done : done + len(chunk)] = memoryview(chunk).cast("B")
+        done += len(chunk)
+    return done == len(buffer)
 
 
 class _Ranges(io.RawIOBase):
@@ -86,7 +96,7 @@ class _ReadingAhead(_Ranges):
         offset, held = self._position - self._block_start, len(self._block)
         if not 0 <= offset < held:
             ahead = 4 * held if 0 <= offset < 2 * held else 0
-            length = min(max(wanted, ahead, _FIRST_BLOCK), _LARGEST_BLOCK)
+            length = min(max(wanted, ahead, _LEAST_AHEAD), _MOST_AHEAD)
             block = self._fetch(self._position, min(self._position + length, self._size))
             self._block, self._block_start, offset = memoryview(block).cast("B"), self._position, 0
         part = self._block[offset : offset + wanted]

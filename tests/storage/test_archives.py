@@ -1,6 +1,7 @@
 """Zips and tars, read in place."""
 
 import io
+import os
 import pickle
 import random
 import shutil
@@ -9,7 +10,8 @@ import struct
 import subprocess
 import tarfile
 import zipfile
-from unittest.mock import Mock, create_autospec
+import zlib
+from unittest.mock import Mock
 
 import pytest
 
@@ -19,7 +21,6 @@ from shardship.model.findings import Fault
 from shardship.storage import archives
 from shardship.storage.archives import ArchiveStore
 from shardship.storage.finder import Finder
-from shardship.storage.local import LocalStore
 from tests.support.archives import KINDS, pack
 from tests.support.media import picture
 from tests.support.project import settle
@@ -134,10 +135,12 @@ def test_data_that_lies_one_folder_down_is_pointed_out(tmp_path):
         read(archive, "rows.csv")
 
 
-def test_an_archive_in_a_deflated_zip_is_inflated_once(tmp_path, monkeypatch):
+@pytest.mark.parametrize("small", [100, 1_000_000], ids=["on disk", "in memory"])
+def test_an_archive_in_a_deflated_zip_is_inflated_once(tmp_path, monkeypatch, small):
+    monkeypatch.setattr(archives, "_CHECKED_IN_MEMORY", small)
     inner = tar_of(tmp_path / "in.tar", [(name, name) for name in "abc"]).read_bytes()
     finder = Finder(str(zip_of(tmp_path / "a.zip", {"in.tar": inner}, zipfile.ZIP_DEFLATED)))
-    monkeypatch.setattr(archives, "inflate", spy := Mock(wraps=archives.inflate))
+    monkeypatch.setattr(zlib, "decompressobj", spy := Mock(wraps=zlib.decompressobj))
     contents = [finder.read(finder.file(path)) for path in finder.members("in.tar")]
     assert (contents, spy.call_count) == ([b"a", b"b", b"c"], 1)
 
@@ -234,6 +237,20 @@ def test_a_member_that_is_not_what_the_directory_says_is_refused(tmp_path):
         read(archive, "a")
 
 
+@pytest.mark.parametrize("name", ["rows.jsonl", "in.tar"])
+@pytest.mark.parametrize("small", [10, 1_000_000])
+def test_a_damaged_member_that_holds_the_rows_stops_the_run(project, monkeypatch, name, small):
+    monkeypatch.setattr(archives, "_CHECKED_IN_MEMORY", small)
+    row = b'{"text": "content"}'
+    inner = tar_of(project.folder / "in.tar", [("a.json", row.decode())]).read_bytes()
+    members = {"rows.jsonl": row, "in.tar": inner}
+    archive = zip_of(project.root / "a.zip", members, zipfile.ZIP_DEFLATED)
+    checksum = struct.pack("<I", zlib.crc32(members[name]))
+    archive.write_bytes(archive.read_bytes().replace(checksum, b"torn"))
+    with pytest.raises(DataError, match=r"is damaged in its archive"):
+        project.configure(manifest=f"a.zip/{name}").upload(on_error="skip")
+
+
 @pytest.mark.parametrize(
     "spoil",
     [
@@ -278,14 +295,14 @@ def test_unconfined_paths_lie_anywhere_and_show_only_base_names(tmp_path):
 
 
 @pytest.mark.parametrize("method", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED])
-@pytest.mark.parametrize(("extra", "streams"), [(20, 0), (5000, 1)])
+@pytest.mark.parametrize(("extra", "reads"), [(20, 1), (5000, 2)])
 def test_a_small_member_takes_one_read_unless_its_header_is_long(
-    tmp_path, monkeypatch, method, extra, streams
+    tmp_path, monkeypatch, method, extra, reads
 ):
     entry, content = zipfile.ZipInfo("a.bin"), random.Random(0).randbytes(3000)
     entry.extra, entry.compress_type = struct.pack("<HH", 0xCAFE, extra) + bytes(extra), method
     finder = Finder(str(zip_of(tmp_path / "data.zip", {entry: content, "b": "b"})))
     file = finder.file("a.bin")
-    spy = create_autospec(LocalStore.open, side_effect=LocalStore.open)
-    monkeypatch.setattr(LocalStore, "open", spy)
-    assert (finder.read(file), spy.call_count) == (content, streams)
+    spy = Mock(wraps=os.open)
+    monkeypatch.setattr(os, "open", spy)
+    assert (finder.read(file), spy.call_count) == (content, reads)
