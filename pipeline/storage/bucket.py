@@ -6,7 +6,6 @@ obstore does the work. For S3, boto3 finds the credentials, and lists the keys t
 from __future__ import annotations
 
 import bisect
-import datetime
 import os
 import posixpath
 import re
@@ -41,7 +40,7 @@ class BucketStore(Store):
         self._listed: list[tuple[str, str]] = [("", "")]
         self._names = lru_cache(16)(self._list_folder)
         self._lock = threading.Lock()
-        retries = {"max_retries": 50, "retry_timeout": datetime.timedelta(seconds=retry_for)}
+        retries = {"max_retries": 50, "retry_timeout": timedelta(seconds=retry_for)}
         with self._explained():
             self._store = self._obstore.store.from_url(
                 self._url, retry_config=retries, **_connection(url)
@@ -81,10 +80,8 @@ class BucketStore(Store):
             for path in sorted(paths):  # in key order, each page follows on from the last
                 pages = 0
                 while (reached := self._reached(path)) < path:
-                    pages += 1
-                    self._list_page(
-                        max(reached, path[:-1]) if pages > _PAGES_BEFORE_A_JUMP else reached
-                    )
+                    jumps = (pages := pages + 1) > _PAGES_BEFORE_A_JUMP
+                    self._list_page(max(reached, path[:-1]) if jumps else reached)
         return list(map(self._files.recall(paths).get, paths))
 
     def probe(self, path: str) -> Probe:

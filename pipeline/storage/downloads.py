@@ -8,7 +8,7 @@ import struct
 import time
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, cast
 
@@ -20,10 +20,9 @@ from ..model.assets import Download, File
 from ..model.findings import Fault, Finding
 from ..model.questions import question
 from ..model.values import pack
-from ..system import replace
-from ..work.durable import partial_path, writing_under
+from ..work.durable import replacing_unsynced, writing_under
 from .memo import Memo
-from .ranges import open_ranges
+from .ranges import fill, open_ranges
 from .responses import Body, Expected, Failure, Validators, expected_of, stand_in
 from .store import Probe, Store, Wrapper
 from .urls import path_for_url, without_secrets
@@ -31,8 +30,8 @@ from .urls import path_for_url, without_secrets
 if TYPE_CHECKING:
     from .web import Fetcher
 
-# A reference is this, a digest of the URL, what is expected and the asset's `download`, so it is
-# safe to show. A location also has the URL after it.
+# A reference stands for a URL and is safe to show: `download://DIGEST/EXPECTED/DOWNLOAD`, the last
+# being the asset's setting. A file's location is its reference, a space and the URL.
 DOWNLOAD = "download://"
 ATTEMPT = "attempt"
 """The file that names an unfinished run. A run that resumes it asks about no URL a second time."""
@@ -62,7 +61,7 @@ class DownloadStore(Wrapper):
         super().__init__(store)
         self._folder, self._settings = folder, (allow_hosts, retry_for)
         self._urls = Memo[str](lambda _: "")  # by reference
-        self.remarks: dict[str, list[Finding]] = {}  # by reference: what the user must hear of it
+        self.remarks: dict[str, list[Finding]] = {}  # by reference: its notices and questions
 
     @cached_property
     def _fetcher(self) -> Fetcher:
@@ -113,10 +112,11 @@ class DownloadStore(Wrapper):
                 return file, _Record()
         return None, _Record()
 
-    def _is_fresh(self, reference: str, record: _Record) -> bool:
+    def _is_fresh(self, reference: str, file: File | None, record: _Record) -> bool:
         age = time.time() - record.asked_at
         is_resumed = record.attempt == self._attempt and age < _RESUMED_SECONDS
-        return reference.endswith("/once") or is_resumed or 0 <= age < record.validators.lifetime
+        is_good = reference.endswith("/once") or is_resumed or 0 <= age < record.validators.lifetime
+        return bool(file) and is_good
 
     def probe(self, path: str) -> Probe:
         return self.probe_many([path])[0] if path.startswith(DOWNLOAD) else super().probe(path)
@@ -127,68 +127,54 @@ class DownloadStore(Wrapper):
         kept = {path: self._kept(path) for path in paths if path.startswith(DOWNLOAD)}
         others = [path for path in paths if path not in kept]
         found = dict(zip(others, super().probe_many(others), strict=True))
-        stale = [
-            k for k, (file, record) in kept.items() if not (file and self._is_fresh(k, record))
-        ]
-        for reference, result in zip(stale, self._ask(stale, kept), strict=True):
-            shown = without_secrets(self.url(reference))
-            if not isinstance(result, Exception):
-                kept[reference] = result
-            elif kept[reference][0]:
-                self.remarks[reference] = [
-                    Finding("copy_kept", (shown, str(result).split(". ")[0]))
-                ]
-            else:
-                found[reference] = Fault("download_failed", shown, str(result))
-        for reference, (file, record) in kept.items():
-            found.setdefault(reference, file)
-            if record.validators.forbids_ai:
-                text = _NO_AI.format(without_secrets(self.url(reference)))
-                self.remarks.setdefault(reference, []).append(question("noai", text))
+        stale = {each: self.url(each) for each in kept if not self._is_fresh(each, *kept[each])}
+        if stale:
+            found |= self._fetcher.for_each(stale, lambda each: self._renew(each, *kept[each]))
+        found |= {each: self._checked(each, *kept[each]) for each in kept if each not in stale}
         return [found[path] for path in paths]
 
-    def _ask(
-        self, references: list[str], kept: dict[str, tuple[File | None, _Record]]
-    ) -> Sequence[tuple[File, _Record] | Exception]:
-        """Fetch each URL, unless its server says that the copy is still right."""
+    def _renew(self, reference: str, file: File | None, record: _Record) -> Probe:
+        """Fetch the URL, unless its server says that the copy is still right."""
 
-        def take(at: int, body: Body) -> tuple[File, _Record]:
-            reference = references[at]
-            record = _Record(body.validators, time.time(), attempt)
-            if not (body.is_unchanged and (file := kept[reference][0])):
-                return self._save(reference, body, record), record
+        def take(body: Body) -> tuple[File, _Record]:
+            renewed = _Record(body.validators, time.time(), self._attempt)
+            if not (body.is_unchanged and file):
+                return self._save(reference, body, renewed), renewed
             with suppress(OSError), self._copy(reference).open("r+b") as copy:
                 copy.truncate(copy.seek(_HEADER.size + file.size))
-                copy.write(pack(record))
-            return file, record
+                copy.write(pack(renewed))
+            return file, renewed
 
-        if not references:
-            return []
-        attempt, known = self._attempt, [kept[each][1].validators for each in references]
-        return self._fetcher.fetch_all(list(map(self.url, references)), known, take)
+        try:
+            file, record = self._fetcher.fetch(self.url(reference), record.validators, take)
+        except Failure as failure:
+            shown = without_secrets(self.url(reference))
+            if not file:
+                return Fault("download_failed", shown, str(failure))
+            self.remarks[reference] = [Finding("copy_kept", (shown, str(failure).split(". ")[0]))]
+        return self._checked(reference, file, record)
+
+    def _checked(self, reference: str, file: File | None, record: _Record) -> File | None:
+        if record.validators.forbids_ai:
+            text = _NO_AI.format(without_secrets(self.url(reference)))
+            self.remarks.setdefault(reference, []).append(question("noai", text))
+        return file
 
     def _save(self, reference: str, body: Body, record: _Record) -> File:
         """Write a download to the work folder. It is not synced: its header shows a torn copy."""
         path, digest, size, start = self._copy(reference), xxhash.xxh3_128(), 0, b""
         expected = cast(Expected, reference.split("/")[-2])
-        with writing_under(path.parent):
-            partial = partial_path(path.parent)
-            try:
-                with partial.open("wb") as copy:
-                    copy.seek(_HEADER.size)
-                    for chunk in body.chunks:
-                        start += chunk[: 512 - len(start)]
-                        digest.update(chunk)
-                        size += copy.write(chunk)
-                    copy.write(pack(record))
-                    copy.seek(0)
-                    copy.write(_HEADER.pack(digest.digest(), size))
-                if sent := stand_in(start, body.content_type.lower(), expected):
-                    raise Failure(f"the server sent {sent} in place of the file. Correct the URL")
-                replace(partial, path)
-            except BaseException:
-                partial.unlink(missing_ok=True)
-                raise
+        with writing_under(path.parent), replacing_unsynced(path) as copy:
+            copy.seek(_HEADER.size)
+            for chunk in body.chunks:
+                start += chunk[: 512 - len(start)]
+                digest.update(chunk)
+                size += copy.write(chunk)
+            if sent := stand_in(start, body.content_type.lower(), expected):
+                raise Failure(f"the server sent {sent} in place of the file. Correct the URL")
+            copy.write(pack(record))
+            copy.seek(0)
+            copy.write(_HEADER.pack(digest.digest(), size))
         return _as_file(reference, self.url(reference), digest.digest(), size)
 
     def read_into(self, file: File, buffer: memoryview) -> None:
@@ -205,22 +191,12 @@ class DownloadStore(Wrapper):
 
     def _fetch_into(self, file: File, url: str, buffer: memoryview) -> None:
         """For a cluster's worker, which has no work folder and so fetches the URL itself."""
-
-        def take(body: Body) -> bool:
-            done = 0
-            for chunk in body.chunks:
-                if done + len(chunk) > file.size:
-                    return False
-                buffer[done : done + len(chunk)] = chunk
-                done += len(chunk)
-            return done == file.size and _is_content_of(file, buffer)
-
         try:
-            is_same = self._fetcher.fetch(url, Validators(), take)
+            fits = self._fetcher.fetch(url, Validators(), lambda body: fill(buffer, body.chunks))
         except Failure as failure:
             fault = Fault("download_failed", without_secrets(url), str(failure))
             raise TransientError(str(fault)) from None
-        if not is_same:
+        if not (fits and _is_content_of(file, buffer)):
             raise TransientError(
                 f"{without_secrets(url)} gave other bytes than when it was first fetched, so "
                 "nothing was published. Run the command again. On a cluster, add --fresh, or "
@@ -232,7 +208,7 @@ class DownloadStore(Wrapper):
             return self._store.open(file)
         copy = self._copy(file.location.split(" ", 1)[0])
         if file.size > _BLOCK_BYTES and _holds_content(copy, file):
-            return open_ranges(lambda start, stop: _read_content(copy, start, stop), file.size)
+            return open_ranges(partial(_read_content, copy), file.size)
         self.read_into(file, memoryview(content := bytearray(file.size)))
         return io.BytesIO(content)
 

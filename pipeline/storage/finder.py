@@ -8,7 +8,7 @@ import posixpath
 import re
 import unicodedata
 from collections.abc import Callable, Iterable
-from dataclasses import astuple, dataclass, field
+from dataclasses import astuple, dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -103,7 +103,7 @@ class Finder:
 
     def inside(self, archive: str) -> Finder:
         """A finder whose root is an archive under this one."""
-        return Finder(f"{self.root}/{archive}", zip_encoding=self.zip_encoding, token=self.token)
+        return replace(self, root=f"{self.root}/{archive}", own_folders=())
 
     def questions(self) -> list[Finding]:
         """About the zips that have been opened so far."""
@@ -166,6 +166,7 @@ class Finder:
         return found
 
     def is_respelt(self, found_path: str) -> bool:
+        """Whether its file was found only under another Unicode form, or without its padding."""
         return self._probes[found_path] is None
 
     def _under_name(self, file: File, written: str) -> File:

@@ -16,7 +16,7 @@ import urllib.request
 import weakref
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
@@ -97,7 +97,7 @@ class _CheckedSockets(httpcore2.SyncBackend):
         return super().connect_tcp(last, port, *args, **kwargs)
 
 
-class Web:
+class _Web:
     """The connections of one run. Threads may share it."""
 
     def __init__(self, allow_hosts: tuple[str, ...]) -> None:
@@ -271,39 +271,34 @@ class Fetcher:
     """Fetches many URLs politely: a bound for each host, and retries that heed the server."""
 
     def __init__(self, allow_hosts: tuple[str, ...], retry_for: float) -> None:
-        self._web = Web(allow_hosts)
+        self._web = _Web(allow_hosts)
         weakref.finalize(self, self._web.close)
         self._longest_wait = min(retry_for, _LONGEST_ASKED_WAIT)
         self._hosts: dict[str, _Host] = {}
         self._stopped, self._say = threading.Event(), current_progress.get().say
         self._done, self._reported_at = itertools.count(1), time.monotonic()
 
-    def fetch_all(
-        self, urls: Sequence[str], known: Sequence[Validators], take: Callable[[int, Body], R]
-    ) -> list[R | Failure]:
-        """`take` is given a URL's position and its body, once for each try that gets that far."""
+    def for_each(self, urls: dict[str, str], function: Callable[[str], R]) -> dict[str, R]:
+        """Call a function that fetches, with the key of each URL, on as many threads as may run."""
 
-        def fetch(at: int) -> R | Failure:
-            try:
-                return self.fetch(urls[at], known[at], lambda body: take(at, body))
-            except Failure as failure:
-                return Failure(str(failure))  # without the traceback, which holds a connection
-            finally:
-                self._count_one()
+        def call(key: str) -> R:
+            result = function(key)
+            self._count_one()
+            return result
 
         by_host = defaultdict(list)
-        for at, url in enumerate(urls):
-            by_host[without_secrets(url).split("/")[2]].append(at)
+        for key, url in urls.items():
+            by_host[without_secrets(url).split("/")[2]].append(key)
         # The hosts take turns, so that threads do not queue for one while another is idle.
-        turns = sorted((turn, at) for each in by_host.values() for turn, at in enumerate(each))
-        order = [at for _, at in turns]
+        turns = sorted((turn, key) for each in by_host.values() for turn, key in enumerate(each))
+        keys = [key for _, key in turns]
         wanted = sum(min(len(each), limits.DOWNLOADS_PER_HOST) for each in by_host.values())
         try:
-            results = fan_out(fetch, order, min(wanted, limits.DOWNLOADS_AT_ONCE))
+            results = fan_out(call, keys, min(wanted, limits.DOWNLOADS_AT_ONCE))
         except BaseException:
             self._stopped.set()
             raise
-        return [result for _, result in sorted(zip(order, results, strict=True))]
+        return dict(zip(keys, results, strict=True))
 
     def _count_one(self) -> None:
         """Count a URL, and say so now and then, since the stage's bar moves only by batches."""

@@ -24,9 +24,8 @@ import xxhash
 
 from ..errors import TransientError
 from ..model.values import pack
-from ..system import replace
 from ..version import code_digest
-from .durable import partial_path, replacing, sync
+from .durable import replacing, replacing_unsynced, sync
 
 _RECORD_FORMAT = 1
 T = TypeVar("T")
@@ -165,21 +164,9 @@ class Writer:
 
 @contextmanager
 def writing(path: Path, inputs: str) -> Iterator[Writer]:
-    with _replacing_unsynced(path) if inputs else replacing(path) as file:
+    with replacing_unsynced(path) if inputs else replacing(path) as file:
         _write_frame(file, _header(inputs, _format(inputs)))
         yield Writer(file)
-
-
-@contextmanager
-def _replacing_unsynced(path: Path) -> Iterator[BinaryIO]:
-    partial = partial_path(path.parent)
-    try:
-        with partial.open("wb") as file:
-            yield file
-        path.unlink(missing_ok=True)  # ext4 would flush a file that is renamed over another
-        replace(partial, path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 class Journal:

@@ -39,6 +39,19 @@ def replacing(path: Path, scratch: Path | None = None) -> Iterator[BinaryIO]:
         partial.unlink(missing_ok=True)
 
 
+@contextmanager
+def replacing_unsynced(path: Path) -> Iterator[BinaryIO]:
+    """For a file that shows by itself whether a crash has torn it, and can be made again."""
+    partial = partial_path(path.parent)
+    try:
+        with partial.open("wb") as file:
+            yield file
+        path.unlink(missing_ok=True)  # ext4 would flush a file that is renamed over another
+        replace(partial, path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
 def sha256_of(path: Path) -> str:
     """Reads larger blocks than `hashlib.file_digest`, since each one has to wait for the GIL."""
     sha256 = hashlib.sha256()
