@@ -36,7 +36,7 @@ from .config.options import (
     retry_seconds,
 )
 from .errors import ConfigError, ShardshipError
-from .execution.progress import Progress, current_progress
+from .execution.progress import Bars, Progress, current_progress
 from .journals.writer import Writer
 from .report.model import Report
 from .report.summary import summarised
@@ -49,8 +49,6 @@ def _command(bars: bool = False) -> Iterator[Progress]:
     """Yields where the command tells its progress, and sees that each error has a report."""
     try:
         if bars:
-            from .execution.bars import Bars
-
             yield Bars()
         else:
             yield current_progress.get()

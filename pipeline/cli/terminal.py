@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ..execution.progress import Advance, Progress
+from ..execution.progress import Advance, Bars, Progress
 from ..model.phrases import count, format_size
 from .streams import say
 
@@ -54,6 +54,4 @@ class Lines(Progress):
 def terminal_progress() -> Progress:
     if not sys.stderr.isatty():
         return Lines()
-    from ..execution.bars import Bars
-
     return Bars()

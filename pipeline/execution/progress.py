@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Protocol
+
+from ..model.phrases import printable
 
 
 class Advance(Protocol):
@@ -25,6 +28,31 @@ class Progress:
 
     def say(self, message: str) -> None:
         """Tell of something that explains a wait, such as a retry."""
+
+
+class Bars(Progress):
+    """Drawn with text on a terminal, and as widgets in a notebook."""
+
+    def __init__(self) -> None:
+        from tqdm.auto import tqdm  # slow to import
+
+        self._tqdm = tqdm
+
+    @contextmanager
+    def stage(self, name: str, unit: str, total: int | None = None) -> Iterator[Advance]:
+        label, in_bytes = "B" if unit == "bytes" else " rows", unit == "bytes"
+        with self._tqdm(
+            desc=f"{name:<7}", total=total, unit=label, unit_scale=in_bytes, smoothing=0
+        ) as bar:
+
+            def advance(more: int, left: int | None = None) -> None:
+                bar.total = total if left is None else bar.n + more + left
+                bar.update(more)
+
+            yield advance
+
+    def say(self, message: str) -> None:
+        self._tqdm.write(printable(message), sys.stderr)
 
 
 SILENT = Progress()

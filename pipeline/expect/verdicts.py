@@ -64,12 +64,10 @@ def on_rows(expect: Expect, subset: FutureSubset) -> list[Verdict]:
     inputs = digest(expect.rules, subset.kept_rows_passed, subset.source, plans, versions)
     verdicts = checkpoints.load(subset.folder / _CHECKPOINT, inputs, list[Verdict])
     if verdicts is None:
-        from .judges import judge  # only now, since these import pyarrow
-        from .rows import FutureRows
+        from .judges import judge  # only now, since it imports pyarrow
 
-        rows = FutureRows(subset)
-        verdicts = judge(list(expect.rules), rows)
-        if rows.is_repeatable:
+        verdicts, is_repeatable = judge(list(expect.rules), subset)
+        if is_repeatable:
             with checkpoints.writing(subset.folder / _CHECKPOINT, inputs) as writer:
                 writer.seal(verdicts)
     return verdicts

@@ -28,9 +28,7 @@ _loading = threading.RLock()
 
 
 def _read_package(folder: Path) -> dict[str, bytes]:
-    """A package's sources, by their paths without the ending. Empty if the package is our own."""
-    if folder.resolve() == Path(__file__).resolve().parents[1]:
-        return {}
+    """A package's sources, by their paths without the ending."""
     files = sorted(path for path in folder.rglob("*.py") if path.is_file())
     return {p.relative_to(folder.parent).with_suffix("").as_posix(): p.read_bytes() for p in files}
 
@@ -60,7 +58,6 @@ class HookCode(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         if read:
             paths = [path for path in sorted(folder.glob("*.py")) if path.is_file()]
             self._sources = {path.stem: path.read_bytes() for path in paths}
-            self._sources |= _read_package(folder / "pipeline")
         self.digest = digest(self._sources, self._given and identity(self._given))
         self.run = os.urandom(8).hex()
         # Keeps a hook file apart from an installed package, and from its copy in another run.
