@@ -132,7 +132,6 @@ def command_line(words: Iterable[str]) -> str:
 
 
 if sys.platform == "win32":
-    import ctypes
     import msvcrt
     from ctypes import wintypes
 

@@ -6,10 +6,13 @@ import atexit
 import gc
 import json
 import os
+import signal
+import socket
 import tempfile
 import threading
+import time
 import traceback
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NoReturn
 
 import click
@@ -18,14 +21,13 @@ from ..errors import ShardshipError, TransientError
 from ..execution.progress import current_progress
 from ..report.model import Report
 from ..report.text import change_lines, problem_lines
-from ..system import is_broken_pipe
-from .signals import stop_on_signals
-from .streams import forgive_stderr, inert, reserve_stdout, say
-from .terminal import terminal_progress
+from ..system import STOP_SIGNALS, is_broken_pipe
+from .streams import forgive_stderr, inert, reserve_stdout, say, terminal_progress
 
 _UNEXPECTED = 70  # EX_SOFTWARE in sysexits.h
 _INTERRUPTED = 130
 _ending = threading.Lock()
+_GRACE_SECONDS = 2
 
 
 class Program(click.Group):
@@ -44,7 +46,7 @@ class Verb(click.Command):
                 _fail("Interrupted. Run the same command again to carry on.", _INTERRUPTED, None)
 
         ctx.meta["stdout"] = reserve_stdout()
-        stop_on_signals(interrupted)
+        _stop_on_signals(interrupted)
         current_progress.set(terminal_progress())
         # Modules live to the end, and rows have no cycles: collecting either is wasted time.
         gc.freeze()
@@ -67,11 +69,11 @@ def finish(result: Report | dict[str, Any], lines: Iterable[str], status: int = 
     for line in problem_lines(result) if isinstance(result, Report) else ():
         say(line)
     for line in lines:
-        if _wants_json():
+        if wants_json():
             say(line)
         else:
             write_stdout(inert(line))
-    if _wants_json():
+    if wants_json():
         write_stdout(json.dumps(result.as_json() if isinstance(result, Report) else result))
     raise click.exceptions.Exit(status)
 
@@ -87,8 +89,8 @@ def write_stdout(text: str) -> None:
         os._exit(TransientError.exit_code)
 
 
-def _wants_json() -> bool:
-    return bool(click.get_current_context().params["as_json"])
+def wants_json() -> bool:
+    return bool(click.get_current_context().meta["json"])
 
 
 def _fail(message: str, status: int, report: object) -> NoReturn:
@@ -99,7 +101,7 @@ def _fail(message: str, status: int, report: object) -> NoReturn:
     for line in (*refused, *problem_lines(report)):
         say(line)
     say(message)
-    if _wants_json():
+    if wants_json():
         write_stdout(json.dumps(report.as_json() | {"error": message}))
     # A thread may be deep in an upload. Checkpoints survive a kill, so there is nothing to await.
     os._exit(status)
@@ -119,3 +121,27 @@ def _unexpected(error: BaseException) -> str:
             say(f"| {line}")
         where = "above"
     return f"Unexpected error: {type(error).__name__}: {str(error)[:500]}. The traceback is {where}"
+
+
+def _stop_on_signals(give_up: Callable[[], object]) -> None:
+    """Ctrl-C and SIGTERM raise KeyboardInterrupt. If the process lives on, `give_up` is called.
+
+    A main thread that waits on a lock is not woken by a signal that another thread received,
+    and a hook may swallow the exception.
+    """
+    for number in STOP_SIGNALS:
+        if number != signal.SIGINT:  # which Python handles so, unless it is meant to be ignored
+            signal.signal(number, signal.default_int_handler)
+    received, notify = socket.socketpair()  # Windows cannot use a pipe for this
+    notify.setblocking(False)
+    signal.set_wakeup_fd(notify.detach())
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=lambda: signal.set_wakeup_fd(-1))
+
+    def watch() -> None:
+        while received.recv(1)[0] not in STOP_SIGNALS:
+            pass
+        time.sleep(_GRACE_SECONDS)
+        give_up()
+
+    threading.Thread(target=watch, name="shardship-signals", daemon=True).start()

@@ -6,12 +6,17 @@ import io
 import os
 import re
 import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, TextIO
 
-from ..model.phrases import printable
+from ..execution.progress import Advance, Bars, Progress
+from ..model.phrases import count, format_size, printable
 from ..system import is_windows_console
 
 _STDOUT, _STDERR = 1, 2
+_SECONDS_BETWEEN_LINES = 15
 
 
 class _ForgivingFile(io.FileIO):
@@ -59,3 +64,46 @@ def inert(message: str) -> str:
 
 def say(message: str) -> None:
     sys.stderr.write(f"{inert(message)}\n")  # in one write, since several threads may speak
+
+
+class _Lines(Progress):
+    """Progress for a log, where bars cannot be drawn."""
+
+    @contextmanager
+    def stage(self, name: str, unit: str, total: int | None = None) -> Iterator[Advance]:
+        started = said = latest = time.monotonic()
+        done = 0
+
+        def amount(number: int) -> str:
+            return format_size(number) if unit == "bytes" else count(number, "row")
+
+        def finish() -> None:
+            self.say(f"{name}: {amount(done)} in {latest - started:.1f} s")
+
+        def advance(more: int, left: int | None = None) -> None:
+            nonlocal done, said, latest
+            if not more:
+                return
+            done, latest = done + more, time.monotonic()
+            if done == total:
+                finish()
+            elif latest - said >= _SECONDS_BETWEEN_LINES:
+                said, line = latest, f"{name}: {amount(done)}"
+                if total:
+                    line, left = f"{line} of {amount(total)}", total - done
+                if left:
+                    from tqdm import tqdm  # only now, since most runs are too short to need it
+
+                    line += f", {tqdm.format_interval((latest - started) * left / done)} left"
+                self.say(line)
+
+        yield advance
+        if done != total:
+            finish()
+
+    def say(self, message: str) -> None:
+        say(message)
+
+
+def terminal_progress() -> Progress:
+    return Bars() if sys.stderr.isatty() else _Lines()

@@ -1,4 +1,4 @@
-"""The closing words of each command."""
+"""The closing words of the commands that have more than a line or two."""
 
 from __future__ import annotations
 
@@ -12,12 +12,12 @@ from ..report.text import AUDIENCES, change_lines, most_bytes_sent
 from ..system import command_line
 
 
-def _size(report: Report) -> str:
+def extent(report: Report) -> str:
     skipped = f" ({report.rows.skipped:,} skipped)" if report.rows.skipped else ""
     return f"{count(report.rows.total, 'row')}{skipped} in {count(report.shards.total, 'shard')}"
 
 
-def _landing(report: Report, config: str | None, options: dict[str, Any]) -> Iterator[str]:
+def _landing(report: Report, options: dict[str, Any]) -> Iterator[str]:
     if report.visibility:
         yield f"Visible to: {AUDIENCES[report.visibility]}"
     if report.commit:
@@ -27,33 +27,27 @@ def _landing(report: Report, config: str | None, options: dict[str, Any]) -> Ite
     if report.pull_request:
         yield f"Pull request: {report.pull_request}"
     elif report.previous:
-        words = ["shardship", "revert", *([config] if config else [])]
+        words = ["shardship", "revert", *filter(None, [options["config"]])]
         words += ["--repo", report.target, "--to", report.previous]
         words += ["--revision", options["revision"]] if options["revision"] else []
         words += [word for name in options["subset"] for word in ("--subset", name)]
         yield f"To go back: {command_line(words)}"
 
 
-def uploaded(report: Report, config: str, options: dict[str, Any]) -> Iterator[str]:
+def uploaded(report: Report, options: dict[str, Any]) -> Iterator[str]:
     if report.changed:
         yield from change_lines(report)
         verb = "Proposed" if report.pull_request else "Published"
         work = f"{report.shards.built:,} built, {report.shards.uploaded:,} sent"
         if report.shards.copied:
             work += f", {report.shards.copied:,} copied on the Hub"
-        yield f"{verb} {_size(report)} ({work}) to {report.target}"
+        yield f"{verb} {extent(report)} ({work}) to {report.target}"
     else:
-        yield f"Nothing changed: {report.target} already has these {_size(report)}"
-    yield from _landing(report, config, options)
+        yield f"Nothing changed: {report.target} already has these {extent(report)}"
+    yield from _landing(report, options)
     request = report.pull_request and f"refs/pr/{report.pull_request.rpartition('/')[2]}"
     call = load_call(report.target, report.subsets[0].name, request or options["revision"])
     yield f"Load it with: from datasets import load_dataset; {call}"
-
-
-def stopped(report: Report, until: str) -> Iterator[str]:
-    built = f", {report.shards.built:,} of {count(report.shards.total, 'shard')} built now"
-    yield f"Stopped after {until}: {count(report.rows.total, 'row')}{built * (until == 'build')}."
-    yield "Run it without --until to carry on."
 
 
 def compared(report: Report, html: str | None) -> Iterator[str]:
@@ -69,31 +63,15 @@ def compared(report: Report, html: str | None) -> Iterator[str]:
             printable(f"It would {each}: that needs --allow-removals") for each in report.removals
         )
     else:
-        yield f"No changes: {report.target} already has these {_size(report)}"
+        yield f"No changes: {report.target} already has these {extent(report)}"
     if html:
         yield f"The page is at {html}"
 
 
-def verified(report: Report, deep: bool) -> Iterator[str]:
-    if report.problems:
-        yield f"{report.target} is not whole: {count(len(report.problems), 'problem')}"
-    else:
-        how = "every shard reads and the dataset loads" if deep else "hashes, index and card agree"
-        yield f"{report.target} is whole: {_size(report)}; {how}"
-
-
-def pulled(report: Report, directory: str) -> Iterator[str]:
-    assert report.files
-    yield f"{count(report.files.total, 'file')} in {directory} ({report.files.written:,} written)"
-    if report.config:
-        upload = command_line(["shardship", "upload", directory])
-        yield f"The rows are there too. Edit them or the files, then run: {upload}"
-
-
-def reverted(report: Report, config: str | None, options: dict[str, Any]) -> Iterator[str]:
+def reverted(report: Report, options: dict[str, Any]) -> Iterator[str]:
     verb = "Restored" if report.changed else "Nothing to do: it already has those"
-    yield f"{verb} {_size(report)} in {report.target}"
-    yield from _landing(report, config, options)
+    yield f"{verb} {extent(report)} in {report.target}"
+    yield from _landing(report, options)
 
 
 def releases(found: dict[str, Any]) -> Iterator[str]:
@@ -168,13 +146,6 @@ def unpublished(found: dict[str, Any]) -> Iterator[str]:
             yield f"A dead writer left {rows}. `shardship flush` publishes them."
     for file in found["set_aside"]:
         yield f"{count(file['rows'], 'row')} set aside in {file['path']}, beside the reasons"
-
-
-def flushed(report: Report) -> Iterator[str]:
-    if report.changed:
-        yield f"Published {count(report.rows.added, 'row')} to {report.target}"
-    else:
-        yield f"No dead writer has new rows for {report.target} in this work folder"
 
 
 def initialised(found: dict[str, Any]) -> Iterator[str]:

@@ -1,1 +1,1 @@
-"""One module for each command. The command line and the Python API both call these."""
+"""The commands. Each is a function of the Python API, which the command line calls too."""

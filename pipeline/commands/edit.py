@@ -6,25 +6,25 @@ import os
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from msgspec.structs import replace as changed
 
 from ..config.document import Section
-from ..config.edit import Edit
+from ..config.edit import Edit, Pairs
 from ..config.load import CONFIG_NAME
 from ..config.model import GIVEN_FUNCTION, Subset
-from ..config.options import Keywords, Location, Request
+from ..config.options import Keywords, Location, Request, as_names
 from ..config.subset import read_subset
 from ..dataset.published import Published
 from ..errors import ConfigError
-from ..execution.progress import Progress
 from ..report.model import Report
 from ..run.edits import plan_edits
 from ..run.overview import chosen_subsets
 from ..run.path import preview, publish
 from ..run.run import start_run
 from ..run.shards import build_early
+from .calls import command, progress_for
 from .requests import target_request
 
 _OF_THE_TRANSFORM = ("transform", "batch_size", "pure", "processes", "columns", "assets")
@@ -45,24 +45,35 @@ _FOR_A_SOURCE = (
 )
 
 
+@command()
 def edit(
-    config: Location | None,
-    edit: Edit,
-    options: Keywords,
-    progress: Progress,
+    config: Location | None = None,
     *,
-    dry_run: bool,
-    html: Path | None,
+    rename: Pairs = None,
+    cast: Pairs = None,
+    rename_class: Pairs = None,
+    dry_run: bool = False,
+    html: Location | None = None,
+    progress: bool = False,
+    **options: Unpack[Keywords],
 ) -> Report:
+    """Change a published dataset with no source. What `transform` returns is laid over each row.
+
+    After that, classes are renamed, and fields are cast, dropped with `drop`, and renamed.
+    """
+    if html and not dry_run:
+        raise ConfigError("--html needs --dry-run.")
+    edit = Edit.parse(as_names(options.pop("drop", None)), rename, cast, rename_class)
+    page = Path(html).absolute() if html else None
     request, template = _request(config, edit, options)
-    with start_run(request, progress) as run:
+    with start_run(request, progress_for(progress)) as run:
         published = run.read_target() if dry_run else run.read_target_for_writing()
         run = replace(run, request=_with_subsets(request, template, published, options))
         pool = run.pool(None, sending_to=None if dry_run else published.target)
         if dry_run:
             run.report.changes = []
             early = partial(build_early, run, pool, may_build=False)
-            preview(run, published, partial(plan_edits, run, edit, pool, early), pool, html)
+            preview(run, published, partial(plan_edits, run, edit, pool, early), pool, page)
         else:
             early = partial(build_early, run, pool, may_build=True)
             publish(run, published, partial(plan_edits, run, edit, pool, early), pool)

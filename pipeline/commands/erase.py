@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..config.options import Request
+from ..config.options import Location
 from ..dataset.erasure import Eraser, Erasure
 from ..errors import ConfigError, TargetError, TransientError
-from ..execution.progress import Progress
 from ..model.phrases import count
 from ..run.opening import open_target
 from ..targets.hub import HubTarget
 from ..targets.hub_client import Refused
 from ..targets.target import Unanswered, gave_up
+from .calls import command, progress_for
+from .requests import target_request
 
 _FILES_PER_REQUEST = 1000
 _MOST_RACES = 20
@@ -25,12 +26,24 @@ _OUT_OF_REACH = [
 ]
 
 
+@command()
 def erase(
-    request: Request, progress: Progress, keep: int, *, yes: bool, erase_tags: bool
+    config: Location | None = None,
+    *,
+    keep: int,
+    yes: bool = False,
+    erase_tags: bool = False,
+    **options: Any,  # `Keywords`, whose `keep` is another one
 ) -> dict[str, Any]:
+    """List the files that only releases older than the newest `keep` use. `yes` erases them.
+
+    That cannot be undone. Returns what `--json` prints.
+    """
+    if options.get("subset"):
+        raise ConfigError("--subset: a release is erased with all its subsets. Leave it out.")
     if type(keep) is not int or keep < 1:
         raise ConfigError(f"--keep: {keep!r} is not a count of releases. Give 1 or more.")
-    target = open_target(request, progress)
+    target = open_target(target_request(config, **options), progress_for())
     if not isinstance(target, HubTarget):
         raise ConfigError("A folder keeps no earlier release, so it has none to erase. Add --repo.")
     eraser = Eraser(target, keep, keeps_tags=not erase_tags)

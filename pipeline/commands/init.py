@@ -1,15 +1,20 @@
-"""`init`: look at a folder, and write a config to edit, with any doubts as comments."""
+"""`init`: writing a config to edit, with any doubts as comments, and a GitHub workflow."""
 
 from __future__ import annotations
 
+import json
+import os
+import re
 import tempfile
 from collections.abc import Iterator
+from importlib import metadata
+from importlib.resources import files
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..config.document import yaml_lines
 from ..config.load import CONFIG_NAME
-from ..config.options import make_request
+from ..config.options import Location, make_request
 from ..errors import ConfigError, DataError
 from ..execution.progress import SILENT
 from ..execution.threads import local_pool
@@ -23,6 +28,7 @@ from ..schema.features import card_label, to_card
 from ..storage.archives import is_archive
 from ..storage.finder import Finder
 from ..work.durable import writing_under
+from .calls import command
 
 _COMMENTS = {
     "root": "The data.",
@@ -48,13 +54,19 @@ class _Trial(NamedTuple):
     findings: list[Finding]
 
 
-def config_path(data: Path) -> Path:
+@command()
+def init(directory: Location = ".", *, workflow: bool = False) -> dict[str, Any]:
+    """Look at a folder, and write a working shardship.yaml there. Returns what `--json` prints."""
+    return (_write_workflow if workflow else _write_config)(Path(directory))
+
+
+def _config_path(data: Path) -> Path:
     """An archive's config is written beside it, and named after it."""
     return data.with_suffix(".yaml") if data.is_file() else data / CONFIG_NAME
 
 
-def init(data: Path) -> dict[str, Any]:
-    path, is_packed = config_path(data), is_archive(data.name) and data.is_file()
+def _write_config(data: Path) -> dict[str, Any]:
+    path, is_packed = _config_path(data), is_archive(data.name) and data.is_file()
     if data.is_file() and not is_packed:
         raise ConfigError(f"{data} is a file. Give its folder, or upload the file with no config.")
     if path.exists() or path.is_symlink():
@@ -131,3 +143,39 @@ def _lines(settings: dict[str, Any]) -> Iterator[str]:
     for name in sorted(settings, key=list(_COMMENTS).index):
         yield from ("", f"# {_COMMENTS[name]}")
         yield from yaml_lines({name: settings[name]})
+
+
+def _write_workflow(data: Path) -> dict[str, Any]:
+    """Write the workflow, and the config too if there is none."""
+    config = Path(os.path.abspath(_config_path(data)))
+    top = next((each for each in config.parents if (each / ".git").exists()), config.parent)
+    inside = config.relative_to(top)
+    place = inside.parent if inside.name == CONFIG_NAME else inside.with_suffix("")
+    name = "-".join(["shardship", *re.findall(r"\w+", str(place), re.ASCII)])[:100]
+    path = top / ".github" / "workflows" / f"{name}.yml"
+    if os.path.lexists(path):
+        raise ConfigError(f"{path} exists already. Edit it, or move it away to start again.")
+    if "${{" in str(inside) or not str(inside).isprintable():
+        raise ConfigError(f"A workflow cannot name the path {str(inside)!r}. Rename it.")
+    found = {"config": str(_config_path(data))} if config.exists() else _write_config(data)
+    package = _own_git_address()
+    values = {
+        "NAME": name,
+        "CONFIG": json.dumps(f"./{inside.as_posix()}", ensure_ascii=False),
+        "PACKAGE": "vars.SHARDSHIP_PACKAGE" + (f" || '{package}'" if package else ""),
+    }
+    template = files(__package__).joinpath("workflow.yml").read_text(encoding="utf-8")
+    with writing_under(top):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(re.sub(r"@(\w+)@", lambda m: values[m[1]], template), encoding="utf-8")
+    return found | {"workflow": str(path), "package": package}
+
+
+def _own_git_address() -> str | None:
+    """What pip can install this very version from, if it came from a git host with no password."""
+    try:
+        origin = json.loads(metadata.distribution("shardship").read_text("direct_url.json") or "{}")
+    except metadata.PackageNotFoundError:
+        return None
+    address = f"git+{origin.get('url')}@{origin.get('vcs_info', {}).get('commit_id')}"
+    return address if re.fullmatch(r"git\+https://[\w./-]+@[0-9a-f]+", address) else None

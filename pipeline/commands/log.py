@@ -8,31 +8,36 @@ from __future__ import annotations
 from collections import Counter
 from functools import lru_cache
 from itertools import islice
-from typing import Any
+from typing import Any, Unpack
 
 from msgspec.structs import asdict, replace
 
 from ..compare.releases import compare_subset, indexes_suffice
 from ..compare.subsets import Comparison
-from ..config.options import Request
+from ..config.options import Keywords, Location
 from ..dataset.commits import Record, Rows
 from ..dataset.history import History, PastRelease
 from ..dataset.published import Published
 from ..errors import ConfigError, TargetError
-from ..execution.progress import Progress
 from ..execution.threads import fan_out
 from ..run.opening import open_target
 from ..run.overview import chosen_subsets, read_revision, row_count
 from ..targets.target import Target
+from .calls import command, progress_for
+from .requests import target_request
 
 _AT_ONCE = 8
 _FEW_TAGS = 8
 
 
-def log(request: Request, progress: Progress, limit: int | None) -> dict[str, Any]:
+@command()
+def log(config: Location | None = None, **options: Unpack[Keywords]) -> dict[str, Any]:
+    """The releases, newest first, up to `limit` of them. Returns what `--json` prints."""
+    limit = options.pop("limit", None)
+    request = target_request(config, **options)
     if limit is not None and limit < 1:
         raise ConfigError(f"--limit: {limit} is not a count. Give 1 or more.")
-    target = open_target(request, progress)
+    target = open_target(request, progress_for())
     head = read_revision(target, request.revision)
     names = chosen_subsets(request, head) if request.subsets else None
     if not head.snapshot.commit:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import os
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
 from ..config.load import CONFIG_NAME
+from ..config.options import Location, as_names, check_token, retry_seconds
 from ..dataset.history import refuse_erased
 from ..dataset.published import Published
 from ..errors import ConfigError, DataError, TargetError
@@ -18,19 +20,29 @@ from ..report.model import FileCounts, Report
 from ..restore.files import FileWriter
 from ..restore.project import Project, Pulled, own_paths
 from ..restore.shards import Puller
+from ..run.opening import open_dataset
 from ..run.overview import loaded_paths, report_on, total_size
-from ..targets.target import Target
+from ..targets.retry import Retry
 from ..work.durable import writing_under
 from ..work.folder import WorkFolder, default_work_folder
+from .calls import command, progress_for
 
 
+@command()
 def pull(
-    dataset: Target,
-    folder: Path,
-    subsets: list[str],
-    revision: str | None,
-    progress: Progress,
+    source: Location,
+    directory: Location,
+    *,
+    subset: str | Sequence[str] | None = None,
+    revision: str | None = None,
+    retry_for: str | float | None = None,
+    token: str | None = None,
+    progress: bool = False,
 ) -> Report:
+    """Restore the files and rows of a repo or a published folder, with a config to upload them."""
+    shown, folder, subsets = progress_for(progress), Path(directory).absolute(), as_names(subset)
+    retry = Retry(retry_seconds(retry_for), shown.say)
+    dataset = open_dataset(os.fspath(source), retry, check_token(token))
     published = Published(dataset, revision)
     if not published.configs:
         raise TargetError(f"{dataset.name} has no dataset that this token can read. Check it.")
@@ -50,7 +62,7 @@ def pull(
         puller = Puller(published, files, notes / "pulled-shards")
         project = Project(published, files)
         try:
-            if pulled := _pull_all(published, names, puller, progress):
+            if pulled := _pull_all(published, names, puller, shown):
                 report.config = project.write(pulled)
         finally:
             files.save()

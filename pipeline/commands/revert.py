@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from typing import Unpack
+
 from ..changes.revert import as_it_was, pruned_by_next_release
 from ..compare.releases import count_subset
-from ..config.options import Request
+from ..config.options import Keywords, Location
 from ..dataset.history import refuse_erased
 from ..dataset.published import Published
 from ..errors import ConfigError
-from ..execution.progress import Progress
 from ..model.findings import notice
 from ..push.cards import CardSettings
 from ..push.companions import companions_at
@@ -19,10 +20,17 @@ from ..run.comparison import add_up
 from ..run.landing import land
 from ..run.opening import open_target
 from ..run.overview import report_on
+from .calls import command, progress_for
+from .requests import target_request
 
 
-def revert(request: Request, progress: Progress, to: str) -> Report:
-    target = open_target(request, progress)
+@command()
+def revert(
+    config: Location | None = None, *, to: str, progress: bool = False, **options: Unpack[Keywords]
+) -> Report:
+    """Publish the release at `to`, a commit or a tag, again. Sends no shard."""
+    request = target_request(config, **options)
+    target = open_target(request, progress_for(progress))
     earlier = Published(target, to)
     target.check_access()
     published = Published(target)

@@ -1,25 +1,39 @@
-"""`status`: what the work folder holds, with neither the data nor the network."""
+"""`status` and `clean`: what the work folder holds, and freeing it. Neither needs the network."""
 
 from __future__ import annotations
 
-from typing import Any
+import shutil
+from contextlib import suppress
+from typing import Any, Unpack
 
 from ..build import plan
 from ..build.receipts import Receipts
 from ..config.model import Subset
-from ..config.options import Request
+from ..config.options import Keywords, Location, Request
+from ..errors import TransientError
 from ..execution.progress import SILENT
+from ..journals.journal import CHECKPOINTS, LOCKS, address, journals_in, turn
+from ..journals.set_aside import SET_ASIDE, set_aside_manifests
 from ..model.shards import ShardPlan
 from ..push.uploads import Uploads
 from ..run.opening import open_target
 from ..scan import stage as scanning
 from ..work import checkpoints
+from ..work.durable import writing_under
+from ..work.folder import WorkFolder
 from ..work.resolved import CHECKPOINT, Resolved
 from ..work.scanned import Scanned
-from .journals import unpublished
+from .calls import command
+from .requests import source_request, target_request
 
 
-def status(request: Request) -> dict[str, Any]:
+@command()
+def status(config: Location | None = None, **options: Unpack[Keywords]) -> dict[str, Any]:
+    """What each stage has checkpointed, and what is left. Returns what `--json` prints."""
+    if config is None:
+        request = target_request(None, **options)
+    else:
+        request = source_request(config, **options)
     target, work = open_target(request, SILENT), request.work
     uploads = Uploads(target, work.target(target.key))
     subsets = request.subsets or [Subset(name) for name in work.subset_names()]
@@ -28,9 +42,27 @@ def status(request: Request) -> dict[str, Any]:
         "bytes": work.size(),
         "held_by": work.holder(),
         "target": target.name,
-        **unpublished(request),
+        **_unpublished(request),
         "subsets": [_subset_status(request, subset, uploads) for subset in subsets],
     }
+
+
+@command()
+def clean(
+    config: Location | None = None, *, discard: bool = False, **options: Unpack[Keywords]
+) -> dict[str, Any]:
+    """Free the work folder. Returns what `--json` prints.
+
+    Rows that writers have not published are kept, unless `discard` is given.
+    """
+    request = target_request(config, **options)
+    if discard:
+        _discard_rows(request)
+    work = request.work
+    freed = work.size() + _free_flushes(request)
+    if work.path.exists():
+        work.remove()
+    return {"work": str(work.path), "bytes": freed, **_unpublished(request)}
 
 
 def _subset_status(request: Request, subset: Subset, uploads: Uploads) -> dict[str, Any]:
@@ -60,3 +92,52 @@ def _shard_state(each: ShardPlan, receipts: Receipts, uploads: Uploads) -> str:
     if receipt and receipt.blob and uploads.has(receipt.blob):
         return "sent"
     return "built" if receipt and receipts.shard_file(receipt.content).exists() else "left"
+
+
+def _unpublished(request: Request) -> dict[str, Any]:
+    """A row whose flush was cut short counts, though that flush may have landed."""
+    journals = [
+        {
+            "path": str(journal.path),
+            "target": journal.target,
+            "subset": journal.settings["subset"],
+            "rows": sum(segment.count() for segment in journal.segments()),
+            "running": journal.is_held(),
+        }
+        for journal in journals_in(request.journals)
+    ]
+    files = set_aside_manifests(request.journals)
+    return {
+        "unpublished": sum(journal["rows"] for journal in journals),
+        "journals": journals,
+        "set_aside": [{"path": str(path), "rows": rows} for path, rows in files.items()],
+    }
+
+
+def _free_flushes(request: Request) -> int:
+    """Remove what flushes left behind, and no row. Returns its size."""
+    work = WorkFolder(request.journals / CHECKPOINTS)
+    freed = work.size()
+    if work.path.exists():
+        with writing_under(request.journals), turn(request.journals):
+            work.remove()
+    with suppress(OSError):
+        if {entry.name for entry in request.journals.iterdir()} <= set(LOCKS):
+            for name in LOCKS:
+                (request.journals / name).unlink(missing_ok=True)
+            request.journals.rmdir()
+    return freed
+
+
+def _discard_rows(request: Request) -> None:
+    """Delete the journals of dead writers, and the rows that were set aside."""
+    if not request.journals.exists():
+        return
+    with writing_under(request.journals), turn(request.journals):
+        journals = [j for j in journals_in(request.journals) if j.target == address(request)]
+        if running := [journal.path for journal in journals if journal.is_held()]:
+            raise TransientError(f"A writer is still using {running[0]}. Stop it, or wait for it.")
+        for journal in journals:
+            journal.remove()
+        with suppress(FileNotFoundError):
+            shutil.rmtree(request.journals / SET_ASIDE)

@@ -1,14 +1,19 @@
-"""`upload`: publishing a source, whole or as a patch."""
+"""`upload` and `release`: publishing a source, whole or as a patch."""
 
 from __future__ import annotations
 
+import os
 import time
+from dataclasses import replace
 from functools import partial
+from typing import Unpack, get_args
 
 from ..build.stage import Builder
-from ..config.options import Request, Stage
+from ..config.options import Data, Keywords, Location, Request, Stage
+from ..errors import ConfigError
 from ..execution.progress import Progress
 from ..report.model import Report
+from ..report.summary import summarised
 from ..run.appends import in_turn, start_beside_others
 from ..run.path import publish
 from ..run.plans import plan_sources
@@ -17,9 +22,54 @@ from ..run.rules import refuse_broken_rules
 from ..run.run import Run
 from ..run.shards import build
 from ..run.sources import resolve_subsets, scan_subsets
+from .calls import command, progress_for
+from .diff import diff
+from .requests import source_request
+
+DEFAULT_TAG = "release-{date}-{commit}"
 
 
+@command()
 def upload(
+    config: Location | Data,
+    *,
+    until: Stage | None = None,
+    dry_run: bool = False,
+    progress: bool = False,
+    **options: Unpack[Keywords],
+) -> Report:
+    """Scan, resolve, build and push. Call it again to resume.
+
+    `config` is the path of a config, of a data file or of a folder. Or it is the data itself: a
+    Dataset, a data frame, an Arrow table or stream, an iterable of dicts, or those by split.
+    """
+    if until not in (None, *get_args(Stage)) or (until and dry_run):
+        raise ConfigError("--until takes scan, resolve or build, and does not go with --dry-run.")
+    if dry_run:
+        return diff(config, progress=progress, **options)
+    return run_upload(source_request(config, **options), progress_for(progress), until)
+
+
+@command()
+def release(
+    config: Location | Data,
+    *,
+    summary: Location | None = None,
+    progress: bool = False,
+    **options: Unpack[Keywords],
+) -> Report:
+    """Diff, upload if anything changed, verify and tag. Appends Markdown to the file `summary`."""
+
+    def run() -> Report:
+        request = source_request(config, **options)
+        if request.config.repo and not request.pr:
+            request = replace(request, tag=request.tag or DEFAULT_TAG)
+        return run_upload(request, progress_for(progress), list_changes=True)
+
+    return summarised(run, summary or os.environ.get("GITHUB_STEP_SUMMARY"))
+
+
+def run_upload(
     request: Request, progress: Progress, until: Stage | None = None, list_changes: bool = False
 ) -> Report:
     with start_beside_others(request, progress) as run:

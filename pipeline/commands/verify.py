@@ -2,20 +2,32 @@
 
 from __future__ import annotations
 
-from ..config.options import Request
+from typing import Unpack
+
+from ..config.options import Keywords, Location
 from ..dataset.damage import deep_check, erased_check, link_check, quick_check
 from ..dataset.published import Published
 from ..errors import TargetError
-from ..execution.progress import Progress
 from ..report.findings import Findings
 from ..report.model import Report
 from ..run.opening import open_target
 from ..run.overview import loaded_paths, report_on, total_size
 from ..run.settled import unsettle
+from .calls import command, progress_for
+from .requests import target_request
 
 
-def verify(request: Request, progress: Progress, deep: bool = False) -> Report:
-    target = open_target(request, progress)
+@command()
+def verify(
+    config: Location | None = None,
+    *,
+    deep: bool = False,
+    progress: bool = False,
+    **options: Unpack[Keywords],
+) -> Report:
+    """Check the published dataset. It is whole if the report has no `problems`."""
+    request, shown = target_request(config, **options), progress_for(progress)
+    target = open_target(request, shown)
     published = Published(target, request.revision)
     if published.snapshot.notice and not published.snapshot.revision:
         raise TargetError(f"{target.name} is private or missing. Set HF_TOKEN to a token for it.")
@@ -28,7 +40,7 @@ def verify(request: Request, progress: Progress, deep: bool = False) -> Report:
     findings.add(None, erased := list(erased_check(published)))
     if deep and not erased:
         size = total_size(published, loaded_paths(published, names))
-        with progress.stage("verify", "bytes", size) as advance:
+        with shown.stage("verify", "bytes", size) as advance:
             for name in filter(published.splits, names):
                 findings.add(name, deep_check(published, name, advance))
     if report.problems:

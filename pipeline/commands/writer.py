@@ -10,18 +10,18 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from itertools import islice
-from typing import Any, cast
+from typing import Any, Unpack, cast
 
 from ..changes.memory import recalled, safeguard_questions
 from ..changes.settings import before_scan, completed, patched_schema
 from ..config.model import CONFIG_KEYS, Subset
-from ..config.options import Keywords, Request, as_names, with_each_subset
+from ..config.options import Keywords, Location, Request, as_names, with_each_subset
 from ..dataset.card import Card
 from ..dataset.published import Published
 from ..errors import ConfigError, DataError, ShardshipError
 from ..execution.progress import SILENT, Progress
 from ..journals.checks import RowChecks
-from ..journals.journal import CHECKPOINTS, Journal, journals_in, turn
+from ..journals.journal import CHECKPOINTS, Journal, address, journals_in, turn
 from ..journals.keys import PublishedKeys
 from ..journals.publisher import Publisher
 from ..journals.writer import Schedule, Writer
@@ -35,9 +35,9 @@ from ..run.opening import open_finder, open_target
 from ..targets.read_cache import ReadCache
 from ..targets.target import Moved, Target
 from ..work.durable import writing_under
-from .journals import address
-from .requests import source_request
-from .upload import upload
+from .calls import command, progress_for
+from .requests import source_request, target_request
+from .upload import run_upload
 
 # What a journal keeps of its writer's options. The others concern only one process.
 _KEPT = {*CONFIG_KEYS, "subset", "revision", "pr", "tag", "message"} - {"repo", "out", "name"}
@@ -55,7 +55,12 @@ _QUOTA_SECONDS = 1200
 _QUOTA_COMMITS = limits.HUB_COMMITS_PER_HOUR * _QUOTA_SECONDS // 3600 * 4 // 5
 
 
-def open_writer(options: Keywords, every: str | float) -> Writer:
+@command()
+def writer(*, every: str | float = "10m", **options: Unpack[Keywords]) -> Writer:
+    """Open a writer, which keeps each row on disk at once and appends them in the background.
+
+    Use it in a `with` block. It also publishes the rows that dead writers left on this machine.
+    """
     if not (seconds := parse_duration(every, "every")):
         raise ConfigError("`every` must be more than 0. To publish at once, call `flush`.")
     for name, advice in _NOT_FOR_WRITERS.items():
@@ -111,9 +116,13 @@ def _refuse_going_round(subset: Subset, request: Request, published: Published) 
             raise DataError(describe(asked))
 
 
-def flush(request: Request, options: Keywords, progress: Progress) -> Report:
-    """Publish the journals of dead writers."""
-    publisher = _publisher(request, options, {}, progress)
+@command()
+def flush(
+    config: Location | None = None, *, progress: bool = False, **options: Unpack[Keywords]
+) -> Report:
+    """Publish the rows that dead writers left in the work folder, without running their job."""
+    request = target_request(config, **options)
+    publisher = _publisher(request, options, {}, progress_for(progress))
     report = Report()
     if publisher.has_dead_writers():
         report = publisher.with_set_aside(publisher.publish(time.monotonic()))
@@ -163,7 +172,7 @@ def _publisher(
         appending = source_request(rows, **cast(Keywords, given))
         appending = replace(appending, position=position, cache=request.cache)
         # `write` has refused any column that should not be added.
-        return upload(with_each_subset(appending, adds_columns=True), progress)
+        return run_upload(with_each_subset(appending, adds_columns=True), progress)
 
     def takes_over(journal: Journal) -> bool:
         if own:

@@ -19,6 +19,7 @@ from typing import Any, BinaryIO
 import filelock
 import xxhash
 
+from ..config.options import Request
 from ..errors import ConfigError
 from ..model.fields import FieldPath
 from ..model.schema import Type
@@ -174,6 +175,15 @@ class Journal:
         (self.path / "journal.json").unlink(missing_ok=True)
         self.release()
         shutil.rmtree(self.path, ignore_errors=True)
+
+
+def address(request: Request) -> str:
+    """The target, as a journal names it."""
+    if request.config.out:
+        return str(request.config.out)
+    from huggingface_hub.constants import ENDPOINT
+
+    return f"{ENDPOINT}/datasets/{request.config.repo}"
 
 
 def turn(folder: Path) -> filelock.BaseFileLock:

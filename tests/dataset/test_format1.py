@@ -5,8 +5,7 @@ import shutil
 import pytest
 
 import shardship
-from shardship.commands.status import status
-from shardship.config.options import make_request
+from shardship import status
 from shardship.work import checkpoints
 from tests.support.project import CHECKOUT
 
@@ -39,7 +38,7 @@ def test_upgrading_rewrites_the_shards_once_and_changes_no_row(frozen):
 
 
 def test_the_work_folder_opens_and_its_release_is_finished(frozen):
-    [subset] = status(make_request(frozen.config, **frozen.places))["subsets"]
+    [subset] = status(frozen.config, **frozen.places)["subsets"]
     assert subset["shards"] is None  # its shards would be in the older format, so none is reused
     assert frozen.upload().rows.changed == 1
     assert frozen.rows()[1]["note"] == "edited"
