@@ -20,8 +20,8 @@ class Draft:
         self.batch = replace(batch, columns=dict(batch.columns))
         self.columns = self.batch.columns
         self.lost = np.zeros(len(batch), bool)
-        self.split_names = [batch.split]
-        self.split_numbers = np.zeros(len(batch), np.int64)  # -1 for a row with no valid split
+        self.split_names = [batch.split]  # each once; "" is for rows that name no valid split
+        self.split_numbers = np.zeros(len(batch), np.int64)  # each row's position in those
         self.files: list[FileCell] = []
         self.file_rows: list[int] = []
         self._findings, self._skips_bad_rows = findings, skips_bad_rows
@@ -33,6 +33,12 @@ class Draft:
 
     def notice(self, row: int, finding: Finding) -> None:
         self._findings.append(finding.placed(*self.batch.places.at(row)))
+
+    def set_splits(self, names: list[str], positions: Numbers) -> None:
+        """Put each row in the split at its position in `names`, where a name may repeat."""
+        distinct = {name: number for number, name in enumerate(dict.fromkeys(names))}
+        self.split_names = list(distinct)
+        self.split_numbers = np.array([distinct[name] for name in names], np.int64)[positions]
 
     def get(self, path: FieldPath) -> tuple[Column, Numbers] | None:
         """The values at a field, and the row of each. None if no row here has the field.

@@ -34,9 +34,8 @@ def split_by_column(draft: Draft, name: str, default: str | None) -> None:
     firsts = np.unique(positions, return_index=True)[1]
     values = [default if each is None else each for each in to_values(column.take(firsts))]
     is_valid = np.array([type(v) in (str, int) and is_split_name(str(v)) for v in values], bool)
-    draft.split_names = list(map(str, values))
-    draft.split_numbers = np.where(is_valid[positions], positions, -1)
-    for row in np.flatnonzero(draft.split_numbers < 0).tolist():
+    draft.set_splits([str(v) if is_valid[at] else "" for at, v in enumerate(values)], positions)
+    for row in np.flatnonzero(~is_valid[positions]).tolist():
         draft.report(row, Fault("bad_split", brief(values[positions[row]])), name, lose=True)
 
 
@@ -53,10 +52,7 @@ def split_by_folder(draft: Draft, field: FieldPath, splits: dict[str, str], find
             return splits.get(path, draft.batch.split)
         return draft.batch.split
 
-    of_folders = list(map(split_of, folders.dictionary.to_pylist()))
-    draft.split_names = list(dict.fromkeys(of_folders))
-    positions = np.array(list(map(draft.split_names.index, of_folders)), np.int64)
-    draft.split_numbers = positions[numbers(folders.indices)]
+    draft.set_splits(list(map(split_of, folders.dictionary.to_pylist())), numbers(folders.indices))
 
 
 class ShareSplitter:
@@ -74,8 +70,8 @@ class ShareSplitter:
         shares = self._subset.shares
         # The last share has no end, because rounding can leave a sliver after it.
         ends = np.cumsum([share for _, share in shares[:-1]])
-        draft.split_names = [name for name, _ in shares]
-        draft.split_numbers = np.searchsorted(ends, self._hashes(draft, assets) / 2**64, "right")
+        positions = np.searchsorted(ends, self._hashes(draft, assets) / 2**64, "right")
+        draft.set_splits([name for name, _ in shares], positions)
 
     def _hashes(self, draft: Draft, assets: list[Asset]) -> Numbers:
         subset, published = self._subset, self._published
@@ -132,21 +128,21 @@ class SplitTally:
 
     def admit(self, draft: Draft) -> dict[str, Numbers]:
         """The draft's rows that are not lost and that their split has room for, by split."""
-        order = np.argsort(draft.split_numbers, kind="stable")
-        ends = np.searchsorted(draft.split_numbers[order], range(len(draft.split_names) + 1))
         admitted = {}
-        for name, rows in zip(draft.split_names, np.split(order, ends)[1:-1], strict=True):
-            if len(rows):  # even if all of them are lost, so that the removal guard sees the split
-                self.batches.setdefault(name, [])
-            rows = rows[~draft.lost[rows]]
+        for number, name in enumerate(draft.split_names):
+            is_in_split = draft.split_numbers == number
+            if not name or not is_in_split.any():
+                continue
+            self.batches.setdefault(name, [])  # even if all rows are lost, so the guard sees it
+            if len(self.batches) > limits.SPLITS:
+                raise DataError(
+                    f"`split`: the column has over {limits.SPLITS:,} values. Choose another."
+                )
+            rows = np.flatnonzero(is_in_split & ~draft.lost)
             room = len(rows) if self._limit is None else self._limit - self.rows[name]
             self.beyond_limit += len(rows[room:])
             if len(rows[:room]):
                 admitted[name] = rows[:room]
-        if len(self.batches) > limits.SPLITS:
-            raise DataError(
-                f"`split`: the column has over {limits.SPLITS:,} values. Choose another."
-            )
         return admitted
 
     def add(self, split: str, stored: StoredBatch) -> None:
