@@ -7,7 +7,7 @@ as they are, until resolve has seen all rows and can choose their type.
 from __future__ import annotations
 
 import json
-from collections.abc import Collection
+from collections.abc import Callable
 from itertools import chain, pairwise
 from typing import Any
 
@@ -16,8 +16,8 @@ import pyarrow as pa
 
 from . import limits
 from .arrays import Column, Columns, list_array, list_parts, running_total, storage, struct_array
-from .fields import EACH, FieldPath
-from .schema import ASSET_KINDS, FILE, MIXED, NULL, Type
+from .fields import EACH
+from .schema import ASSET_KINDS, FILE, LIST, MIXED, NULL, STRUCT, Type
 from .values import Values, column_of, holders_of, names_in, pack, plain, unpack
 
 NATURAL_TYPES = {bool: Type("bool"), int: Type("int64"), float: Type("float64")}
@@ -52,15 +52,7 @@ def _spread(values: list[Any], rows: list[int], length: int) -> Column:
     return column.take(pa.array(positions, mask=positions < 0))
 
 
-def to_column(values: list[Any], opened: Collection[FieldPath] = ()) -> Column:
-    """The values as a column. Lists and objects on the way to the `opened` paths are not packed."""
-    kinds = set(map(type, values)) - {type(None)}
-    if kinds in ({list}, {dict}) and any(opened):
-        children = {
-            step: to_column(child, [path[1:] for path in opened if path[:1] == (step,)])
-            for step, child in _children(values, kinds).items()
-        }
-        return _container(values, kinds, children)
+def to_column(values: list[Any]) -> Column:
     try:
         return _regular_column(values, 1)
     except _IrregularError:
@@ -86,29 +78,24 @@ def _regular_column(values: list[Any], depth: int) -> Column:
         shapes = {tuple(each) for each in values if each is not None}
         if len(shapes) > 1 or not 0 < len(shapes.pop()) <= limits.FIELDS:
             raise _IrregularError
-    children = _children(values, kinds).items()
-    return _container(values, kinds, {k: _regular_column(v, depth + 1) for k, v in children})
+    like = LIST if kinds == {list} else STRUCT
+    return nested_column(values, like, lambda _, inner: _regular_column(inner, depth + 1))
 
 
-def _children(values: list[Any], kinds: set[type]) -> dict[str | None, list[Any]]:
-    if kinds == {list}:
-        return {EACH: list(chain.from_iterable(filter(None, values)))}
-    objects = [each or {} for each in values]
-    return {name: column_of(objects, name) for name in names_in(objects)}
-
-
-def _container(values: list[Any], kinds: set[type], children: dict[str | None, Column]) -> Column:
-    shell = Type("list" if kinds == {list} else "struct")
-    type_ = shell.with_children({step: child.type for step, child in children.items()})
-    return Column(container_array(values, type_, {k: v.array for k, v in children.items()}), type_)
-
-
-def container_array(values: list[Any], type_: Type, children: dict[str | None, Any]) -> Any:
-    """Lists or objects shaped as `values` are, around children that are arrays already."""
-    if type_.item:
+def nested_column(
+    values: list[Any], like: Type, child: Callable[[str | None, list[Any]], Column]
+) -> Column:
+    """A column of lists or of objects. `child` makes one of their items, or of each field."""
+    if like.kind == "list":
+        items = child(EACH, list(chain.from_iterable(filter(None, values))))
         offsets = running_total([len(each) if each else 0 for each in values])
-        return list_array(offsets, children[EACH], _nulls(values), type_)
-    return struct_array({str(k): v for k, v in children.items()}, _nulls(values), len(values))
+        type_ = like.with_children({EACH: items.type})
+        return Column(list_array(offsets, items.array, _nulls(values), type_), type_)
+    objects = [each or {} for each in values]
+    names = like.fields or names_in(objects)
+    fields = {name: child(name, column_of(objects, name)) for name in names}
+    array = struct_array({k: v.array for k, v in fields.items()}, _nulls(values), len(values))
+    return Column(array, like.with_children({k: v.type for k, v in fields.items()}))
 
 
 def _nulls(values: list[Any]) -> Any:

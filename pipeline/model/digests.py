@@ -168,7 +168,7 @@ def cell_sizes(column: Column) -> Numbers:
     if type_.kind in ASSET_KINDS:
         return cell_sizes(Column(array, FILE))
     if type_.kind == "struct":
-        return sum(map(cell_sizes, column.children().values()), np.zeros(len(array), np.int64))
+        return row_sizes(column.children().values(), len(array))
     if type_.item:
         offsets, items = list_parts(array)
         if not items.null_count and (width := _width(type_.item)):
@@ -181,6 +181,10 @@ def cell_sizes(column: Column) -> Numbers:
     else:
         sizes = numbers(pc.binary_length(array)).astype(np.int64) + 4
     return np.asarray(sizes * numbers(array.is_valid()) if array.null_count else sizes)
+
+
+def row_sizes(columns: Iterable[Column], count: int) -> Numbers:
+    return sum(map(cell_sizes, columns), np.zeros(count, np.int64))
 
 
 def _width(type_: Type) -> int:

@@ -61,14 +61,14 @@ def overlap(first: FieldPath, second: FieldPath) -> bool:
     return is_within(first, second) or is_within(second, first)
 
 
-def slots(row: dict[str, Any], path: FieldPath) -> list[tuple[Any, Any]]:
-    """Each dict and key, or list and index, at which the row holds a value of this field."""
-    found: list[tuple[Any, Any]] = [(row, path[0])] if path[0] in row else []
-    for step in path[1:]:
+def slots(value: Any, path: FieldPath) -> list[tuple[Any, Any]]:
+    """Each dict and key, or list and index, at which the value holds something at this path."""
+    found: list[tuple[Any, Any]] = [([value], 0)]
+    for step in path:
         parents, found = [holder[key] for holder, key in found], []
         for parent in parents:
             if step is EACH and type(parent) is list:
                 found += [(parent, index) for index in range(len(parent))]
-            elif type(parent) is dict and step in parent:
+            elif isinstance(parent, dict) and step in parent:
                 found.append((parent, step))
     return found

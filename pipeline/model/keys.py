@@ -18,8 +18,8 @@ from .values import key_text
 
 def row_keys(columns: Columns, identity: Identity, count: int) -> pa.Array:
     """Each row's key as text, where rows are known by key columns or by an asset's path."""
-    blank = Column.nulls(count, NULL)
     if identity.by == "key":
+        blank = Column.nulls(count, NULL)
         return key_texts([column_named(columns, name) or blank for name in identity.fields])
     files, rows = values_at(columns, parse_field(identity.fields[0]))
     return first_of_each_row(_key_part(files), rows, count).fill_null("")

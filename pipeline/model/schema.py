@@ -152,6 +152,8 @@ class Type(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 NULL, STRING, JSON = Type("null"), Type("string"), Type("json")
+LIST, STRUCT = Type("list"), Type("struct")
+"""Shells, with no children yet."""
 FILE = Type("struct", fields={"bytes": Type("bytes"), "path": STRING})
 """How an asset is stored."""
 CELL = Type("cell")

@@ -26,76 +26,60 @@ _URLS_PER_PROBE = 32_768  # more, because each probe waits for its slowest serve
 _FOLDER = r"(?s)^.*[/\\]"
 
 
-class Locator:
-    def __init__(self, finder: Finder, linked: Collection[str] = ()) -> None:
-        """`linked` are the fields whose cells may be links, which need no file under root."""
-        self._finder, self._linked = finder, linked
-        # If not, a later run may find more although no file that was found has changed.
-        self.found_all = True
+def locate(draft: Draft, asset: Asset, finder: Finder, linked: Collection[str]) -> bool:
+    """Make an asset's cells `{bytes, path}`. Those of `linked` fields may be links to no file here.
 
-    def locate(self, draft: Draft, assets: list[Asset]) -> None:
-        for asset in assets:
-            if found := draft.get(asset.field):
-                column, rows = found
-                array = self._located(draft, asset, column, rows)
-                if array is not column.array or asset.type != column.type:
-                    draft.put(asset.field, Column(array, asset.type))
+    False if a later run may find more, although no file that was found has changed.
+    """
+    if not (found := draft.get(asset.field)):
+        return True
+    column, rows = found
+    contents, names = _contents_and_names(draft, asset, column, rows)
+    is_filled = numbers(contents.is_valid())
+    if asset.label in linked:
+        is_filled = is_filled | np.array([bool(Link.parse(n)) for n in names.to_pylist()], bool)
+    if not finder.confined and pc.any(pc.match_substring_regex(names, _FOLDER)).as_py():
+        names = pc.if_else(is_filled, pc.replace_substring_regex(names, _FOLDER, ""), names)
+    elif column.type.kind in ASSET_KINDS and contents.null_count == column.array.null_count:
+        if asset.type != column.type:
+            draft.put(asset.field, Column(column.array, asset.type))
+        return True
+    paths, owners, label = names.to_pylist(), rows.tolist(), field_label(asset.published)
+    wanted = np.flatnonzero(~is_filled & numbers(names.is_valid())).tolist()
+    is_empty, findings_before = ~is_filled, len(draft.findings)
+    step = _URLS_PER_PROBE if asset.download else _PATHS_PER_PROBE
+    for start in range(0, len(wanted), step):
+        usable = {}  # every path is normalised first, so that all of them can be probed together
+        for at in wanted[start : start + step]:
+            text, paths[at] = paths[at], None
+            try:
+                if text.strip():
+                    usable[at] = finder.normalise(text, draft.batch.base, asset)
+            except Fault as fault:
+                draft.report(owners[at], fault, asset.label)
+        finder.prefetch(usable.values())
+        for at, path in usable.items():
+            if file := _file(draft, asset, finder, path, owners[at]):
+                paths[at], is_empty[at] = published_path(file.path), False
+                draft.files.append((label, file))
+                draft.file_rows.append(owners[at])
+    parts = {"bytes": contents, "path": pa.array(paths, pa.string())}
+    mask = pa.array(is_empty) if is_empty.any() else None
+    draft.put(asset.field, Column(struct_array(parts, mask, len(paths)), asset.type))
+    return len(draft.findings) == findings_before
 
-    def _located(self, draft: Draft, asset: Asset, column: Column, rows: Numbers) -> Any:
-        contents, names = _contents_and_names(draft, asset, column, rows)
-        is_embedded = numbers(contents.is_valid())
-        if asset.label in self._linked:
-            links = [Link.parse(name) is not None for name in names.to_pylist()]
-            is_embedded = is_embedded | np.array(links, bool)
-        if not self._finder.confined and pc.any(pc.match_substring_regex(names, _FOLDER)).as_py():
-            names = pc.if_else(is_embedded, pc.replace_substring_regex(names, _FOLDER, ""), names)
-        elif column.type.kind in ASSET_KINDS and contents.null_count == column.array.null_count:
-            return column.array
-        paths, owners, label = names.to_pylist(), rows.tolist(), field_label(asset.published)
-        wanted = np.flatnonzero(~is_embedded & numbers(names.is_valid())).tolist()
-        is_found = np.zeros(len(paths), bool)
-        step = _URLS_PER_PROBE if asset.download else _PATHS_PER_PROBE
-        for start in range(0, len(wanted), step):
-            cells = wanted[start : start + step]
-            # Every path is normalised first, so that all of them can be probed together.
-            for at in cells:
-                paths[at] = self._normalised(draft, asset, paths[at], owners[at])
-            self._finder.prefetch([paths[at] for at in cells if paths[at] is not None])
-            for at in cells:
-                if paths[at] is not None:
-                    file = self._file(draft, asset, paths[at], owners[at])
-                    paths[at] = file and published_path(file.path)
-                    if file:
-                        is_found[at] = True
-                        draft.files.append((label, file))
-                        draft.file_rows.append(owners[at])
-        names = pa.array(paths, pa.string())
-        is_empty = ~is_embedded & ~is_found
-        mask = pa.array(is_empty) if is_empty.any() else None
-        return struct_array({"bytes": contents, "path": names}, mask, len(paths))
 
-    def _normalised(self, draft: Draft, asset: Asset, text: str, row: int) -> str | None:
-        try:
-            return self._finder.normalise(text, draft.batch.base, asset) if text.strip() else None
-        except Fault as fault:
-            self.found_all = False
-            draft.report(row, fault, asset.label)
-            return None
-
-    def _file(self, draft: Draft, asset: Asset, path: str, row: int) -> File | None:
-        try:
-            file = self._finder.file(path)
-        except Fault as fault:
-            self.found_all = False
-            draft.report(row, fault, asset.label)
-            return None
-        remarks = [*self._finder.store.remarks.get(path, ())]
-        if self._finder.is_respelt(path):
-            remarks.insert(0, Finding("respelt_file", (path,)))
-        for remark in remarks:
-            self.found_all = False
-            draft.notice(row, replace(remark, field=asset.label))
-        return file
+def _file(draft: Draft, asset: Asset, finder: Finder, path: str, row: int) -> File | None:
+    try:
+        file = finder.file(path)
+    except Fault as fault:
+        draft.report(row, fault, asset.label)
+        return None
+    if finder.is_respelt(path):
+        draft.notice(row, Finding("respelt_file", (path,), field=asset.label))
+    for remark in finder.store.remarks.get(path, ()):
+        draft.notice(row, replace(remark, field=asset.label))
+    return file
 
 
 def _contents_and_names(draft: Draft, asset: Asset, column: Column, rows: Numbers) -> list[Any]:

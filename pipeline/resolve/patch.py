@@ -13,30 +13,42 @@ from ..config.model import Subset
 from ..errors import ConfigError, DataError
 from ..model.arrays import Column, Numbers, file_parts, numbers
 from ..model.assets import Asset, published_names
-from ..model.fields import GIVEN, KEY_PATH, FieldPath, field_label, is_within, named_columns
+from ..model.fields import GIVEN, KEY_PATH, FieldPath, field_label, named_columns
 from ..model.findings import Fault
 from ..model.phrases import nearest
 from ..model.schema import NULL, STRING, Type, leaves_of
+from ..model.shards import KEYLESS, Identity
 from ..schema.features import type_label
 from ..schema.unify import unify
-from ..storage.finder import Finder
 from .draft import Draft
 from .shape import Shaper
+from .stage import ResolveJob
 
 
-class Patch:
+class PatchShaper(Shaper):
     """Adds the column `GIVEN`, and `KEY_PATH` if rows are known by a file that need not be here."""
 
-    def __init__(self, subset: Subset, shaper: Shaper, finder: Finder, names: list[str]) -> None:
-        """`names` are the subset's columns: the published ones, and any that the config adds."""
-        self._subset, self._shaper, self._finder, self._names = subset, shaper, finder, names
-        self._key_file = _key_file(subset, shaper.assets)
+    def __init__(self, job: ResolveJob, published: Type) -> None:
+        """The published fields count as seen first, and then the columns that the patch adds."""
+        super().__init__(job, ())
+        leaves = leaves_of(self.declared.items()).items()
+        self.declared = {at: _agreed(at, published.at(at) or NULL, leaf) for at, leaf in leaves}
+        self.observed.add_published(published)
+        for path in self.declared:
+            self.observed.ensure(path)
+        if job.subset.adds_columns:
+            for name in dict.fromkeys(name for batch in job.batches for name in batch.columns):
+                self.observed.ensure((name,))
+        self._names = list(map(str, self.observed.children))
+        self._key_file = _key_file(job.subset, self.assets)
         self._given: dict[str, None] = {}  # the source's own names for its columns
         self._unknown: set[str] = set()
 
-    def key_columns(self) -> tuple[str, ...]:
+    def identity(self) -> Identity:
+        if not (key := super().identity()):
+            return KEYLESS  # the published rows have no path to be known by
         hidden = self._key_file.published[0] if self._key_file else None
-        return tuple(KEY_PATH if name == hidden else name for name in self._shaper.key_columns())
+        return Identity("key", tuple(KEY_PATH if name == hidden else name for name in key.fields))
 
     def shape(self, draft: Draft) -> None:
         if self._subset.mode == "delete" and self._subset.format == "lines":
@@ -48,9 +60,9 @@ class Patch:
         sparse = draft.batch.sparse.intersection(draft.columns)
         absent = {name: numbers(draft.columns[name].array.is_null()) for name in sparse}
         paths = self._key_paths(draft, self._key_file, absent) if self._key_file else None
-        self._shaper.shape(draft)
+        super().shape(draft)
         self._refuse_unknown(draft)
-        renamed = published_names(self._shaper.assets, absent)
+        renamed = published_names(self.assets, absent)
         absent = dict(zip(renamed, absent.values(), strict=True))
         given = np.zeros((len(draft.batch), len(self._names)), bool)
         for at, name in enumerate(self._names):
@@ -95,8 +107,7 @@ class Patch:
         """A patch may lack any column that the config speaks of, except its key."""
         if not self._given:
             return
-        assets = self._shaper.assets
-        made = [str(a.published[0]) for a in assets if a.template or a.field[0] in self._given]
+        made = [a.published[0] for a in self.assets if a.template or a.field[0] in self._given]
         for name in self._subset.key:
             if self._given.keys().isdisjoint(named_columns([name])) and name not in made:
                 raise DataError(
@@ -113,17 +124,11 @@ def _key_file(subset: Subset, assets: list[Asset]) -> Asset | None:
     return next((asset for asset in keyed if len(asset.field) == 1 and not asset.template), None)
 
 
-def declared_in_patch(declared: dict[FieldPath, Type], published: Type) -> dict[FieldPath, Type]:
-    """The declared types, as they are once they agree with the rows that stay."""
-    leaves = leaves_of(declared.items()).items()
-    return {path: _agreed(path, published.at(path) or NULL, leaf) for path, leaf in leaves}
-
-
 def _agreed(path: FieldPath, old: Type, declared: Type) -> Type:
     """A patch may declare a wider type, to which any published value converts."""
     if old.kind == declared.kind == "class_label":
         shorter, longer = sorted((old.names, declared.names), key=len)
-        if is_within(longer, shorter):
+        if longer[: len(shorter)] == shorter:
             return replace(old, names=longer)
     elif old.is_file or declared.is_file:
         if old.kind == declared.kind:

@@ -7,21 +7,16 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from ..model.arrays import Column, text_parts, values_at
+from ..model.arrays import file_parts, text_parts, values_at
 from ..model.batches import Batch
-from ..model.columns import to_values
-from ..model.fields import FieldPath, field_label
+from ..model.fields import field_label
 from ..model.findings import Finding
 from ..model.questions import secret_found
 from ..model.schema import ASSET_KINDS, MIXED, Type
 from ..model.secrets import hints, secret_in
+from ..model.values import unpack
 
 _WITH_TEXT = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
-
-
-def secrets_in_rows(batch: Batch) -> Iterator[Finding]:
-    for path, _ in batch.type.leaves():
-        yield from _in_field(batch, path)
 
 
 def secrets_in_names(schema: Type) -> Iterator[Finding]:
@@ -31,21 +26,18 @@ def secrets_in_names(schema: Type) -> Iterator[Finding]:
         yield secret_found(kind, holder="the name of a field or a class")
 
 
-def _in_field(batch: Batch, path: FieldPath) -> Iterator[Finding]:
-    column, rows = values_at(batch.columns, path)
-    array = column.array
-    if column.type.kind in ASSET_KINDS:  # the build looks at a file's bytes, as it reads them
-        array = array.flatten()[array.type.get_field_index("path")]
-    if array.type not in _WITH_TEXT or not len(array):
-        return
-    ends, data = text_parts(array)
-    positions = [ends[0] + at for at in hints(data[ends[0] : ends[-1]])]
-    for cell in sorted(set((np.searchsorted(ends, positions, "right") - 1).tolist())):
-        if array[cell].is_valid and (kind := secret_in(_content(column, array, cell))):
-            yield secret_found(kind, *batch.places.at(rows[cell]), field_label(path))
-
-
-def _content(column: Column, array: pa.Array, cell: int) -> str | bytes:
-    if column.type == MIXED:
-        return repr(to_values(column.slice(cell, cell + 1)))
-    return bytes(array[cell].as_buffer())
+def secrets_in_rows(batch: Batch) -> Iterator[Finding]:
+    for path, leaf in batch.type.leaves():
+        (array, _), rows = values_at(batch.columns, path)
+        if leaf.kind in ASSET_KINDS:  # the build looks at a file's bytes, as it reads them
+            array = file_parts(array)[1]
+        if array.type not in _WITH_TEXT or not len(array):
+            continue
+        ends, data = text_parts(array)
+        positions = [ends[0] + at for at in hints(data[ends[0] : ends[-1]])]
+        for at in sorted(set((np.searchsorted(ends, positions, "right") - 1).tolist())):
+            if not array[at].is_valid:
+                continue
+            cell = bytes(array[at].as_buffer())
+            if kind := secret_in(repr(unpack(cell)) if leaf == MIXED else cell):
+                yield secret_found(kind, *batch.places.at(rows[at]), field_label(path))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
@@ -12,6 +12,8 @@ from ..model.columns import to_column, to_values
 from ..model.fields import EACH, FieldPath, is_within, named_fields, overlap, slots
 from ..model.schema import JSON, MIXED, NULL
 
+_Step = TypeVar("_Step", bound=str | None)
+
 
 def is_selected(subset: Subset, path: FieldPath) -> bool:
     """Whether any of this field is published."""
@@ -20,12 +22,10 @@ def is_selected(subset: Subset, path: FieldPath) -> bool:
     return subset.keep is None or any(overlap(path, each) for each in named_fields(subset.keep))
 
 
-def keep_only(columns: Columns, paths: list[FieldPath]) -> None:
-    for name in list(columns):
-        if inner := _inside(paths, name):
-            columns[name] = _only(columns[name], inner)
-        else:
-            del columns[name]
+def keep_only(columns: dict[_Step, Column], paths: list[FieldPath]) -> dict[_Step, Column]:
+    """What lies at these paths, of a batch's columns or of a column's children."""
+    inside = {step: _inside(paths, step) for step in columns}
+    return {step: _only(columns[step], inner) for step, inner in inside.items() if inner}
 
 
 def _inside(paths: list[FieldPath], step: str | None) -> list[FieldPath]:
@@ -37,12 +37,7 @@ def _only(column: Column, paths: list[FieldPath]) -> Column:
         return column
     if column.type in (MIXED, JSON):
         return to_column([_only_in_value(value, paths) for value in to_values(column)])
-    children = {
-        step: _only(child, inner)
-        for step, child in column.children().items()
-        if (inner := _inside(paths, step))
-    }
-    if not children:
+    if not (children := keep_only(column.children(), paths)):
         return Column.nulls(len(column.array), NULL)
     is_list = column.type.kind == "list"
     like = column.type if is_list else replace(column.type, feature="", options={})
@@ -72,11 +67,10 @@ def drop(columns: Columns, path: FieldPath) -> bool:
 
 def _without(column: Column, path: FieldPath) -> Column | None:
     if column.type in (MIXED, JSON):
-        holders = [{"": value} for value in to_values(column)]
-        found = [slot for each in holders for slot in slots(each, ("", *path))]
-        for holder, key in reversed(found):
+        found = slots(values := to_values(column), (EACH, *path))
+        for holder, key in found:
             del holder[key]
-        return to_column([each[""] for each in holders]) if found else None
+        return to_column(values) if found else None
     children = column.children()
     if path[0] not in children:
         return None

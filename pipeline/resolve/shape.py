@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import pyarrow as pa
 
@@ -13,37 +13,45 @@ from ..model.arrays import Column, numbers
 from ..model.assets import Asset, published_names
 from ..model.batches import Batch
 from ..model.columns import to_values
-from ..model.fields import FieldPath, field_label, is_within, named_fields, overlap, slots
+from ..model.fields import EACH, FieldPath, field_label, is_within, named_fields, overlap, slots
 from ..model.findings import Fault
 from ..model.keys import column_named
 from ..model.phrases import nearest
 from ..model.schema import CELL, JSON, NULL, STRING, Type
+from ..model.shards import Identity
 from ..schema.json_text import JsonDecoder
-from ..storage.finder import Finder
-from ..work.scanned import Scanned
+from ..schema.observed import Observed
 from .draft import Draft
-from .files import Locator
+from .files import locate
 from .selection import drop, is_selected, keep_only
 from .sound import sound_fields
 from .splits import ShareSplitter, split_by_column, split_by_folder
+from .stage import ResolveJob
 from .stated import stated_fields
 from .values import declare, parse_json, read_as_published
 
 
 class Shaper:
-    """Takes a subset's batches in turn, and remembers the names that they had."""
+    """Takes a subset's batches in turn, and remembers what they had."""
 
-    def __init__(
-        self, subset: Subset, scanned: Scanned, finder: Finder, published: Type | None
-    ) -> None:
-        self._subset, self._published, self._finder = subset, published, finder
-        self._split_folders = scanned.split_folders
-        self.locator, self._decoder = Locator(finder, subset.origin_links), JsonDecoder()
-        fields = stated_fields(subset, scanned, published)
+    def __init__(self, job: ResolveJob, texts: Collection[FieldPath]) -> None:
+        """`texts` are fields that are published as numbers or times, but now hold text."""
+        subset, published = job.subset, job.published_schema
+        self._subset, self._published, self._finder = subset, published, job.finder
+        self._split_folders, self._decoder = job.scanned.split_folders, JsonDecoder()
+        self._texts = dict.fromkeys(texts, STRING)
+        fields = stated_fields(subset, job.scanned, published)
         self._assets = {asset.field: asset for asset in (*fields.hinted_assets, *fields.assets)}
         self._required = fields.assets
-        self._columns = {path: type_ for path, type_ in fields.columns if self._is_published(path)}
-        self.hints = fields.hints
+        self._columns = {path: type_ for path, type_ in fields.columns if is_selected(subset, path)}
+        # The types that the config or the layout gives, by each field's published name.
+        self.declared = self._columns | {
+            a.published: a.type for a in fields.assets if self._is_kept(a)
+        }
+        self.hints = dict(fields.hints)
+        self.observed = Observed()
+        self.found_all = True  # if not, a later run may find files that this one did not
+        self.emptied: set[FieldPath] = set()  # where a word such as `n/a` was read as null
         names = [*subset.key, *(subset.keep or ()), *subset.shares_by, subset.split_column or ""]
         self._nested = [path for path in named_fields(names) if len(path) > 1]
         if not subset.transform:  # which may parse the cell itself
@@ -63,32 +71,24 @@ class Shaper:
             if not any(is_within(path, each) for each in declared):
                 self._assets.setdefault(path, Asset(path, type_))
 
-    def _is_published(self, path: FieldPath) -> bool:
-        return is_selected(self._subset, path)
-
     def _is_kept(self, asset: Asset) -> bool:
-        by_old_name = self._subset.keep is not None and self._is_published(asset.field)
-        return by_old_name or self._is_published(asset.published)
+        by_old_name = self._subset.keep is not None and is_selected(self._subset, asset.field)
+        return by_old_name or is_selected(self._subset, asset.published)
 
-    def declared_types(self) -> dict[FieldPath, Type]:
-        """The types that the config or the layout gives, by each field's published name."""
-        assets = filter(self._is_kept, self._required)
-        return self._columns | {asset.published: asset.type for asset in assets}
-
-    def key_columns(self) -> tuple[str, ...]:
-        """The key, in the names that its columns are published under."""
+    def identity(self) -> Identity | None:
+        """The key, in its published names. Without one, the rows will show what they go by."""
         columns = published_names(self.assets, self._subset.key)
         holding_assets = {asset.published[0] for asset in self.assets}
         for name in columns:
             paths = named_fields([name])
             is_dropped = any(is_within(path, each) for path in paths for each in self._subset.drop)
-            is_kept = any(map(self._is_published, paths)) and not is_dropped
+            is_kept = any(is_selected(self._subset, path) for path in paths) and not is_dropped
             if name not in holding_assets and not is_kept:
                 raise ConfigError(
                     f"`key`: {name!r} is left out by `keep` or `drop`, but keys are published in "
                     "the index. Keep the column, or choose another key."
                 )
-        return columns
+        return Identity("key", columns) if columns else None
 
     def parse_cells(self, draft: Draft) -> None:
         """A CSV cell is read as JSON where its column is known to hold lists or objects."""
@@ -125,7 +125,8 @@ class Shaper:
             split_by_folder(draft, field, splits, self._finder)
         if subset.shares:
             self.shares.split(draft, assets)
-        self.locator.locate(draft, assets)
+        for asset in assets:
+            self.found_all &= locate(draft, asset, self._finder, subset.origin_links)
         for asset in self._assets.values():
             if asset.rename:
                 _rename(draft, asset, asset.rename)
@@ -133,10 +134,11 @@ class Shaper:
             if drop(draft.columns, path):
                 self._dropped.add(path)
         if subset.keep is not None:
-            keep_only(draft.columns, [*named_fields(subset.keep), *(a.published for a in assets)])
+            kept = [*named_fields(subset.keep), *(asset.published for asset in assets)]
+            draft.batch.columns = keep_only(draft.columns, kept)
         if self._published:
-            declared = self._columns | {asset.published: asset.type for asset in assets}
-            read_as_published(draft, self._published, declared, subset)
+            declared = self._texts | self._columns | {a.published: a.type for a in assets}
+            self.emptied |= read_as_published(draft, self._published, declared, subset)
         for path, type_ in self._columns.items():
             declare(draft, path, type_, subset.csv.decimal_mark, self._decoder)
 
@@ -169,14 +171,26 @@ class Shaper:
         for setting, names in named.items():
             for name in names:
                 if name not in known:
-                    raise unknown_field(subset, setting, str(name), known)
+                    raise _unknown_field(subset, setting, str(name), known)
         for path in subset.drop:
             if len(path) > 1 and path not in self._dropped:
                 known += [field_label(asset.published) for asset in assets]
-                raise unknown_field(subset, "drop", field_label(path), known)
+                raise _unknown_field(subset, "drop", field_label(path), known)
+
+    def refuse_unknown_paths(self) -> None:
+        """Refuse a declared field that none of the objects around it had."""
+        subset = self._subset
+        named = [asset.published for asset in subset.assets] + [path for path, _ in subset.columns]
+        for path in filter(self.declared.__contains__, named):
+            node, depth = self.observed, 0
+            while depth < len(path) and path[depth] in node.children:
+                node, depth = node.children[path[depth]], depth + 1
+            if depth < len(path) and node.children and path[depth] is not EACH:
+                known = [field_label((*path[:depth], name)) for name in node.children if name]
+                raise _unknown_field(subset, "assets` or `columns", field_label(path), known)
 
 
-def unknown_field(subset: Subset, setting: str, name: str, known: list[str]) -> ConfigError:
+def _unknown_field(subset: Subset, setting: str, name: str, known: list[str]) -> ConfigError:
     hint = nearest(name, known)
     if any(each.startswith(f"{name}.") for each in known):
         hint += " Write a dot in a name as `\\.`."
@@ -187,7 +201,7 @@ def _has_field(draft: Draft, path: FieldPath) -> bool:
     column = draft.columns.get(str(path[0]))
     if not column or column.type.at(path[1:]):
         return bool(column)
-    return any(slots({"": value}, ("", *path[1:])) for value in to_values(column))
+    return bool(slots(to_values(column), (EACH, *path[1:])))
 
 
 def _fill_template(draft: Draft, asset: Asset, template: str) -> None:
@@ -216,6 +230,5 @@ def _rename(draft: Draft, asset: Asset, new: str) -> None:
         renamed = {new if name == old else name: each for name, each in fields if name != new}
         draft.put(parent, found[0].with_children(renamed))
     else:
-        columns = {new if k == old else k: v for k, v in draft.columns.items() if k != new}
-        draft.columns.clear()
-        draft.columns.update(columns)
+        columns = draft.columns.items()
+        draft.batch.columns = {new if k == old else k: v for k, v in columns if k != new}

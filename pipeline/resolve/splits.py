@@ -18,8 +18,9 @@ from ..model.columns import to_values
 from ..model.digests import cell_digests, hash_texts
 from ..model.fields import FieldPath
 from ..model.findings import Fault, brief
-from ..model.keys import column_named, key_texts
+from ..model.keys import column_named, key_texts, row_keys
 from ..model.schema import NULL, STRING, Type
+from ..model.shards import Identity
 from ..storage.finder import Finder
 from ..work.resolved import StoredBatch
 from .draft import Draft
@@ -77,9 +78,8 @@ class ShareSplitter:
         subset, published = self._subset, self._published
         if names := subset.shares_by or subset.key:
             old_names = {asset.published[0]: str(asset.field[0]) for asset in assets}
-            blank = Column.nulls(len(draft.batch), NULL)
-            parts = [column_named(draft.columns, old_names.get(n, n)) or blank for n in names]
-            return hash_texts(key_texts(parts))
+            by = Identity("key", tuple(old_names.get(name, name) for name in names))
+            return hash_texts(row_keys(draft.columns, by, len(draft.batch)))
         older = [asset for asset in assets if published and published.at(asset.published)]
         is_related = published and not draft.columns.keys().isdisjoint(published.fields)
         if not subset.shared_by and (files := older if older or is_related else assets):

@@ -5,22 +5,21 @@ The config outranks what is published, and what is published outranks a guess.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from ..config.model import Subset
 from ..model.assets import Asset
 from ..model.fields import FieldPath, is_within, named_fields, overlap
-from ..model.schema import ASSET_KINDS, FILE, JSON, NULL, Type
+from ..model.schema import FILE, JSON, NULL, Type
 from ..work.scanned import Scanned
 
 Field = tuple[FieldPath, Type]
 
 
-@dataclass(frozen=True)
-class StatedFields:
+class StatedFields(NamedTuple):
     assets: list[Asset]
     columns: list[Field]  # values must fit these types
     hinted_assets: list[Asset]  # the rows need not have these fields
@@ -28,7 +27,7 @@ class StatedFields:
 
 
 def stated_fields(subset: Subset, scanned: Scanned, published: Type | None) -> StatedFields:
-    files = dict(_file_fields(published or NULL))
+    files = _file_fields(published or NULL)
     configured = [*(asset.field for asset in subset.assets), *(path for path, _ in subset.columns)]
     named = {path[0] for path in configured}
     assets = [
@@ -98,13 +97,9 @@ def _published_assets(
     ]
 
 
-def _file_fields(type_: Type) -> Iterator[Field]:
+def _file_fields(type_: Type) -> dict[FieldPath, Type]:
     """A file with no feature is of the kind `binary`."""
-    for path, field in type_.walk():
-        if field == FILE:
-            yield path, Type("binary")
-        elif field.kind in ASSET_KINDS:
-            yield path, field
+    return {path: Type("binary") if field == FILE else field for path, field in type_.files()}
 
 
 def without_outranked(subset: Subset, guessed: frozenset[str], published: Type | None) -> Subset:
@@ -112,7 +107,7 @@ def without_outranked(subset: Subset, guessed: frozenset[str], published: Type |
     if not published:
         return subset
     if "assets" in guessed:
-        files = dict(_file_fields(published))
+        files = _file_fields(published)
         assets = (replace(a, type=files.get(a.published, a.type)) for a in subset.assets)
         subset = replace(subset, assets=tuple(assets))
     if "columns" in guessed:

@@ -7,33 +7,27 @@ Only a column for which the guess proves wrong is read, converted and measured a
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from ..model.arrays import Column, Columns, Numbers, contains
 from ..model.assets import FileCell
 from ..model.batches import Batch
-from ..model.digests import cell_digests, cell_sizes
+from ..model.digests import cell_digests, row_sizes
 from ..model.fields import FieldPath
 from ..model.schema import CELL, MIXED, NULL, STRING, Type
 from ..model.values import pack
 from ..schema.convert import convert, try_cast
 from ..work.checkpoints import Writer
 from ..work.frames import Measures, pack_columns
-from ..work.resolved import StoredBatch, stored_columns
+from ..work.resolved import ResolvedRows, StoredBatch
 from .draft import Draft
-
-
-class _Written(NamedTuple):
-    stored: StoredBatch
-    types: dict[str, Type]
 
 
 class BatchStore:
     def __init__(self, writer: Writer, scanned: Sequence[Batch]) -> None:
         self._writer, self._scanned = writer, scanned
-        self._written: list[_Written] = []
+        self._written: list[tuple[StoredBatch, dict[str, Type]]] = []
 
     def add(
         self, draft: Draft, rows: Numbers, keys: Numbers, source: tuple[int, Batch] | None
@@ -48,7 +42,7 @@ class BatchStore:
         batch = draft.batch.take(rows)
         own = {name: column for name, column in batch.columns.items() if name not in borrowed}
         files, file_rows = _files_of(draft, rows)
-        sizes = _sizes(batch.columns, len(batch))
+        sizes = row_sizes(batch.columns.values(), len(batch))
         np.add.at(sizes, file_rows, np.array([file.size for _, file in files], np.int64))
         digests = {
             name: cell_digests(name, column)
@@ -65,39 +59,37 @@ class BatchStore:
             measures_frame=self._writer.append(measures.pack()),
             files_frame=self._writer.append(pack(files)) if files else None,
         )
-        self._written.append(_Written(stored, batch.type.fields))
+        self._written.append((stored, batch.type.fields))
         return stored
 
-    def _read(self, written: _Written, names: Sequence[str]) -> tuple[Columns, Measures]:
-        stored, types = written
-        measures = Measures.unpack(self._writer.read(stored.measures_frame))
-        borrowed = {name: stored.borrowed[name] for name in names if name in stored.borrowed}
-        wanted = StoredBatch(stored.rows, stored.source, borrowed, [], 0, None)
-        frames = map(self._writer.read, stored.columns_frames)
-        found = stored_columns(wanted, measures, self._scanned, frames)
-        return {name: Column(found[name].array, types[name]) for name in names}, measures
+    def _read(self, stored: StoredBatch, types: dict[str, Type]) -> tuple[Columns, Measures]:
+        """A borrowed column has the scan's type, so each is given the one that it was added as."""
+        rows = ResolvedRows(self._writer.flushed(), NULL, self._scanned)
+        measures = rows.measures(stored)
+        found = rows.columns(stored, measures, types)
+        return {name: Column(found[name].array, type_) for name, type_ in types.items()}, measures
 
     def values_at(self, path: FieldPath) -> Iterator[Column]:
         name = str(path[0])
-        for written in self._written:
-            if name in written.types:
-                columns, measures = self._read(written, [name])
+        for stored, types in self._written:
+            if name in types:
+                columns, measures = self._read(stored, {name: types[name]})
                 if found := Draft(Batch(columns, measures.places), [], False).get(path):
                     yield found[0]
 
     def convert_to(self, schema: Type, *, is_refused: bool) -> None:
         """If the run `is_refused` for its types, what does not convert is null for the checks."""
-        for written in self._written:
-            names = [k for k, v in written.types.items() if not _serves_as(v, schema.fields[k])]
-            if not names:
+        for stored, types in self._written:
+            unfit = {k: v for k, v in types.items() if not _serves_as(v, schema.fields[k])}
+            if not unfit:
                 continue
-            old, measures = self._read(written, names)
-            wanted = {name: schema.fields[name] for name in names}
+            old, measures = self._read(stored, unfit)
+            wanted = {name: schema.fields[name] for name in unfit}
             fitting = {k: v for k, v in old.items() if not is_refused or try_cast(v, wanted[k])}
             new = convert(fitting, Type("struct", fields=wanted), measures.places)
-            rows, stored = written.stored.rows, written.stored
+            growth = row_sizes(new.values(), stored.rows) - row_sizes(old.values(), stored.rows)
             measures = measures._replace(
-                sizes=measures.sizes - _sizes(old, rows) + _sizes(new, rows),
+                sizes=measures.sizes + growth,
                 digests=measures.digests | {k: cell_digests(k, v) for k, v in new.items()},
             )
             stored.borrowed = {k: v for k, v in stored.borrowed.items() if k not in new}
@@ -118,7 +110,3 @@ def _files_of(draft: Draft, rows: Numbers) -> tuple[list[FileCell], Numbers]:
 def _serves_as(given: Type, wanted: Type) -> bool:
     """Unlike equality, this minds the order of a struct's fields."""
     return given == NULL or pack(STRING if given == CELL else given) == pack(wanted)
-
-
-def _sizes(columns: Columns, count: int) -> Numbers:
-    return sum(map(cell_sizes, columns.values()), np.zeros(count, np.int64))

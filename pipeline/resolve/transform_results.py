@@ -41,12 +41,21 @@ class _Results:
     def __init__(self, job: ResolveJob, journal: checkpoints.Journal) -> None:
         self._job, self._journal = job, journal
         self._frames: dict[bytes, int] = {}
+        self._asked: Counter[bytes] = Counter()  # how often this pass has met each key
         self._run, self._written = job.code.run.encode(), 0
         for offset, payload in journal.read():
             self._frames[payload[:_KEY_BYTES]] = offset
             self._written += 1
 
-    def _stored(self, keys: list[bytes]) -> dict[bytes, Result]:
+    def start_pass(self) -> None:
+        self._asked.clear()
+
+    def key(self, base: str, rows: list[Values]) -> bytes:
+        key = xxhash.xxh3_128_digest(pack((base, rows)))
+        self._asked[key] += 1
+        return key
+
+    def find(self, keys: list[bytes]) -> dict[bytes, Result]:
         stored = {}
         for key in filter(self._frames.__contains__, keys):
             frame = checkpoints.read_frame(self._journal.path, self._frames[key])
@@ -55,7 +64,7 @@ class _Results:
                 stored[key] = result
         return stored
 
-    def _store(self, results: dict[bytes, Result]) -> None:
+    def add(self, results: dict[bytes, Result], opened: Stamps) -> None:
         frames = [key + self._run + pack(result) for key, result in results.items()]
         self._frames.update(zip(results, self._journal.append(*frames), strict=True))
         self._written += len(results)
@@ -71,26 +80,16 @@ class LastingResults(_Results):
     def __init__(self, job: ResolveJob) -> None:
         inputs = digest(_inputs(job), sorted(job.code.loaded.items()))
         super().__init__(job, checkpoints.Journal(job.folder / "transforms", inputs))
-        self._used: set[bytes] = set()
-
-    def start_pass(self) -> None:
-        self._used.clear()
-
-    def key(self, base: str, rows: list[Values]) -> bytes:
-        self._used.add(key := xxhash.xxh3_128_digest(pack((base, rows))))
-        return key
 
     def find(self, keys: list[bytes]) -> dict[bytes, Result]:
-        stored = self._stored(keys)
+        stored = super().find(keys)
         holds = holding([each.reads or Reads() for each in stored.values()], self._job.finder)
         return {key: stored[key] for key, held in zip(stored, holds, strict=True) if held}
 
-    def add(self, results: dict[bytes, Result], opened: Stamps) -> None:
-        self._store(results)
-
     def tidy(self) -> None:
-        if self._written > 2 * len(self._used):
-            self._journal.keep_only(sorted(self._frames[key] for key in self._used))
+        """Call it after a pass over all rows, to drop the results that none of them needs."""
+        if self._written > 2 * len(self._asked):
+            self._journal.keep_only(sorted(self._frames[key] for key in self._asked))
 
 
 class _Inputs(msgspec.Struct):
@@ -113,7 +112,6 @@ class UnfinishedResults(_Results):
         self._inputs.append(pack(_Inputs(job.code.run, reads)))
         path = job.unfinished / "subsets" / job.subset.name
         super().__init__(job, checkpoints.Journal(path, _inputs(job)))
-        self._occurrences: Counter[bytes] = Counter()
 
     def _may_resume(self, job: ResolveJob) -> bool:
         def recorded() -> Iterator[_Inputs]:
@@ -126,17 +124,10 @@ class UnfinishedResults(_Results):
             not each.remembers and all(holding(each.reads, job.finder)) for each in recorded()
         )
 
-    def start_pass(self) -> None:
-        self._occurrences.clear()
-
     def key(self, base: str, rows: list[Values]) -> bytes:
         """Equal rows get a key each, since the transform may treat a repeat differently."""
-        content = xxhash.xxh3_128_digest(pack((base, rows)))
-        self._occurrences[content] += 1
-        return xxhash.xxh3_128_digest(content, self._occurrences[content])
-
-    def find(self, keys: list[bytes]) -> dict[bytes, Result]:
-        return self._stored(keys)
+        content = super().key(base, rows)
+        return xxhash.xxh3_128_digest(content, self._asked[content])
 
     def add(self, results: dict[bytes, Result], opened: Stamps) -> None:
         reads = [Reads(opened=opened), *(result.reads for result in results.values())]
@@ -145,10 +136,7 @@ class UnfinishedResults(_Results):
         for result in results.values():
             if any(finding.is_problem for finding in result.findings):
                 result.reads = None  # its cause may be one that no file shows
-        self._store(results)
+        super().add(results, opened)
 
     def forbid_resuming(self) -> None:
         self._inputs.append(pack(_Inputs(self._job.code.run, [], remembers=True)))
-
-    def tidy(self) -> None:
-        """Nothing to do: the end of the run deletes them all."""

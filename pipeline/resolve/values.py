@@ -22,10 +22,15 @@ from ..model.findings import Fault, Finding, brief
 from ..model.questions import question
 from ..model.schema import CELL, JSON, MIXED, NULL, STRING, Type, leaves_of
 from ..schema.convert import cast, from_values, try_cast
-from ..schema.declared import read_at_once, value_reader
+from ..schema.declared import (
+    READ_FROM_TEXT,
+    read_at_once,
+    read_texts,
+    value_reader,
+    without_missing,
+)
 from ..schema.json_text import JsonDecoder
-from ..schema.labels import UNLABELLED, number_in, reading_of_numbers
-from ..schema.text import READ_FROM_TEXT, read_texts, without_missing
+from ..schema.labels import UNLABELLED, label_name, number_in, reading_of_numbers
 from .draft import Draft
 
 
@@ -36,7 +41,7 @@ def parse_json(draft: Draft, name: str, decoder: JsonDecoder) -> None:
         return decoder.cell(text or "")
 
     found = draft.columns[name], np.arange(len(draft.batch))
-    draft.put((name,), to_column(_read_each(draft, (name,), found, parse, decoder)))
+    draft.columns[name] = to_column(_read_each(draft, (name,), found, parse, decoder))
 
 
 def declare(draft: Draft, path: FieldPath, type_: Type, decimal: str, decoder: JsonDecoder) -> None:
@@ -73,12 +78,13 @@ def _read_each(
 
 def read_as_published(
     draft: Draft, published: Type, declared: dict[FieldPath, Type], subset: Subset
-) -> None:
-    """The `declared` fields are passed over, since they are read as the config says."""
+) -> set[FieldPath]:
+    """Passes over the `declared` fields. Returns those where text such as `n/a` became null."""
     reader, rows = _Reader(draft, declared, subset), np.arange(len(draft.batch))
     for name, column in draft.columns.items():
         if type_ := published.fields.get(name):
             draft.columns[name] = reader.read(column, rows, type_, (name,))
+    return reader.emptied
 
 
 class _Reader:
@@ -88,6 +94,7 @@ class _Reader:
         self._draft, self._subset = draft, subset
         self._declared = leaves_of(declared.items())
         self._is_patch, self._is_typed = subset.is_patch, draft.batch.is_typed
+        self.emptied: set[FieldPath] = set()
 
     def read(self, column: Column, rows: Numbers, type_: Type, path: FieldPath) -> Column:
         declared = self._declared.get(path)
@@ -122,14 +129,14 @@ class _Reader:
     def _packed(self, column: Column, rows: Numbers, type_: Type, path: FieldPath) -> Column:
         """Lists and objects of several shapes, which must keep their shapes."""
         is_changed = False
-        holders = [{"": value} for value in to_values(column)]
+        holders = [[value] for value in to_values(column)]  # so that a whole value has a slot too
         for inner, field in [((), Type(type_.kind)), *type_.leaves()]:
             if field.family in ("text", "json") and not self._is_patch:
                 continue
             found = [
                 (row, holder, key)
                 for row, each in zip(rows.tolist(), holders, strict=True)
-                for holder, key in slots(each, ("", *inner))
+                for holder, key in slots(each, (EACH, *inner))
                 if inner or not isinstance(holder[key], list | dict)
             ]
             old = to_column([holder[key] for _, holder, key in found])
@@ -138,7 +145,7 @@ class _Reader:
                 is_changed = True
                 for (_, holder, key), value in zip(found, to_values(new), strict=True):
                     holder[key] = value
-        return to_column([each[""] for each in holders]) if is_changed else column
+        return to_column([value for [value] in holders]) if is_changed else column
 
     def _scalars(self, column: Column, rows: Numbers, type_: Type, path: FieldPath) -> Column:
         if column.type.family in ("text", "cell"):
@@ -158,7 +165,10 @@ class _Reader:
     def _texts(self, column: Column, rows: Numbers, type_: Type, path: FieldPath) -> Column:
         texts = without_missing(column.array)
         if column.type != CELL and not self._is_patch:  # JSON can tell text from a number
-            return column if texts is column.array else Column(texts, column.type)
+            if texts is column.array:
+                return column
+            self.emptied.add(path)
+            return Column(texts, column.type)
         read, faults = read_texts(texts, type_, self._subset.csv.decimal_mark)
         for at, fault in faults.items():
             self._draft.report(rows[at], fault, field_label(path))
@@ -211,13 +221,12 @@ def _class_name(label: Any, number: int | None, numbered: tuple[str, ...]) -> st
                 "bad_value", brief(number), f"the number of one of the {len(numbered):,} classes"
             )
         return numbered[number]
-    if label is None or _is_nan(label):
+    if label in (None, "") or _is_nan(label):
         return None
-    if isinstance(label, str):
-        return label or None
-    if number is None and not isinstance(label, bool):
-        raise Fault("bad_value", brief(label), "a class name")
-    return str(label if number is None else number).lower()
+    try:
+        return label_name(label)
+    except TypeError:
+        raise Fault("bad_value", brief(label), "a class name") from None
 
 
 def _doubt(number: int, names: tuple[str, ...], field: str) -> Finding:

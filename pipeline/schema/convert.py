@@ -7,7 +7,6 @@ import decimal
 import json
 import re
 from collections.abc import Callable
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -17,13 +16,12 @@ import pyarrow.compute as pc
 from ..errors import DataError
 from ..model.arrays import Column, Columns, file_parts, null_mask, numbers, storage, struct_array
 from ..model.batches import Places
-from ..model.columns import container_array, to_values
-from ..model.fields import EACH, FieldPath, field_label
+from ..model.columns import nested_column, to_values
+from ..model.fields import FieldPath, field_label
 from ..model.findings import brief, place
 from ..model.schema import ASSET_KINDS, CELL, FILE, JSON, MIXED, NULL, STRING, Type
-from ..model.values import column_of, names_in
 from .features import type_label
-from .labels import class_numbers
+from .labels import class_numbers, label_name
 
 MISFITS = (ValueError, TypeError, KeyError, ArithmeticError, NotImplementedError)
 """What `cast` and `from_values` raise for a value that the type cannot hold."""
@@ -50,8 +48,7 @@ def convert(columns: Columns, schema: Type, places: Places) -> Columns:
         try:
             converted[name] = cast(column, type_)
         except MISFITS:
-            row = _first_misfit(column, type_)
-            path, value, wanted = _innermost_misfit(column.slice(row, row + 1), type_, (name,))
+            row, path, value, wanted = _first_misfit(column, type_, (name,))
             raise DataError(
                 f"{place(*places.at(row))}: {field_label(path)}: {brief(value)} cannot become "
                 f"{type_label(wanted)} without being altered. Correct it, or use a type that "
@@ -67,7 +64,8 @@ def try_cast(column: Column, type_: Type) -> Column | None:
         return None
 
 
-def _first_misfit(column: Column, type_: Type) -> int:
+def _first_misfit(column: Column, type_: Type, path: FieldPath) -> tuple[int, FieldPath, Any, Type]:
+    """The first cell that does not fit, and in it the field to blame, its value and its type."""
     start, stop = 0, len(column.array)
     while stop - start > 1:
         middle = (start + stop) // 2
@@ -75,17 +73,12 @@ def _first_misfit(column: Column, type_: Type) -> int:
             start = middle
         else:
             stop = middle
-    return start
-
-
-def _innermost_misfit(cell: Column, type_: Type, path: FieldPath) -> tuple[FieldPath, Any, Type]:
-    """The field inside one value that does not fit, what it holds, and the type that it needs."""
+    cell = column.slice(start, start + 1)
     for step, child in cell.children().items():
         wanted = type_.children.get(step)
         if wanted and not try_cast(child, wanted):
-            at = _first_misfit(child, wanted)
-            return _innermost_misfit(child.slice(at, at + 1), wanted, (*path, step))
-    return path, to_values(cell)[0], type_
+            return start, *_first_misfit(child, wanted, (*path, step))[1:]
+    return start, path, to_values(cell)[0], type_
 
 
 def cast(column: Column, type_: Type) -> Column:
@@ -145,7 +138,7 @@ def _cast_scalars(column: Column, type_: Type) -> Any:
         distinct = array.dictionary_encode()
         values = to_values(Column(distinct.dictionary, given))
         # A class that has no name, such as -1, keeps its number. Any other label must be a class.
-        labels = from_values(values if given.names else _each(_label_name, values), type_)
+        labels = from_values(values if given.names else _each(label_name, values), type_)
         return labels.array.take(distinct.indices)
     if families <= _NUMBERS or (given.names and type_.family in _NUMBERS):
         return _cast_numbers(array, wanted)
@@ -207,19 +200,13 @@ def from_values(values: list[Any], type_: Type) -> Column:
     if type_.kind in ASSET_KINDS:
         return Column(from_values(values, FILE).array, type_)
     kinds = set(map(type, values)) - {type(None)}
-    if type_.item and kinds <= {list}:
-        items = from_values(list(chain.from_iterable(filter(None, values))), type_.item)
-        return Column(container_array(values, type_, {EACH: items.array}), type_)
-    if type_.kind == "struct" and kinds <= {dict}:
-        objects = [each or {} for each in values]
-        if not type_.fields.keys() >= set(names_in(objects)):
-            raise KeyError("an object has a key that the type lacks")
-        fields = type_.children.items()
-        arrays = {k: from_values(column_of(objects, str(k)), each).array for k, each in fields}
-        return Column(container_array(values, type_, arrays), type_)
-    if type_.children:
+    if type_.kind not in ("list", "struct"):
+        return Column(_scalars_from_values(values, kinds, type_), type_)
+    if not kinds <= {list if type_.item else dict}:
         raise TypeError("a value has another shape")
-    return Column(_scalars_from_values(values, kinds, type_), type_)
+    if dict in kinds and not type_.fields.keys() >= set().union(*filter(None, values)):
+        raise KeyError("an object has a key that the type lacks")
+    return nested_column(values, type_, lambda step, each: from_values(each, type_.children[step]))
 
 
 def _scalars_from_values(values: list[Any], kinds: set[type], type_: Type) -> Any:
@@ -254,10 +241,6 @@ def _whole(number: float) -> int:
     return int(number)
 
 
-def _label_name(label: Any) -> str:
-    return _text(_whole(label) if isinstance(label, float) else label)
-
-
 def _class_number(label: str | float, classes: dict[str, int | None]) -> int | None:
     """A number that names no class stays as it is, as -1 does for a row that has none."""
     if isinstance(label, str):
@@ -273,14 +256,14 @@ def json_text(value: Any) -> str:
     return text
 
 
-def _text(value: Any) -> str:
+def as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 _PARSERS: dict[str, Callable[[Any], Any]] = {
     JSON.family: json_text,
-    STRING.family: _text,
-    "class_label": _text,  # until its classes are known, a label is held by name
+    STRING.family: as_text,
+    "class_label": as_text,  # until its classes are known, a label is held by name
     "decimal": lambda value: decimal.Decimal(str(value)),
     "date32": datetime.date.fromisoformat,
 }

@@ -1,7 +1,7 @@
-"""Reading values as the type that `columns` declares.
+"""Reading values as the type that `columns` declares, and text as the type that is published.
 
-The user has asked for this type, so more is allowed than in `convert`: `007` may become 7, and a
-fraction is rounded to the width of its float.
+The user has asked for a declared type, so more is allowed than in `convert`: `007` may become 7,
+and a fraction is rounded to the width of its float.
 """
 
 from __future__ import annotations
@@ -16,16 +16,26 @@ from decimal import Decimal
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..model.arrays import Column, numbers, storage
+from ..model.columns import to_column
 from ..model.fields import EACH
 from ..model.findings import Fault, brief
-from ..model.schema import INTEGER_RANGES, NULL, TIME_UNITS, Type
-from .convert import BOOLEANS, MISFITS, cast, from_values, json_text
+from ..model.schema import INTEGER_RANGES, NULL, STRING, TIME_UNITS, Type
+from .convert import BOOLEANS, MISFITS, as_text, cast, from_values, json_text, try_cast
 from .json_text import JsonDecoder
-from .labels import class_numbers
+from .labels import class_numbers, label_name
 
+SPELT_AS_TEXT = ("decimal", "date32", "time", "timestamp", "zoned timestamp")
+"""The families that JSON can only give as text."""
+READ_FROM_TEXT = ("bool", "integer", "float", "duration", *SPELT_AS_TEXT)
+
+_MISSING = r"(?i)^\s*(#?n/?a|<na>|nan|nat|null|none|\\n)?\s*$"
+# Three digits after a comma may be thousands.
+_DECIMAL_COMMA = r"^(\s*[-+]?\d+),(\d{1,2}|\d{4,})\s*$"
+_PADDED = re.compile(r"\s*[-+]?0\d")
 _KEEPS_BLANKS = ("string", "large_string", "json")
 # For each kind: the smallest and the largest magnitude, and its code for `struct`.
 _FLOATS = {
@@ -60,8 +70,7 @@ def _scalars_at_once(column: Column, type_: Type, decimal: str) -> Any:
     is_text = family in ("text", "cell")
     if type_.kind == "class_label" and (is_text or family == "integer"):
         distinct = array.dictionary_encode()
-        read = value_reader(type_, decimal, JsonDecoder())
-        labels = list(map(read, distinct.dictionary.to_pylist()))
+        labels = list(map(value_reader(type_), distinct.dictionary.to_pylist()))
         return from_values(labels, type_).array.take(distinct.indices)
     pattern = _PLAIN_NUMBERS.get(type_.family) or _PLAIN_NUMBERS.get(type_.kind)
     if is_text and pattern and decimal == ".":
@@ -84,70 +93,64 @@ def _rounded(floats: Any, type_: Type) -> Any:
     return None if is_lost.any() else rounded
 
 
-def value_reader(type_: Type, decimal: str, decoder: JsonDecoder) -> Callable[[Any], Any]:
+def value_reader(
+    type_: Type, decimal: str = ".", decoder: JsonDecoder | None = None
+) -> Callable[[Any], Any]:
     """A function that makes one value fit the type. Dates stay text, and labels stay names."""
     convert_item = type_.item and value_reader(type_.item, decimal, decoder)
     classes = class_numbers(type_.names)
+    parse_cell = (decoder or JsonDecoder()).cell
 
     def convert(value: Any) -> Any:
         if value is None or (value == "" and type_.kind not in _KEEPS_BLANKS):
             return None
         if convert_item:
-            items = decoder.cell(value) if isinstance(value, str) else value
+            items = parse_cell(value) if isinstance(value, str) else value
             if not isinstance(items, list | None):
                 raise Fault("bad_value", brief(value), "a list")
             return items and list(map(convert_item, items))
         try:
-            if type_.kind == "class_label":
-                return _label(value, classes)
-            return _scalar(value, type_, decimal)
+            return _scalar(value, type_, decimal, classes)
         except MISFITS:
-            raise Fault("bad_value", brief(value), expectation(type_)) from None
+            raise Fault("bad_value", brief(value), _expectation(type_)) from None
 
     return convert
 
 
-def _scalar(value: Any, type_: Type, decimal: str) -> Any:
+def _scalar(value: Any, type_: Type, decimal: str, classes: dict[str, int]) -> Any:
     kind = type_.kind
+    if kind == "class_label":
+        name = label_name(value)
+        if classes and name not in classes:
+            raise ValueError
+        return name
     if kind == "json":
         json.dumps(value, allow_nan=False)
         json_text(value)  # raises unless `datasets` could read it back
         return value
     if kind in ("string", "large_string"):
-        return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        return as_text(value)
     if kind == "bool":
         return BOOLEANS[str(value).strip().lower()]
     if isinstance(value, bool) or not isinstance(value, str | int | float):
         raise TypeError
-    if kind in INTEGER_RANGES:
-        return _integer(value, INTEGER_RANGES[kind])
+    if type_.family in ("integer", "duration"):
+        return _integer(value, INTEGER_RANGES.get(kind, INTEGER_RANGES["int64"]))
     if type_.family == "float":
         return _float(value, kind, decimal)
     if kind == "date32":
         return datetime.date.fromisoformat(str(value).strip()).isoformat()
     if kind == "timestamp":
         return _timestamp(str(value).strip(), type_)
-    if type_.family == "duration":
-        return _integer(value, INTEGER_RANGES["int64"])
     from_values([value], type_)  # raises unless Arrow can hold it exactly
     return value
 
 
-def _label(value: Any, classes: dict[str, int]) -> str:
-    if isinstance(value, float) and value.is_integer():  # as pandas holds integers with gaps
-        value = int(value)
-    if not isinstance(value, str | int):
-        raise TypeError
-    name = value if isinstance(value, str) else json.dumps(value)
-    if classes and name not in classes:
-        raise ValueError
-    return name
-
-
 def _integer(value: str | float, allowed: range) -> int:
     if isinstance(value, str):
-        whole = re.fullmatch(r"\s*([-+]?[0-9]+)(\.0+)?\s*", value)
-        value = int(whole[1] if whole else "")
+        if not (whole := re.fullmatch(r"\s*([-+]?[0-9]+)(\.0+)?\s*", value)):
+            raise ValueError
+        value = int(whole[1])
     if value != int(value) or int(value) not in allowed:
         raise ValueError
     return int(value)
@@ -180,7 +183,7 @@ def _timestamp(text: str, type_: Type) -> str:
     return (moment.astimezone(datetime.UTC) if moment.tzinfo else moment).isoformat()
 
 
-def expectation(type_: Type) -> str:
+def _expectation(type_: Type) -> str:
     """What a value of this type is, for a message on one that is not."""
     if type_.kind == "class_label":
         return f"one of the classes {brief(list(type_.names))}" if type_.names else "a class name"
@@ -191,3 +194,62 @@ def expectation(type_: Type) -> str:
     if type_.kind == "json":
         return "JSON that `datasets` can read, with finite numbers and integers of 64 bits"
     return "a date like 2024-12-31" if type_.kind == "date32" else f"a valid {type_.dtype}"
+
+
+def without_missing(texts: Any) -> Any:
+    """With null for blanks and for words such as `n/a`. The same array, if it has none."""
+    is_missing = pc.match_substring_regex(texts, _MISSING)
+    return pc.if_else(is_missing, None, texts) if pc.any(is_missing).as_py() else texts
+
+
+def read_texts(texts: Any, type_: Type, decimal: str) -> tuple[Column, dict[int, Fault]]:
+    """The values in that type, or in a wider one. Text that is neither is null, with a fault."""
+    texts = texts.cast(pa.string())
+    if type_.family in ("integer", "float", "decimal") and decimal == ".":
+        texts = pc.replace_substring_regex(texts, _DECIMAL_COMMA, r"\1.\2")
+    elif type_.family in ("integer", "float", "decimal"):
+        # The two change places, so that a point, which marks thousands there, is not read.
+        has_point = pc.match_substring(texts, ".")
+        with_points = pc.replace_substring(texts, ",", ".")
+        texts = pc.if_else(has_point, pc.replace_substring(texts, ".", ","), with_points)
+    candidates = [type_, *_wider(type_)]
+    if column := _first_that_fits(texts, candidates):
+        return column, {}
+    readers = list(map(value_reader, candidates))
+    values, faults = texts.to_pylist(), {}
+    for at, text in enumerate(values):
+        values[at] = _read_one(text, readers, type_)
+        if values[at] is None and text is not None:
+            expected = f"{_expectation(type_)}, as the published values are"
+            faults[at] = Fault("bad_value", brief(text), expected)
+    if type_.family in SPELT_AS_TEXT:
+        good = pa.array(values, pa.string())
+    else:
+        good = pc.if_else(pa.array([value is None for value in values]), None, texts)
+    return _first_that_fits(good, candidates) or to_column(values), faults
+
+
+def _wider(type_: Type) -> list[Type]:
+    if type_.family == "integer":
+        return [Type("int64"), Type("uint64"), Type("float64")]
+    if type_.family == "float":
+        return [Type("float64")]
+    if type_.unit and type_.family != "duration":
+        return [type_.in_unit(unit) for unit in TIME_UNITS[TIME_UNITS.index(type_.unit) + 1 :]]
+    return []
+
+
+def _first_that_fits(texts: Any, candidates: list[Type]) -> Column | None:
+    return next(filter(None, (try_cast(Column(texts, STRING), each) for each in candidates)), None)
+
+
+def _read_one(text: str | None, readers: list[Callable[[Any], Any]], type_: Type) -> Any:
+    """None if the text is no such value. `007` is not, since a number would lose its zeros."""
+    if text is None or (type_.family in ("integer", "float") and _PADDED.match(text)):
+        return None
+    for read in readers:
+        try:
+            return read(text)
+        except Fault:
+            continue
+    return None

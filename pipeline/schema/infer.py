@@ -10,19 +10,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from itertools import cycle, islice
 
 from ..errors import DataError
 from ..model import limits
 from ..model.arrays import Column
 from ..model.fields import EACH, FieldPath, field_label, is_within
 from ..model.findings import Finding, notice, place
-from ..model.schema import ASSET_KINDS, JSON, NULL, STRING, Type
+from ..model.schema import ASSET_KINDS, JSON, LIST, NULL, STRING, STRUCT, Type
 from .convert import try_cast
+from .declared import SPELT_AS_TEXT
 from .features import type_label
 from .labels import labels_in, with_new_classes
 from .observed import PUBLISHED, Observed
-from .text import SPELT_AS_TEXT
 from .unify import integer_type, unify
 
 RESERVED_NAMES = ("__filename", "__fragment_index", "__batch_index", "__last_in_fragment")
@@ -48,13 +47,13 @@ _TAKES = {family: {"text"} for family in SPELT_AS_TEXT} | {
 
 def may_become_json(node: Observed) -> bool:
     """Whether the type here could depend on telling 1 from 1.0, or on the order of keys."""
-    for _, each in node.walk():
+    for each in node.walk():
         families = each.families().keys()
         if families & {"list", "struct"} and (len(families) > 1 or not each.children):
             return True
         if each.has_little_in_common():
             return True
-        if each.ragged and any("float" in inner.families() for _, inner in each.walk()):
+        if each.ragged and any("float" in inner.families() for inner in each.walk()):
             return True
     return False
 
@@ -79,7 +78,7 @@ class Inference:
                     f"{place(*column.first)}: Arrow keeps the name {name!r} for itself, so "
                     "`load_dataset` could not read this column. Rename or drop it."
                 )
-        return self._struct(rows, (), Type("struct"), self.known)
+        return self._struct(rows, (), STRUCT, self.known)
 
     def _type(self, node: Observed, path: FieldPath, earlier: list[Type]) -> Type:
         declared, families = self.declared.get(path), node.families()
@@ -90,21 +89,18 @@ class Inference:
         if "unsupported" in families:
             raise DataError(
                 f"{place(*node.first)}: {field_label(path)} has the type "
-                f"{node.types[0][0].feature}, which Parquet cannot hold. Cast it, or `drop` it."
+                f"{node.seen[0].feature}, which Parquet cannot hold. Cast it, or `drop` it."
             )
         kept = (self._kept(node, path, type_, earlier) for type_ in earlier)
         type_ = next(filter(None, kept), None) or self._inferred(node, path, earlier)
-        if type_ == JSON:
-            self._refuse_huge_integers(node, field_label(path))
+        label = field_label(path)
+        if type_ == JSON and not any(f.is_problem and f.field == label for f in self.findings):
+            places = (each.huge for each in node.walk() if each.huge)
+            self.findings += [Finding("huge_integer", (), *where, label) for where in places]
         return type_
 
-    def _refuse_huge_integers(self, node: Observed, label: str) -> None:
-        if not any(each.is_problem and each.field == label for each in self.findings):
-            places = (each.huge for _, each in node.walk() if each.huge)
-            self.findings += [Finding("huge_integer", (), *where, label) for where in places]
-
     def _labels(self, node: Observed, path: FieldPath, earlier: list[Type]) -> Type:
-        stated = [type_ for type_, _ in node.types if type_.names]
+        stated = [type_ for type_ in node.seen if type_.names]
         names = [name for type_ in (*earlier, *stated) for name in type_.names]
         is_named = len(stated) == len(node.types)
         names = [*with_new_classes(names, set() if is_named else self._labels_at(node, path))]
@@ -128,7 +124,7 @@ class Inference:
 
     def _kept(self, node: Observed, path: FieldPath, old: Type, earlier: list[Type]) -> Type | None:
         """The earlier type, if the data still fits it. Lists and structs are kept part by part."""
-        families, seen = node.families().keys(), [type_ for type_, _ in node.types]
+        families, seen = node.families().keys(), node.seen
         if not seen:
             return None if old == NULL else old
         if old.kind in ("list", "struct") or any(_is_feature(each) for each in seen if each != old):
@@ -149,7 +145,7 @@ class Inference:
     def _fits(self, node: Observed, path: FieldPath, type_: Type) -> bool:
         """Whether the type holds all of a field's values. They are read only in case of doubt."""
         families = node.families().keys()
-        is_all_alike = all(seen == type_ for seen, _ in node.types)
+        is_all_alike = all(each == type_ for each in node.seen)
         if type_ == JSON:
             return is_all_alike or node.is_plain()
         if not families <= {type_.family, *_TAKES.get(type_.family, ())}:
@@ -165,11 +161,12 @@ class Inference:
         return all(try_cast(column, type_) for column in self.values_at(path))
 
     def _inferred(self, node: Observed, path: FieldPath, earlier: list[Type]) -> Type:
-        families, seen = list(node.families()), [type_ for type_, _ in node.types]
+        families, seen = list(node.families()), node.seen
         was = next((type_ for type_ in earlier if type_ != NULL), None)
         if not seen:
             return STRING if node.has_blank_cells else NULL
-        if len(families) > 1 and not _is_numbers(node):
+        is_numbers = set(families) == {"integer", "float"} and not node.wide
+        if len(families) > 1 and not is_numbers:
             is_nested = "list" in families or "struct" in families
             if is_nested and not was and node.is_plain():
                 return self._as_json(node, path, "its values have different shapes")
@@ -188,13 +185,14 @@ class Inference:
         _refuse_past_limit(node, path)
         items = [type_.item for type_ in earlier if type_.item]
         item = self._type(node.children[EACH], (*path, EACH), items)
-        shell = node.types[0][0] if len(node.types) == 1 else Type("list")
+        shell = node.seen[0] if len(node.seen) == 1 else LIST
         if not _is_feature(shell):
             for old in filter(_is_feature, earlier):
                 if old.item == item and self._fits(node, path, old):
                     return old
-        if shell.feature.startswith("Array") and not _holds(item, shell.options["dtype"]):
-            shell = Type("list")
+        is_array = shell.feature.startswith("Array")
+        if is_array and any(leaf.kind != shell.options["dtype"] for _, leaf in item.leaves()):
+            shell = LIST
         return shell.with_children({EACH: item})
 
     def _object(
@@ -204,7 +202,7 @@ class Inference:
             return JSON
         is_declared_inside = any(is_within(each, path) for each in self.declared)
         may_be_json = node.ragged and not is_declared_inside and node.is_plain()
-        if may_be_json and not was and any(len(n.families()) > 1 for _, n in node.walk()):
+        if may_be_json and not was and any(len(n.families()) > 1 for n in node.walk()):
             return self._as_json(node, path, "its objects differ in their keys and their types")
         has_new_keys = not was or not node.children.keys() <= was.children.keys()
         if may_be_json and has_new_keys and node.has_little_in_common():
@@ -218,7 +216,7 @@ class Inference:
                 f"`columns: {{{label}: json}}`."
             )
             self.findings.append(notice(text, *node.ragged, label))
-        shell = node.types[0][0] if len(node.types) == 1 else Type("struct")
+        shell = node.seen[0] if len(node.seen) == 1 else STRUCT
         struct = self._struct(node, path, shell, earlier)
         same = (old for old in earlier if old.feature and old.fields == struct.fields)
         return struct if struct.feature else next(same, struct)
@@ -252,7 +250,7 @@ class Inference:
             del sides[_WORDS["integer"]]
             sides |= {_WIDE: node.wide} if node.wide else {}
         # Two types may have the same label, and then the one side stands for both.
-        (first, there), (second, here) = islice(cycle(sides.items()), 2)
+        (first, there), (second, here), *_ = [*sides.items(), *sides.items()]
         if here == PUBLISHED or (here[0] == there[0] and here < there):
             first, there, second, here = second, here, first, there
         label = field_label(path)
@@ -270,14 +268,6 @@ class Inference:
 def _is_feature(type_: Type) -> bool:
     """Whether it says more than how the values are stored."""
     return bool(type_.feature or type_.options) or type_.kind in (*ASSET_KINDS, "json")
-
-
-def _is_numbers(node: Observed) -> bool:
-    return node.families().keys() == {"integer", "float"} and not node.wide
-
-
-def _holds(item: Type, dtype: str) -> bool:
-    return all(leaf.kind == dtype for _, leaf in item.leaves())
 
 
 def _in_earlier_order(names: list[str], earlier: list[Type]) -> list[str]:

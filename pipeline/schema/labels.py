@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Iterable
 from typing import Any, Literal
@@ -36,6 +37,15 @@ def labels_in(column: Column) -> set[str]:
         return set()
     distinct = column if column.type == MIXED else Column(column.array.unique(), column.type)
     return {label for label in to_values(distinct) if isinstance(label, str) and label}
+
+
+def label_name(label: Any) -> str:
+    """A label as text. A float must be whole, as those are in which pandas holds integers."""
+    if isinstance(label, float) and label.is_integer():
+        label = int(label)
+    if not isinstance(label, str | int):
+        raise TypeError("a label is text, a whole number or a boolean")
+    return label if isinstance(label, str) else json.dumps(label)
 
 
 def number_in(label: Any, *, is_cell: bool) -> int | None:

@@ -15,14 +15,13 @@ from ..model.arrays import Column, list_parts, numbers, text_parts
 from ..model.batches import Batch, Place
 from ..model.columns import NATURAL_TYPES, to_values
 from ..model.fields import EACH, FieldPath
-from ..model.schema import CELL, MIXED, NULL, STRING, Type
-from ..model.values import column_of, holders_of, names_in
+from ..model.schema import CELL, LIST, MIXED, NULL, STRING, STRUCT, Type
+from ..model.values import holders_of
 from .convert import JSON_INTEGERS
 
 Locate = Callable[[int], Place]
 """Gives the place of the Nth value. It is called only for a value that shows something new."""
 
-LIST, STRUCT = Type("list"), Type("struct")
 PUBLISHED: Place = ("the published rows", 0)
 _JSON_FAMILIES = {"bool", "integer", "float", "text", "list", "struct"}
 
@@ -48,20 +47,26 @@ class Observed:
         self._shared_keys: set[str] | None = None  # those with a value in every object that has any
         self._depth, self._budget = depth, budget or [limits.FIELDS]
 
-    def families(self) -> dict[str, Place]:
-        first = {type_.family: place for type_, place in reversed(self.types)}
-        return {type_.family: first[type_.family] for type_, _ in self.types}
+    @property
+    def seen(self) -> list[Type]:
+        return [type_ for type_, _ in self.types]
 
-    def walk(self, path: FieldPath = ()) -> Iterator[tuple[FieldPath, Observed]]:
-        yield path, self
-        for step, child in self.children.items():
-            yield from child.walk((*path, step))
+    def families(self) -> dict[str, Place]:
+        first: dict[str, Place] = {}
+        for type_, place in self.types:
+            first.setdefault(type_.family, place)
+        return first
+
+    def walk(self) -> Iterator[Observed]:
+        yield self
+        for child in self.children.values():
+            yield from child.walk()
 
     def is_plain(self) -> bool:
         """Whether JSON can hold all that was seen here."""
         return all(
             family in _JSON_FAMILIES or (family, where) == ("json", PUBLISHED)
-            for _, node in self.walk()
+            for node in self.walk()
             for family, where in node.families().items()
         )
 
@@ -150,20 +155,13 @@ class Observed:
             if self._shared_keys == set():
                 break
             self._note_shared_keys({k for k, v in each.items() if v is not None} or None)
-        names = names_in(objects)
-        if len(names) * len(objects) <= 4 * sum(map(len, objects)):
-            for name in names:
-                if node := self._child(name, partial(locate, 0)):
-                    node.add_values(column_of(objects, name), locate)
-            return
-        # Sparse objects, such as maps keyed by id, would make the above quadratic.
         for name, positions in holders_of(objects).items():
             if node := self._child(name, partial(locate, positions[0])):
                 values = [objects[at][name] for at in positions]
                 node.add_values(values, partial(_locate_among, positions, locate))
 
     def _note(self, type_: Type, place: Callable[[], Place]) -> None:
-        if all(type_ != known for known, _ in self.types):
+        if type_ not in self.seen:
             self.types.append((type_, place()))
 
     def _note_integer(self, number: int, place: Callable[[], Place]) -> None:

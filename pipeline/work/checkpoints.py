@@ -188,11 +188,9 @@ class Journal:
             for _ in self.read():
                 pass
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        with self.path.open("r+b") if self._end else self.path.open("wb") as file:
-            if self._end:
-                file.truncate(self._end)  # drops a torn tail
-                file.seek(self._end)
-            else:
+        with self.path.open("ab") as file:
+            file.seek(file.truncate(self._end))  # drops a torn tail
+            if not self._end:
                 _write_frame(file, self._header)
             offsets = [_write_frame(file, payload) for payload in payloads]
             file.flush()

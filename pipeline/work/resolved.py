@@ -5,7 +5,7 @@ Columns that resolve left as they were are not stored again. They are read from 
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -74,13 +74,27 @@ class ResolvedRows:
 
         return Measures.unpack(read_frame(self.checkpoint, stored.measures_frame))
 
+    def columns(self, stored: StoredBatch, measures: Measures, names: Collection[str]) -> Columns:
+        """Those of these columns that the batch has, from its own frames or from the scan."""
+        from .frames import unpack_columns
+
+        columns: Columns = {}
+        borrowed = {name: old for name, old in stored.borrowed.items() if name in names}
+        if stored.source is not None and borrowed:
+            source = self.scanned[stored.source]
+            columns = {name: source.columns[old] for name, old in borrowed.items()}
+            if len(source) > stored.rows:
+                columns = {name: each.take(measures.positions) for name, each in columns.items()}
+        for frame in stored.columns_frames:
+            columns |= unpack_columns(read_frame(self.checkpoint, frame))
+        return columns
+
     def read(self, stored: StoredBatch) -> ResolvedBatch:
         from ..model.arrays import Column
         from ..model.batches import ResolvedBatch
 
         measures = self.measures(stored)
-        frames = (read_frame(self.checkpoint, frame) for frame in stored.columns_frames)
-        found = stored_columns(stored, measures, self.scanned, frames)
+        found = self.columns(stored, measures, self.schema.fields)
         columns = {
             name: Column(found[name].array, type_)
             if name in found and found[name].type.kind != "null"
@@ -89,24 +103,6 @@ class ResolvedRows:
         }
         places, _, keys, _, file_rows, digests = measures
         return ResolvedBatch(columns, places, keys, digests, self.files(stored), file_rows)
-
-
-def stored_columns(
-    stored: StoredBatch, measures: Measures, scanned: Sequence[Batch], frames: Iterator[Any]
-) -> Columns:
-    """A batch's columns, from its `columns_frames` and from the scan."""
-    from .frames import unpack_columns
-
-    columns: Columns = {}
-    if stored.source is not None and stored.borrowed:
-        source = scanned[stored.source]
-        for name, old_name in stored.borrowed.items():
-            column = source.columns[old_name]
-            is_whole = len(source) == stored.rows
-            columns[name] = column if is_whole else column.take(measures.positions)
-    for frame in frames:
-        columns |= unpack_columns(frame)
-    return columns
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+import shardship
 from shardship import DataError
 from tests.support.media import picture
 
@@ -135,3 +136,15 @@ def test_the_work_folder_does_not_carry_one_targets_types_to_another(project):
     project.out = project.folder / "other"
     project.upload()
     assert classes(project)[0] == ["bird", "cat", "dog"]
+
+
+def test_a_word_such_as_none_stays_when_its_column_stops_holding_numbers(project):
+    def upload(*values):
+        rows = [{"id": n, "x": {"size": value}} for n, value in enumerate(values)]
+        shardship.upload(rows, key="id", allow_removals=True, **project.places)
+        return [row["x"]["size"] for row in project.rows()]
+
+    assert upload(1, 2, 3) == [1, 2, 3]
+    assert upload(1, "none", 3) == [1, None, 3]
+    words = ["none", "n/a", "some"]
+    assert upload(*words) == words
