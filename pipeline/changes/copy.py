@@ -12,11 +12,10 @@ from ..dataset.index import IndexedSplit, Remembered
 from ..dataset.published import Published
 from ..dataset.published_shard import PublishedShard
 from ..errors import DataError
-from ..model.naming import parse_shard_path
 from ..model.schema import Type
 from ..model.shards import KEYLESS
 from .memory import inherited, recalled, to_remember
-from .plan import SplitPlan, SubsetPlan
+from .plan import SplitPlan, SubsetPlan, stated_shard_size
 from .replace import removed_splits
 
 
@@ -32,13 +31,12 @@ def is_copy(request: Request, subset: Subset, published: Published | None) -> bo
     is_in_place = published and published.snapshot.address == origin.snapshot.address
     if subset.origin_links and (not is_in_place or origin.dead_addresses(name)):
         return False  # a link names the dataset that it is in, so its shard is written anew
-    identity, splits = origin.identity(name), origin.indexed_splits(name).values()
+    identity = origin.identity(name)
     key = recalled(subset, request, published).key if published else subset.key
-    size = next((split.shard_size for split in splits), 0) or Subset().shard_size
     return (
         origin.is_plain_parquet(name)
         and key == (identity.fields if identity.by == "key" else ())
-        and subset.shard_size == size
+        and stated_shard_size(subset) == origin.shard_size(name)
         and all(new == old for new, old in subset.chosen_splits(origin.splits(name)).items())
     )
 
@@ -48,29 +46,26 @@ def copy_subset(request: Request, published: Published, subset: Subset) -> Subse
     assert origin
     schema, identity = origin.schema(name) or Type("struct"), origin.identity(name)
     entry = IndexedSplit(identity, subset.derives_splits, [], {})
-    if subset.shard_size != Subset().shard_size:
-        entry.shard_size = subset.shard_size
+    entry.shard_size = stated_shard_size(subset)
     is_alike = (published.schema(name), published.identity(name)) == (schema, identity)
     splits, unchanged = {}, []
     for split in subset.chosen_splits(origin.splits(name)):
         olds, news = published.shards(name, split), _whole_shards(origin, name, split)
-        is_same = is_alike and news and [*map(_version, olds)] == [*map(_version, news)]
+        is_same = is_alike and news and _versions(olds) == _versions(news)
         if is_same and _has_its_packs(published, name, split):
             unchanged.append(split)
             continue
         # Only its bytes tell another tool's shard, so the target's own stands for it.
-        twins = {_version(old): old for old in olds if old.entry and not old.entry.content}
-        splits[split] = SplitPlan([twins.get(_version(new), new) for new in news], entry)
+        twins = {old.version: old for old in olds if old.entry and not old.entry.content}
+        splits[split] = SplitPlan([twins.get(new.version, new) for new in news], entry)
     removed = removed_splits(request, published, subset, [*splits, *unchanged], entry)
     remembered = to_remember(subset, request, published)
     subset = recalled(subset, request, published)
     return SubsetPlan(subset, schema, identity, splits | removed, remembered, tuple(unchanged))
 
 
-def _version(shard: PublishedShard) -> str | None:
-    """Equal for files with the same bytes, whichever target holds them."""
-    file = shard.published.files.get(shard.path)
-    return file and (file.sha256.get() if file.sha256 else file.version)
+def _versions(shards: list[PublishedShard]) -> list[str | None]:
+    return [shard.version for shard in shards]
 
 
 def _has_its_packs(published: Published, name: str, split: str) -> bool:
@@ -79,10 +74,8 @@ def _has_its_packs(published: Published, name: str, split: str) -> bool:
 
 
 def _whole_shards(origin: Published, name: str, split: str) -> list[PublishedShard]:
-    is_indexed = split in origin.indexed_splits(name)
     for shard in (shards := origin.shards(name, split)):
-        is_altered = is_indexed and parse_shard_path(shard.path)
-        if not shard.entry and (is_altered or not shard.is_readable()):
+        if shard.is_damaged or not (shard.entry or shard.footer()):
             raise DataError(
                 f"{shard.path} in {origin.target.name} is missing or damaged. Upload that dataset "
                 "again, or name an earlier release of it with @REV."
@@ -113,8 +106,7 @@ def _is_converted(origin: Published, published: Published, name: str, split: str
     """Whether readers now get the split from just the files that the run turns into Parquet."""
     if origin.is_parquet(name):
         return False
-    then, now = ([*map(_version, side.shards(name, split))] for side in (origin, published))
-    return then == now
+    return _versions(origin.shards(name, split)) == _versions(published.shards(name, split))
 
 
 def _remembered(request: Request, plan: SubsetPlan, origin: Published) -> Remembered:

@@ -2,122 +2,141 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from msgspec.structs import replace as changed
 
 from ..config.edit import Edit
 from ..dataset.index import Remembered
 from ..dataset.patched_rows import PatchedRows, marks
 from ..dataset.published import Published
-from ..dataset.published_rows import shard_columns
 from ..dataset.published_shard import PublishedShard
 from ..errors import ConfigError, DataError
-from ..model.arrays import values_at
-from ..model.batches import Places, row_count
+from ..model.arrays import (
+    Column,
+    Numbers,
+    numbers,
+    values_at,
+)
+from ..model.batches import Batch, Places
 from ..model.digests import hash_texts, repeats
-from ..model.fields import FieldPath
+from ..model.fields import (
+    RETURNED,
+    FieldPath,
+)
 from ..model.keys import key_texts, row_keys
 from ..model.limits import CLASSES
-from ..model.schema import NULL, Type
-from ..model.shards import KEYLESS, Identity
+from ..model.schema import NULL, Type, as_published
+from ..model.shards import Identity
 from ..model.values import digest
-from .column_edits import ColumnEdits
-from .edits import Editor, Edits
-from .overlay import Overlaid, Results
+from ..schema.unify import unify
+from .delta import Delta
+from .field_map import FieldMap
+from .incoming import IncomingRows
+from .parts import Part, old_rows, overlaid, without
 from .plan import SubsetPlan
-from .rewrite import OldRows, Part, Rows
+from .rewrite import Rewriter
 
 
-def shards_of(published: Published, subset: str) -> list[PublishedShard]:
-    return [
-        shard for split in published.splits(subset) for shard in published.shards(subset, split)
-    ]
+class Results:
+    """What the transform returned: a row for each that it kept, with only the cells it changed."""
+
+    def __init__(self, incoming: IncomingRows, old: Type) -> None:
+        self.incoming = incoming
+        names = [name for name in incoming.names if name != RETURNED]
+        places, runs = [Places.in_one("", [])], list[dict[str, Numbers]]()
+        for batch in map(incoming.source.read, incoming.stored):
+            runs.append(_given(batch.columns[RETURNED], names))
+            places.append(batch.places)
+        self._places = Places.join(places)
+        flags = {name: np.concatenate([run[name] for run in runs]) for name in names}
+        self.changed = {name: rows for name, rows in flags.items() if rows.any()}
+        # The columns in which it left some rows as they were.
+        self.mended = [k for k, rows in self.changed.items() if k in old.fields and not rows.all()]
+        returned = as_published(incoming.source.schema).fields
+        fields = old.fields | {name: returned[name] for name in self.changed}
+        fields |= {name: _holding_both(old.fields[name], returned[name]) for name in self.mended}
+        self.schema = Type("struct", fields=fields)
+
+    def of(self, shard: PublishedShard) -> tuple[Numbers, Numbers]:
+        """The numbers of a shard's results, and the positions in it of the rows that gave them."""
+        manifests, sources, lines = self._places
+        number = manifests.index(shard.path) if shard.path in manifests else len(manifests)
+        rows = np.arange(*np.searchsorted(sources, [number, number + 1]))
+        return rows, lines[rows] - 1
 
 
-def column_edits(
-    published: Published, subset: str, edit: Edit, results: Results | None
-) -> ColumnEdits:
+def _given(returned: Column, names: list[str]) -> dict[str, Numbers]:
+    """For each column, the rows in which the transform changed it."""
+    coded = returned.array.dictionary_encode()
+    lists = [json.loads(each) for each in coded.dictionary.to_pylist()]
+    rows = numbers(coded.indices)
+    return {name: np.array([name in each for each in lists], bool)[rows] for name in names}
+
+
+def _holding_both(old: Type, new: Type) -> Type:
+    """If no type holds both, it is the new one, and converting an old value will say why not."""
+    if old.kind == new.kind and old.children:
+        shared = {
+            k: _holding_both(v, new.children[k])
+            for k, v in old.children.items()
+            if k in new.children
+        }
+        return new.with_children(old.children | new.children | shared)
+    is_scalar = not (old.children or new.children or old.is_file or new.names)
+    return (is_scalar and unify([old, new])) or new
+
+
+def field_map(published: Published, subset: str, edit: Edit, results: Results | None) -> FieldMap:
+    def labels_at(path: FieldPath) -> set[str]:
+        if results and path[0] in results.changed:
+            raise ConfigError(
+                f"--cast: the transform gives {path[0]}, so its classes are not known yet. Cast "
+                "it in a second edit."
+            )
+        labels: set[str] = set()
+        for shard in published.all_shards(subset):
+            for columns in shard.columns([str(path[0])]):
+                labels.update(pc.unique(key_texts([values_at(columns, path)[0]])).to_pylist())
+                if len(labels) > CLASSES:
+                    raise ConfigError(
+                        f"--cast: {path[0]} has over {CLASSES:,} values. Leave it as it is."
+                    )
+        return labels - {""}
+
     schema = results.schema if results else published.schema(subset) or NULL
-    return ColumnEdits.of(edit, schema, partial(_labels_at, published, subset, results))
-
-
-def _labels_at(
-    published: Published, subset: str, results: Results | None, path: FieldPath
-) -> set[str]:
-    if results and path[0] in results.columns:
-        raise ConfigError(
-            f"--cast: the transform gives {path[0]}, so its classes are not known yet. Cast it in "
-            "a second edit."
-        )
-    labels: set[str] = set()
-    for shard in shards_of(published, subset):
-        for columns in shard_columns(published, subset, shard.path, [str(path[0])]):
-            labels.update(pc.unique(key_texts([values_at(columns, path)[0]])).to_pylist())
-            if len(labels) > CLASSES:
-                raise ConfigError(
-                    f"--cast: {path[0]} has over {CLASSES:,} values. Leave it as it is."
-                )
-    return labels - {""}
-
-
-def edited_identity(old: Identity, columns: ColumnEdits) -> Identity:
-    fields = [columns.new_name(name) for name in old.fields]
-    if None not in fields:
-        return Identity(old.by, tuple(map(str, fields)))
-    if old.by == "key":
-        raise ConfigError(
-            f"--drop: {', '.join(old.fields)} is the key. Upload the dataset with another key "
-            "first, or keep the column."
-        )
-    return KEYLESS
-
-
-def edited_memory(old: Remembered, columns: ColumnEdits) -> Remembered:
-    settings = dict(old.settings)
-    for key in {"columns", "assets"} & settings.keys():
-        settings[key] = columns.by_new_names(settings[key])
-    if "expect" in settings:
-        settings["expect"] = columns.rules(settings["expect"])
-    return changed(old, settings={key: each for key, each in settings.items() if each != {}})
+    return FieldMap(edit, schema, labels_at)
 
 
 def plan_edit(
-    editor: Editor, columns: ColumnEdits, results: Results | None, remembered: Remembered
+    rewriter: Rewriter, fields: FieldMap, results: Results | None, remembered: Remembered
 ) -> SubsetPlan:
-    published, name = editor.published, editor.subset.name
-    old, identity = published.schema(name), published.identity(name)
-    named = {str(path[0]) for path in columns.named}
-    returned = set(results.columns if results else ())
+    published, name = rewriter.published, rewriter.subset.name
+    identity, named = published.identity(name), {str(path[0]) for path in fields.named}
+    returned = set(results.changed if results else ())
     changes_keys = bool(returned & {key.split(".")[0] for key in identity.fields})
     # Where rows keep their keys, the guard can be told of the very cells that were mended.
-    is_followed = results and identity.by != "content" and not changes_keys
+    is_followed = identity.by != "content" and not changes_keys
     mended = set(results.mended) - named if results and is_followed else set()
     whole = (named | returned) - mended
-    edits = Edits(columns=sorted(whole | {*filter(None, map(columns.new_name, whole))}))
-    before = results.schema if results else old or NULL
-    is_reshaped = bool(columns.renamed) or columns.schema != old or columns.relabelled != before
-    for shard in shards_of(published, name):
-        part: Part = OldRows(shard)
-        is_changed = is_reshaped
+    delta = Delta(columns=sorted(whole | {*filter(None, map(fields.new_name, whole))}))
+    is_retyped = fields.after != published.schema(name) or fields.relabelled != fields.before
+    for shard in published.all_shards(name):
+        part, is_changed = old_rows(shard), False
         if results:
-            part = overlaid = results.over(shard)
-            if overlaid.changed or overlaid.rows < overlaid.old.rows:
-                is_changed = True
-                _mark(edits, overlaid, mended)
-        if is_changed:
-            edits.changed[shard] = _Edited(part, before, columns, identity)
-    if any(len(rows.removed) for each in edits.patched_rows.values() for rows in each):
+            part, is_changed = _transformed(shard, results, mended, delta)
+        if is_changed or is_retyped or fields.renamed:
+            delta.changed[shard] = _mapped(part, fields, identity)
+    if any(len(rows.removed) for each in delta.patched_rows.values() for rows in each):
         # The guard must see how many rows go before anything is sent.
-        editor = replace(editor, build_early=None)
+        rewriter = replace(rewriter, build_early=None)
     plan = replace(
-        editor.plan(edits, remembered),
-        asked=columns.named,
+        delta.plan(rewriter, remembered),
+        asked=tuple(fields.named),
         old_identity=identity,
         sources=results.incoming.tasks if results else [],
     )
@@ -126,12 +145,38 @@ def plan_edit(
     return plan
 
 
-def _mark(edits: Edits, overlaid: Overlaid, mended: set[str]) -> None:
-    shard, changed = overlaid.old.shard, mended & overlaid.changed.keys()
-    if changed or overlaid.rows < overlaid.old.rows:
-        own = marks(shard.printed(shard.own_terms()).prints.hashes)
-        cells = {name: own[overlaid.kept[overlaid.changed[name]]] for name in changed}
-        edits.mark(shard.split, PatchedRows(np.delete(own, overlaid.kept), cells))
+def _transformed(
+    shard: PublishedShard, results: Results, mended: set[str], delta: Delta
+) -> tuple[Part, bool]:
+    """The shard's rows after the transform, and whether they differ. `delta` is told which do."""
+    rows, kept = results.of(shard)
+    dropped = np.delete(np.arange(shard.rows), kept)
+    changed = {name: own for name, flags in results.changed.items() if (own := flags[rows]).any()}
+    if len(dropped) or mended & changed.keys():
+        old_marks = marks(shard.printed().prints.hashes)
+        cells = {name: old_marks[kept[changed[name]]] for name in mended & changed.keys()}
+        delta.mark(shard.split, PatchedRows(old_marks[dropped], cells))
+    left = without(old_rows(shard), dropped)
+    # They are read in their old types, since a value that is replaced need not fit the new one.
+    old = replace(left, read=lambda _: left.read(shard.schema))
+    part = overlaid(old, np.arange(len(rows)), results.incoming, rows, results.changed)
+    return part, bool(changed or len(dropped))
+
+
+def _mapped(part: Part, fields: FieldMap, identity: Identity) -> Part:
+    def read(schema: Type) -> Iterator[Batch]:
+        for batch in part.read(fields.before):
+            try:
+                yield Batch(fields.apply(batch.columns, batch.places), batch.places)
+            except DataError:
+                if identity.by != "content":  # it fails again, and names the row by its key
+                    keys = row_keys(batch.columns, identity, len(batch)).to_pylist()
+                    labels = [f"The row with the key {key!r}" for key in keys]
+                    fields.apply(batch.columns, Places.of(labels, [0] * len(keys)))
+                raise
+
+    id_ = digest(part.id, fields.relabelled, fields.converted, [*fields.renamed.items()])
+    return replace(part, id=id_, read=read)
 
 
 def _refuse_repeated_keys(plan: SubsetPlan) -> None:
@@ -139,7 +184,7 @@ def _refuse_repeated_keys(plan: SubsetPlan) -> None:
         hashes = []
         for shard in split.shards:
             if isinstance(shard, PublishedShard):
-                hashes.append(shard.printed(shard.own_terms()).prints.hashes)
+                hashes.append(shard.printed().prints.hashes)
             else:
                 hashes += [measures.keys[rows] for measures, rows in shard.rows.measured()]
         if repeated := len(repeats([hash_texts(pa.array([""])), *hashes])):
@@ -147,36 +192,3 @@ def _refuse_repeated_keys(plan: SubsetPlan) -> None:
                 f"The transform would give {repeated:,} of the rows of {plan.name}/{name} an empty "
                 f"key or another row's, in {', '.join(plan.identity.fields)}. Make the keys differ."
             )
-
-
-@dataclass(frozen=True)
-class _Edited:
-    """Rows in the schema `before`, with the edit's changes to their columns."""
-
-    part: Part
-    before: Type
-    columns: ColumnEdits
-    identity: Identity  # of the rows before
-
-    @property
-    def rows(self) -> int:
-        return self.part.rows
-
-    @property
-    def size(self) -> int:
-        return self.part.size
-
-    def id(self) -> str:
-        edits = self.columns
-        return digest(self.part.id(), edits.relabelled, edits.converted, [*edits.renamed.items()])
-
-    def read(self, schema: Type) -> Iterator[Rows]:
-        for columns, places in self.part.read(self.before):
-            try:
-                yield self.columns.apply(columns, places), places
-            except DataError:
-                if self.identity.by != "content":  # it fails again, and names the row by its key
-                    keys = row_keys(columns, self.identity, row_count(columns)).to_pylist()
-                    labels = [f"The row with the key {key!r}" for key in keys]
-                    self.columns.apply(columns, Places.of(labels, [0] * len(keys)))
-                raise

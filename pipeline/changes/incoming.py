@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,9 +12,9 @@ from ..build.boundaries import without_linked_bytes
 from ..build.task import ShardTask
 from ..dataset.fingerprints import Fingerprints
 from ..errors import TransientError
-from ..model.arrays import Columns, Numbers, concatenate, running_total, text_parts
+from ..model.arrays import Numbers, concatenate, running_total, text_parts
 from ..model.assets import FileCell
-from ..model.batches import Place, Places, ResolvedBatch
+from ..model.batches import Batch, Place, Places, ResolvedBatch
 from ..model.digests import cell_digests
 from ..model.fields import GIVEN, KEY_PATH
 from ..model.limits import BATCH_BYTES
@@ -24,72 +22,42 @@ from ..model.values import digest
 from ..work.resolved import Resolved, ResolvedRows, StoredBatch
 
 
-class IncomingBatch(NamedTuple):
-    """Some of a patch's rows, with their files read."""
-
-    columns: Columns
-    places: Places
-    given: Numbers  # for each row and column, whether the source had a value or a null there
-
-
-@dataclass(frozen=True)
 class IncomingRows:
-    id: str  # covers their values, their files and their places
-    names: list[str]  # of the columns
-    prints: Fingerprints
-    given: Numbers
-    sizes: Numbers
-    splits: list[str]  # those that the source puts its rows in
-    split_numbers: Numbers
-    plan_numbers: Numbers
-    tasks: list[ShardTask]
-    stored: list[StoredBatch]
-    positions: Numbers  # of each row among all those of `stored`, some of which were skipped
-    source: ResolvedRows
-    skipped: int  # the source's rows that had problems
-
-    @classmethod
-    def of(cls, resolved: Resolved, source: ResolvedRows, tasks: list[ShardTask]) -> IncomingRows:
+    def __init__(self, resolved: Resolved, source: ResolvedRows, tasks: list[ShardTask]) -> None:
         """Gather the rows of `tasks`, whose assets a survey has checked and hashed."""
-        names = [name for name in resolved.schema.fields if name not in (GIVEN, KEY_PATH)]
-        stored = [batch for batches in resolved.splits.values() for batch in batches]
-        shards, splits = [task.shard() for task in tasks], list(resolved.splits)
+        shards, self.tasks, self.source = [task.shard() for task in tasks], tasks, source
+        self.id = digest(resolved.digest, [shard.content.id for shard in shards])
+        self.names = [name for name in resolved.schema.fields if name not in (GIVEN, KEY_PATH)]
+        self.stored = [batch for batches in resolved.splits.values() for batch in batches]
         starts = running_total([sum(shard.plan.groups) for shard in shards])
-        dropped = [
-            s + at for s, each in zip(starts, shards, strict=False) for at in each.content.dropped
-        ]
-        positions = np.delete(np.arange(starts[-1]), np.array(dropped, np.int64))
+        dropped = [starts[n] + at for n, shard in enumerate(shards) for at in shard.content.dropped]
+        self.skipped = resolved.skipped + len(dropped)  # the source's rows that had problems
+        # Where each row lies among all those of `stored`.
+        self._positions = np.delete(np.arange(starts[-1]), np.array(dropped, np.int64))
+
         counts = [shard.content.rows for shard in shards]
-        given, sizes = [np.zeros((0, len(names)), bool)], [np.zeros(0, np.int64)]
-        linked = tasks[0].job.plan.linked if tasks else ()
-        for batch in stored:
-            sizes.append(
-                without_linked_bytes(source.measures(batch), source.files(batch), linked).sizes
-            )
-            is_whole = GIVEN not in resolved.schema.fields
-            flags = None if is_whole else _given_flags(source.read(batch).columns[GIVEN].array)
-            given.append(np.ones((batch.rows, len(names)), bool) if flags is None else flags)
-        prints = Fingerprints.join(
-            [Fingerprints.unpack(s.digests()) for s in shards if s.content.rows]
-        )
-        return cls(
-            id=digest(resolved.digest, [shard.content.id for shard in shards]),
-            names=names,
-            prints=prints._replace(cells={k: v for k, v in prints.cells.items() if k in names}),
-            given=np.concatenate(given)[positions],
-            sizes=np.concatenate(sizes)[positions],
-            splits=splits,
-            split_numbers=np.repeat([splits.index(s.plan.split) for s in shards], counts),
-            plan_numbers=np.repeat(np.arange(len(shards)), counts),
-            tasks=tasks,
-            stored=stored,
-            positions=positions,
-            source=source,
-            skipped=resolved.skipped + len(dropped),
-        )
+        self.splits = list(resolved.splits)  # those that the source puts its rows in
+        self.split_numbers = np.repeat([self.splits.index(s.plan.split) for s in shards], counts)
+        self.plan_numbers = np.repeat(np.arange(len(shards)), counts)
+
+        given, sizes = [np.zeros((0, len(self.names)), bool)], [np.zeros(0, np.int64)]
+        for batch in self.stored:
+            linked = tasks[0].job.plan.linked if tasks else ()
+            measures = without_linked_bytes(source.measures(batch), source.files(batch), linked)
+            sizes.append(measures.sizes)
+            if GIVEN in resolved.schema.fields:
+                given.append(_given_flags(source.read(batch).columns[GIVEN].array))
+            else:
+                given.append(np.ones((batch.rows, len(self.names)), bool))
+        self.sizes: Numbers = np.concatenate(sizes)[self._positions]
+        # For each row and column, whether the source had a value or a null there.
+        self.given: Numbers = np.concatenate(given)[self._positions]
+
+        runs = [Fingerprints.unpack(shard.digests()) for shard in shards if shard.content.rows]
+        self.prints = Fingerprints.join(runs)
 
     def __len__(self) -> int:
-        return len(self.positions)
+        return len(self._positions)
 
     def cells(self, rows: Numbers) -> Numbers:
         return cell_table(self.prints, self.names, rows)
@@ -105,7 +73,10 @@ class IncomingRows:
         return digests
 
     def _by_batch(self, rows: Numbers) -> Iterator[tuple[StoredBatch, Numbers]]:
-        starts, positions = running_total([each.rows for each in self.stored]), self.positions[rows]
+        starts, positions = (
+            running_total([each.rows for each in self.stored]),
+            self._positions[rows],
+        )
         numbers = np.searchsorted(starts, positions, "right") - 1
         edges = np.searchsorted(numbers, np.arange(len(starts)))
         for number in np.flatnonzero(np.diff(edges)).tolist():
@@ -116,7 +87,7 @@ class IncomingRows:
         for stored, positions in self._by_batch(rows):
             yield from map(self.source.measures(stored).places.at, positions.tolist())
 
-    def read(self, rows: Numbers) -> IncomingBatch:
+    def read(self, rows: Numbers) -> Batch:
         parts, places = [], []
         assets = AssetReader(job := self.tasks[0].job, keeps_bytes=True)
         for stored, positions in self._by_batch(rows):
@@ -127,7 +98,7 @@ class IncomingRows:
                 raise TransientError(f"{attached.bad[0].fault} Then run the same command again.")
             parts.append(columns | attached.whole)
             places.append(batch.places.take(positions))
-        return IncomingBatch(concatenate(parts), Places.join(places), self.given[rows])
+        return Batch(concatenate(parts), Places.join(places))
 
 
 def runs_of(sizes: Numbers) -> list[tuple[int, int]]:

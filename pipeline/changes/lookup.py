@@ -10,19 +10,22 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow.compute as pc
 
-from ..dataset.fingerprints import Fingerprints, fingerprint, short_hashes, unpack_short_hashes
-from ..dataset.published_rows import columns_at, key_hashes, shard_columns
-from ..dataset.published_shard import UNREADABLE, PublishedShard, damaged
+from ..dataset.fingerprints import fingerprint, short_hashes, unpack_short_hashes
+from ..dataset.published_shard import PublishedShard, reading
 from ..execution.threads import map_ahead
-from ..model.arrays import Numbers, numbers
+from ..model.arrays import (
+    Numbers,
+    numbers,
+)
 from ..model.batches import row_count
-from ..model.digests import mix, positions_in
+from ..model.digests import hash_texts, mix, positions_in
 from ..model.fields import named_columns
+from ..model.keys import row_keys
 from ..model.shards import KEYLESS, Identity
 from .incoming import IncomingRows, cell_table
 
 _FETCHES_AT_ONCE = 4
-_FILTER_BITS = 22
+_FILTER_SLOTS = 2**22
 
 
 class Matches(NamedTuple):
@@ -34,62 +37,49 @@ class Matches(NamedTuple):
     cells: Numbers  # the 32-bit digests that the published rows have
     is_whole: bool  # if not, only those of the wanted columns were read
 
-    def take(self, chosen: Numbers) -> Matches:
-        return self._replace(
-            positions=self.positions[chosen], rows=self.rows[chosen], cells=self.cells[chosen]
-        )
 
+def find_keys(
+    incoming: IncomingRows,
+    rows: Numbers,
+    identity: Identity,
+    columns: list[str],
+    shards: list[PublishedShard],
+) -> Iterator[Matches]:
+    """Look for the keys of these rows. `columns` are those whose digests are wanted of a match."""
+    if not len(rows):
+        return
+    rows = rows[np.argsort(incoming.prints.hashes[rows])]
+    hashes = incoming.prints.hashes[rows]
+    short = np.sort(short_hashes(hashes))
+    # Most published keys are ruled out by one look into this table.
+    may_be_wanted = np.zeros(_FILTER_SLOTS, bool)
+    may_be_wanted[short & np.uint64(_FILTER_SLOTS - 1)] = True
 
-class Lookup:
-    """Looks for the keys of some of a patch's rows. Its cost grows with their number."""
-
-    def __init__(
-        self, incoming: IncomingRows, rows: Numbers, identity: Identity, columns: list[str]
-    ) -> None:
-        """`columns` are those whose digests are wanted of each match."""
-        self._incoming, self._identity, self._columns = incoming, identity, columns
-        self._rows = rows[np.argsort(incoming.prints.hashes[rows])]
-        self._hashes = incoming.prints.hashes[self._rows]
-        self._short = np.sort(short_hashes(self._hashes))
-        # Most published keys are ruled out by one look into this table.
-        self._may_be_wanted = np.zeros(2**_FILTER_BITS, bool)
-        self._may_be_wanted[_slots(self._short)] = True
-
-    def matches(self, shards: list[PublishedShard]) -> Iterator[Matches]:
-        if not len(self._rows):
-            return
-        runs = [list(run) for _, run in groupby(shards, partial(_pack_or_path, self._identity))]
-        for found in map_ahead(self._search, runs, _FETCHES_AT_ONCE):
-            yield from (each for each in found if len(each.rows))
-
-    def _search(self, run: list[PublishedShard]) -> list[Matches]:
+    def search(run: list[PublishedShard]) -> list[Matches]:
         found = []
-        for shard, hashes in zip(run, _short_hashes(run, self._identity), strict=True):
-            likely = hashes[self._may_be_wanted[_slots(hashes)]]
-            if len(positions_in(self._short, likely)[0]):
-                found.append(self._match(shard))
+        for shard, own in zip(run, _short_hashes(run, identity), strict=True):
+            likely = own[may_be_wanted[own & np.uint64(_FILTER_SLOTS - 1)]]
+            if len(positions_in(short, likely)[0]):
+                found.append(match(shard))
         return found
 
-    def _match(self, shard: PublishedShard) -> Matches:
-        incoming, identity = self._incoming, self._identity
+    def match(shard: PublishedShard) -> Matches:
         if shard.span("digests", identity):
-            prints, is_whole = shard.printed(shard.own_terms()).prints, True
+            prints, is_whole = shard.printed().prints, True
         else:
-            names = list(dict.fromkeys([*named_columns(identity.fields), *self._columns]))
-            batches = shard_columns(shard.published, shard.subset, shard.path, names)
-            prints = Fingerprints.join([fingerprint(each, identity).narrowed() for each in batches])
+            names = list(dict.fromkeys([*named_columns(identity.fields), *columns]))
+            prints = shard.read_and_print(identity, names=names).prints
             is_whole = set(names) >= set(incoming.names)
-        positions, at = positions_in(self._hashes, prints.hashes)
-        rows = self._rows[at]
+        positions, at = positions_in(hashes, prints.hashes)
         # The keys themselves are compared too, since their hashes could be alike by chance.
-        is_same = numbers(pc.equal(prints.texts.take(positions), incoming.prints.texts.take(rows)))
-        positions, rows = positions[is_same], rows[is_same]
-        cells = cell_table(prints, incoming.names, positions)
-        return Matches(shard, positions, rows, cells, is_whole)
+        keys = prints.texts.take(positions), incoming.prints.texts.take(rows[at])
+        is_same = numbers(pc.equal(*keys))
+        cells = cell_table(prints, incoming.names, positions[is_same])
+        return Matches(shard, positions[is_same], rows[at[is_same]], cells, is_whole)
 
-
-def _slots(hashes: Numbers) -> Numbers:
-    return hashes & np.uint64(2**_FILTER_BITS - 1)
+    runs = [list(run) for _, run in groupby(shards, partial(_pack_or_path, identity))]
+    for found in map_ahead(search, runs, _FETCHES_AT_ONCE):
+        yield from (each for each in found if len(each.rows))
 
 
 def _pack_or_path(identity: Identity, shard: PublishedShard) -> str:
@@ -100,13 +90,20 @@ def _short_hashes(run: list[PublishedShard], identity: Identity) -> list[Numbers
     """The key hashes of shards that share a pack, or of one shard that has none in the index."""
     first = run[0]
     if not (spans := [span for shard in run if (span := shard.span("keys", identity))]):
-        try:
-            return [short_hashes(key_hashes(first.published, first.subset, first.path, identity))]
-        except UNREADABLE:
-            raise damaged(first.path) from None
+        with reading(first.path):
+            return [short_hashes(_key_hashes(first, identity))]
     start, stop = min(span[1] for span in spans), max(span[2] for span in spans)
     content = first.published.read(spans[0][0], start, stop)
     return [unpack_short_hashes(content[a - start : b - start]) for _, a, b in spans]
+
+
+def _key_hashes(shard: PublishedShard, identity: Identity) -> Numbers:
+    """From the shard's key columns alone. A row with no key is left out."""
+    runs = [np.zeros(0, np.uint64)]
+    for columns in filter(None, shard.columns(named_columns(identity.fields))):
+        texts = row_keys(columns, identity, row_count(columns))
+        runs.append(hash_texts(texts.filter(pc.not_equal(texts, ""))))
+    return np.concatenate(runs)
 
 
 def differing_cells(incoming: IncomingRows, matches: Matches, given: Numbers) -> Numbers:
@@ -125,8 +122,6 @@ def differing_cells(incoming: IncomingRows, matches: Matches, given: Numbers) ->
     names = [incoming.names[at] for at in np.flatnonzero(given.any(0))]
     old = [
         cell_table(fingerprint(columns, KEYLESS), incoming.names, np.arange(row_count(columns)))
-        for columns in columns_at(
-            shard.published, shard.subset, shard.path, matches.positions, names
-        )
+        for columns in shard.columns(names, matches.positions)
     ]
     return np.asarray((np.concatenate(old) != new) & given)

@@ -97,9 +97,8 @@ def kept_settings(published: Published, name: str) -> dict[str, Any]:
     identity, settings = published.identity(name), dict[str, Any]()
     if identity.by == "key":
         settings["key"] = list(identity.fields)
-    indexed = next(iter(published.indexed_splits(name).values()), None)
-    if indexed and indexed.shard_size:
-        settings["shard_size"] = indexed.shard_size
+    if size := published.shard_size(name):
+        settings["shard_size"] = size
     return settings
 
 

@@ -36,7 +36,7 @@ def outcome(published: Published, plan: SubsetPlan) -> Desired:
     before = published.shard_paths(name)
     order = [*before, *plan.splits] if plan.unchanged else [*plan.splits]
     desired = Desired({s: before.get(s, []) for s in order if s in plan.splits or s in tidied})
-    known = indexed | published.emptied_splits(name)
+    known = published.known_splits(name)
     entries = {split: entry for split, entry in known.items() if split not in plan.splits}
     shards = sum(len(entries[split].shards) for split in tidied)
     shards += sum(len(plan.built_shards(split)) for split in plan.splits)
@@ -101,7 +101,7 @@ def _index_split(
     kept = {s: s.indexed(plan.identity) for s in shards if isinstance(s, PublishedShard)}
     paths = desired.splits[split] = _paths(published, plan, split, kept, all_shards, desired)
     new = [(s, path) for s, path in zip(shards, paths, strict=True) if isinstance(s, ShardTask)]
-    old = (published.indexed_splits(name) | published.emptied_splits(name)).get(split)
+    old = published.known_splits(name).get(split)
     known = old.packs_with_ranges() if old else {}
     known = {path: pack for path, pack in known.items() if published.holds(path, pack.blob)}
     built, packs = index_shards(name, [s.shard() for s, _ in new], [p for _, p in new], known)

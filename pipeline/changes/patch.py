@@ -3,24 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from ..config.model import Subset
+from ..build.task import ShardTask
+from ..config.options import Request
 from ..dataset.published import Published
-from ..errors import ConfigError
-from ..model.arrays import Numbers
+from ..errors import ConfigError, TargetError
+from ..model.arrays import (
+    Numbers,
+)
+from ..model.assets import published_names
 from ..model.findings import Fault, Finding, notice
 from ..model.phrases import count
-from ..model.schema import Type
-from ..model.shards import Identity
-from ..model.values import digest
-from .edits import Edits
-from .incoming import IncomingRows, runs_of
-from .lookup import Lookup, Matches
-from .rewrite import Rows
+from ..model.schema import Type, as_published
+from ..model.shards import KEYLESS, Identity
+from .delta import Delta
+from .incoming import IncomingRows
+from .lookup import Matches, find_keys
+from .parts import new_rows
+from .plan import Source, SubsetPlan, refuse_damaged
+from .rewrite import Rewriter
 
 
 class Seen(NamedTuple):
@@ -37,41 +42,57 @@ class Seen(NamedTuple):
         return np.flatnonzero(differs & self.is_effective)
 
 
-@dataclass(frozen=True)
-class NewRows:
-    incoming: IncomingRows
-    numbers: Numbers  # in the patch, ascending
-
-    @property
-    def rows(self) -> int:
-        return len(self.numbers)
-
-    @property
-    def size(self) -> int:
-        return int(self.incoming.sizes[self.numbers].sum())
-
-    def id(self) -> str:
-        return digest(self.incoming.id, self.numbers.tobytes())
-
-    def read(self, schema: Type) -> Iterator[Rows]:
-        for start, stop in runs_of(self.incoming.sizes[self.numbers]):
-            new = self.incoming.read(self.numbers[start:stop])
-            yield new.columns, new.places
-
-
 class Patch:
-    """A patch's rows beside the published ones. Each kind of patch fills in `edits`."""
+    """A patch's rows beside the published ones. Each kind of patch fills in `delta`."""
 
     def __init__(
-        self, published: Published, subset: Subset, incoming: IncomingRows, identity: Identity
+        self, request: Request, published: Published, source: Source, surveyed: list[ShardTask]
     ) -> None:
-        self.published, self.subset, self.incoming = published, subset, incoming
-        self.identity, self.splits = identity, list(published.splits(subset.name))
-        self.edits, total = Edits(), len(incoming)
-        self.seen = Seen(
-            np.zeros(total, np.uint64), np.zeros(total, np.uint64), np.zeros(total, bool)
-        )
+        self.request, self.published, self._source = request, published, source
+        self.subset, self.splits = source.subset, list(published.splits(source.subset.name))
+        refuse_damaged(published, self.subset.name)
+        self.incoming = IncomingRows(source.resolved, source.rows, surveyed)
+        self.identity = self._published_identity() if self.splits else source.resolved.identity
+        self.delta, self.findings, total = Delta(), list[Finding](), len(self.incoming)
+        self.seen = Seen(*(np.zeros(total, kind) for kind in (np.uint64, np.uint64, bool)))
         self.homes = np.full(total, -1)  # for each row, the split that holds its key
+        if not total and not source.resolved.skipped:
+            self.findings.append(notice("the patch has no rows, so it changes nothing."))
+
+    def _published_identity(self) -> Identity:
+        """It stays, so that the index's keys stay of use, unless a key is now given."""
+        key = published_names(self.subset.assets, self.subset.key)
+        if (known := self.published.identity(self.subset.name)).fields == key:
+            return known
+        return Identity("key", key) if key else KEYLESS
+
+    def follow(self, earlier: Seen) -> None:
+        """Go on from an earlier try of this run, which someone else's release overtook."""
+        self.delta.is_sent = True
+        # A writer sets aside the rows whose keys a rival took, which are problems by now.
+        if not self.request.position and len(rows := self.seen.collisions(earlier)):
+            raise TargetError(
+                f"Someone else changed {count(len(rows), 'row')} of this patch in "
+                f"{self.published.target.name} during this run, such as "
+                f"{self.incoming.prints.key(rows[0])!r}, so none of it was applied. Check with "
+                "`shardship diff`, then upload again."
+            )
+
+    def plan(self) -> SubsetPlan:
+        source, request = self._source, self.request
+        fields = {name: source.resolved.schema.fields[name] for name in self.incoming.names}
+        schema = as_published(Type("struct", fields=fields))
+        rewriter = Rewriter(
+            request, self.published, self.subset, schema, self.identity, source.finder
+        )
+        return replace(
+            self.delta.plan(rewriter, source.remembered),
+            asked=tuple(path for path, _ in self.subset.columns),
+            position=request.position,
+            source_digest=source.resolved.digest,
+            seen=self.seen,
+            sources=self.incoming.tasks,
+        )
 
     def find(self, given: Numbers) -> Iterator[Matches]:
         """The published rows that have the patch's keys. `given` says which cells matter."""
@@ -79,8 +100,8 @@ class Patch:
             return
         columns = [self.incoming.names[at] for at in np.flatnonzero(given.any(0))]
         for number, split in enumerate(self.splits):
-            lookup = Lookup(self.incoming, self._sought(split), self.identity, columns)
-            for matches in lookup.matches(self.published.shards(self.subset.name, split)):
+            shards, sought = self.published.shards(self.subset.name, split), self._sought(split)
+            for matches in find_keys(self.incoming, sought, self.identity, columns, shards):
                 rows, cells = matches.rows, matches.cells
                 self._claim(rows, number)
                 self.seen.given[rows] = (cells * given[rows]).sum(1, np.uint64) + 1
@@ -95,7 +116,7 @@ class Patch:
         label, places = ", ".join(self.identity.fields), self.incoming.places(rows)
         for at, (row, place) in enumerate(zip(rows.tolist(), places, strict=True)):
             fault = Fault(kind, self.incoming.prints.key(row), *(facts[at] if facts else ()))
-            self.edits.findings.append(fault.at(*place, label))
+            self.findings.append(fault.at(*place, label))
 
     @property
     def _names_splits(self) -> bool:
@@ -149,14 +170,5 @@ class Patch:
         """Put these rows at the split's end, cut where they would be if they stood alone."""
         incoming = self.incoming
         runs = np.split(rows, np.flatnonzero(np.diff(incoming.plan_numbers[rows])) + 1)
-        self.edits.added[split] = [NewRows(incoming, run) for run in runs]
+        self.delta.added[split] = [new_rows(incoming, run) for run in runs]
         self.seen.is_effective[rows] = True
-
-    def lacking(self, rows: Numbers) -> Finding | None:
-        """A notice of the columns that some of these new rows do not have."""
-        given = self.incoming.given
-        if not len(rows := rows[~given[rows].all(1)]):
-            return None
-        names = [self.incoming.names[at] for at in np.flatnonzero(~given[rows].all(0))]
-        text = f"{count(len(rows), 'new row')}, from this one on, will have null in: "
-        return notice(text + ", ".join(names[:20]) + ".", *next(self.incoming.places(rows)))

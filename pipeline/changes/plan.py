@@ -14,7 +14,7 @@ from ..build.task import ShardTask
 from ..config.model import Subset
 from ..dataset.index import IndexedSplit, Remembered
 from ..dataset.published import Published
-from ..dataset.published_shard import PublishedShard
+from ..dataset.published_shard import PublishedShard, damaged
 from ..model.fields import FieldPath, is_within
 from ..model.findings import Finding
 from ..model.lazy import Lazy
@@ -132,3 +132,15 @@ def shard_tasks(
         )
         tasks.append(ShardTask(subset.name, job, receipts, entries, rows.plan.id in plans, rows))
     return tasks
+
+
+def stated_shard_size(subset: Subset) -> int:
+    """As the index has it: 0 for the default."""
+    return 0 if subset.shard_size == Subset().shard_size else subset.shard_size
+
+
+def refuse_damaged(published: Published, subset: str) -> None:
+    """A change that keeps shards would hide the damage."""
+    for shard in published.all_shards(subset):
+        if shard.is_damaged:
+            raise damaged(shard.path)

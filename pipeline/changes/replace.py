@@ -16,7 +16,7 @@ from ..model.fields import FieldPath, named_fields, overlap
 from ..model.schema import Type
 from ..model.shards import KEYLESS
 from ..work.resolved import PlannedRows
-from .plan import Source, SplitPlan, SubsetPlan, shard_tasks
+from .plan import Source, SplitPlan, SubsetPlan, shard_tasks, stated_shard_size
 
 
 def source_tasks(request: Request, published: Published, source: Source) -> list[ShardTask]:
@@ -35,8 +35,7 @@ def source_tasks(request: Request, published: Published, source: Source) -> list
 def replace_subset(request: Request, published: Published, source: Source) -> SubsetPlan:
     subset, resolved = source.subset, source.resolved
     entry = IndexedSplit(resolved.identity, subset.derives_splits, [], {})
-    if subset.shard_size != Subset().shard_size:
-        entry.shard_size = subset.shard_size
+    entry.shard_size = stated_shard_size(subset)
     splits = {name: SplitPlan([], entry) for name in resolved.splits}
     for task in (tasks := source_tasks(request, published, source)):
         splits[task.job.plan.split].shards.append(task)
@@ -68,7 +67,10 @@ def removed_splits(
         if name not in staying and not is_passed_over and (request.prune or has_lost_its_rows):
             removed[name] = SplitPlan([], entry, is_named_for_removal=request.prune)
     if request.prune:
-        for name in published.emptied_splits(subset.name).keys() - {*staying}:
+        for name in published.known_splits(subset.name).keys() - {
+            *staying,
+            *published.splits(subset.name),
+        }:
             removed.setdefault(name, SplitPlan([], entry))
     return removed
 
@@ -101,10 +103,9 @@ def removed_subsets(request: Request, published: Published) -> list[SubsetPlan]:
         if name in request.config.subsets:
             continue
         if prunes or (has_every_subset and published.remembered(name).named_by in columns):
-            known = published.indexed_splits(name) | published.emptied_splits(name)
             splits = {
                 split: SplitPlan([], entry, is_named_for_removal=request.prune)
-                for split, entry in known.items()
+                for split, entry in published.known_splits(name).items()
             }
             schema = published.schema(name) or Type("struct")
             plans.append(SubsetPlan(Subset(name), schema, KEYLESS, splits, Remembered()))

@@ -5,10 +5,8 @@ from __future__ import annotations
 from functools import partial
 from itertools import takewhile
 
-from ..dataset.index import blob_of
 from ..dataset.published import Published
 from ..errors import TargetError
-from ..model.shards import Blob
 from ..push.desired import Desired
 from ..targets.target import Addition
 
@@ -20,19 +18,17 @@ def as_it_was(published: Published, earlier: Published, name: str) -> Desired:
     paths = [path for each in then.values() for path in each]
     if index := earlier.index(name):
         desired.index_path, desired.index = earlier.index_paths[name], index
-        paths += [
-            desired.index_path,
-            *(p for split in index.splits.values() for p in split.files()),
-        ]
+        paths.append(desired.index_path)
+        paths += (path for split in index.splits.values() for path in split.files())
     for path in dict.fromkeys(paths):
         if not (file := earlier.files.get(path)):
             raise TargetError(f"That release is not whole: it lacks {path}. Choose another.")
         if file.sha256:
-            desired.files[path] = Addition(Blob(file.size, file.sha256.get()))
+            desired.files[path] = Addition(earlier.blob(path))
         elif published.files.get(path) == file:
             desired.kept.add(path)
         else:
-            desired.files[path] = Addition(blob_of(earlier.read(path)), partial(earlier.read, path))
+            desired.files[path] = Addition(earlier.blob(path), partial(earlier.read, path))
     return desired
 
 

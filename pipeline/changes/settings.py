@@ -10,7 +10,7 @@ from msgspec.structs import replace as changed
 from ..config.model import Subset
 from ..config.options import Request, with_each_subset
 from ..dataset.published import Published
-from ..dataset.published_shard import damaged
+from ..dataset.published_shard import damaged, reading
 from ..errors import ConfigError, TargetError
 from ..model.assets import Asset, published_names
 from ..model.fields import EACH, FieldPath, field_label, named_fields, parse_field
@@ -29,7 +29,7 @@ def patched_schema(published: Published, name: str) -> Type | None:
             f"The subset {name} is not Parquet, so rows cannot be added to it or changed. First "
             f"convert it with `{published.conversion()}`."
         )
-    paths = [path for each in published.splits(name).values() for path in each]
+    paths = published.paths(name)
     if paths and not published.schema(name):
         raise damaged(paths[0])
     return published.schema(name) if paths else None
@@ -88,11 +88,9 @@ def _finds_rows_in_folders(subset: Subset, published: Published) -> bool:
     schema = subset.mode in ("upsert", "delete") and patched_schema(published, subset.name)
     if not schema or not (files := _key_files(subset, published, schema)):
         return False
-    shard = next(path for each in published.splits(subset.name).values() for path in each)
-    try:
+    shard = published.paths(subset.name)[0]
+    with reading(shard):
         sample = next(published.parquet(shard).iter_batches(columns=[f"{files[0]}.path"]), None)
-    except (ValueError, OSError):
-        raise damaged(shard) from None
     cells = sample.column(0).to_pylist() if sample else []
     return any(cell and "/" in (cell["path"] or "") for cell in cells)
 

@@ -2,44 +2,40 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-
 import numpy as np
-import pyarrow as pa
 
 from ..dataset.patched_rows import PatchedRows, marks
-from ..model.arrays import Column, Columns, Numbers
-from ..model.batches import Places, row_count
+from ..model.arrays import (
+    Numbers,
+)
 from ..model.findings import Finding
 from ..model.phrases import count
 from ..model.questions import question
-from ..model.schema import Type
-from ..model.values import digest
-from .incoming import IncomingBatch, IncomingRows, runs_of
-from .lookup import Matches, differing_cells
+from .lookup import differing_cells
+from .parts import old_rows, overlaid
 from .patch import Patch
-from .rewrite import OldRows, Rows
 
 
 def upsert(patch: Patch) -> None:
-    incoming, edits = patch.incoming, patch.edits
+    incoming = patch.incoming
+    given = dict(zip(incoming.names, incoming.given.T, strict=True))
     for matches in patch.find(incoming.given):
-        differs = differing_cells(incoming, matches, incoming.given[matches.rows])
+        shard, positions, rows, *_ = matches
+        differs = differing_cells(incoming, matches, incoming.given[rows])
         if not differs.any():
             continue
-        patch.seen.is_effective[matches.rows[differs.any(1)]] = True
-        edits.changed[matches.shard] = _Updated(OldRows(matches.shard), incoming, matches)
-        own = marks(incoming.prints.hashes[matches.rows])
+        patch.seen.is_effective[rows[differs.any(1)]] = True
+        patch.delta.changed[shard] = overlaid(old_rows(shard), positions, incoming, rows, given)
+        own = marks(incoming.prints.hashes[rows])
         columns = zip(incoming.names, differs.T, strict=True)
         changed = {name: own[flags] for name, flags in columns if flags.any()}
-        edits.mark(matches.shard.split, PatchedRows(changed=changed))
+        patch.delta.mark(shard.split, PatchedRows(changed=changed))
     if patch.subset.split_column and len(incoming):
-        edits.findings += _moves(patch)
+        patch.findings += _moves(patch)
     new = patch.with_their_key_files(patch.unmatched())
     for split, rows in patch.by_split(new).items():
         patch.add(split, rows)
-    edits.findings += _partial_rows(patch, new)
+    patch.findings += _partial_rows(patch, new)
 
 
 def _partial_rows(patch: Patch, new: Numbers) -> list[Finding]:
@@ -72,62 +68,3 @@ def _moves(patch: Patch) -> list[Finding]:
         f"({count(len(rows), 'such row')}). To move it, delete it and append it."
     )
     return [Finding("notice", (text,), *next(incoming.places(rows)), column)]
-
-
-@dataclass(frozen=True)
-class _Updated:
-    """A published shard's rows, with the cells that the patch gives laid over them."""
-
-    old: OldRows
-    incoming: IncomingRows
-    matches: Matches
-
-    @property
-    def rows(self) -> int:
-        return self.old.rows
-
-    @property
-    def size(self) -> int:
-        return self.old.size + int(self.incoming.sizes[self.matches.rows].sum())
-
-    def id(self) -> str:
-        _, positions, rows, *_ = self.matches
-        return digest(self.old.id(), self.incoming.id, positions.tobytes(), rows.tobytes())
-
-    def read(self, schema: Type) -> Iterator[Rows]:
-        _, positions, rows, *_ = self.matches
-        start = 0
-        for columns, places in self.old.read(schema):
-            total = row_count(columns)
-            first, last = np.searchsorted(positions, [start, start + total])
-            own_positions, own_rows = positions[first:last] - start, rows[first:last]
-            start += total
-            # The new cells may be far larger than the old, so the batch is cut by their size.
-            sizes = np.zeros(total, np.int64)
-            sizes[own_positions] = self.incoming.sizes[own_rows]
-            for low, high in runs_of(sizes):
-                inside = (own_positions >= low) & (own_positions < high)
-                part = {name: column.slice(low, high) for name, column in columns.items()}
-                where = places.take(np.arange(low, high))
-                yield self._laid_over(part, where, own_positions[inside] - low, own_rows[inside])
-
-    def _laid_over(self, old: Columns, places: Places, positions: Numbers, rows: Numbers) -> Rows:
-        if not len(rows):
-            return old, places
-        distinct, turns = np.unique(rows, return_inverse=True)
-        new = self.incoming.read(distinct)
-        order = np.arange(row_count(old))
-        order[positions] = len(order) + turns
-        return _merged(old, positions, new, turns), Places.join([places, new.places]).take(order)
-
-
-def _merged(old: Columns, positions: Numbers, new: IncomingBatch, turns: Numbers) -> Columns:
-    """The row at `positions[n]` takes the cells that the new row `turns[n]` gives."""
-    merged = dict(old)
-    for at, (name, column) in enumerate(old.items()):
-        if (is_given := new.given[turns, at]).any():
-            order = np.arange(len(column.array))
-            order[positions[is_given]] = len(column.array) + turns[is_given]
-            both = pa.concat_arrays([column.array, new.columns[name].array])
-            merged[name] = Column(both.take(order), column.type)
-    return merged

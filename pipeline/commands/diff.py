@@ -8,9 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import Unpack
 
-from ..compare.classes import class_shifts
 from ..compare.releases import card_changes, compare_subset
-from ..compare.subsets import Comparison
+from ..compare.subsets import Comparison, class_shifts
 from ..config.load import CONFIG_NAME
 from ..config.options import Data, Keywords, Location, Request, as_names
 from ..dataset.companions import companion_changes

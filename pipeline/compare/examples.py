@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from itertools import chain, islice, zip_longest
-from typing import BinaryIO, NamedTuple
+from typing import TYPE_CHECKING, BinaryIO
 
 from ..model.links import Link
 from ..model.schema import Type
@@ -15,7 +15,9 @@ from ..model.values import Values
 from ..report.differences import ABSENT, differences, general_path, is_id
 from ..report.examples import Conceal, Group, Readable, Review, Shown
 from ..report.model import Change
-from .sides import ComparedShard
+
+if TYPE_CHECKING:
+    from .rows import Row
 
 _SHOWN = 24
 _EXAMINED = 20_000  # changed rows. Beyond that, only a few for each set of changed columns
@@ -23,25 +25,20 @@ _MANY = 5  # rows that differ alike
 _DENSE = 0.1  # the share of a shard's rows that must have changed for it to be read in bulk
 
 
-class Place(NamedTuple):
-    shard: ComparedShard
-    position: int
-
-
 @dataclass(eq=False)
 class Pair:
     """A change, and where its row is on each side that has one."""
 
     change: Change
-    old: Place | None
-    new: Place | None
+    old: Row | None
+    new: Row | None
     schema: Type
     paths: frozenset[str] = frozenset()  # where it differs, such as `objects[].bbox`
 
     def shown(self, conceal: Conceal) -> Shown:
         return Shown(self.change, self._row(self.old, conceal), self._row(self.new, conceal))
 
-    def _row(self, place: Place | None, conceal: Conceal) -> Values | None:
+    def _row(self, place: Row | None, conceal: Conceal) -> Values | None:
         if not place:
             return None
 
@@ -49,7 +46,7 @@ class Pair:
             """A patch may keep a link of the row that it changes."""
             return place.shard.open_link(link) or (self.old and self.old.shard.open_link(link))
 
-        row = next(place.shard.rows([place.position]))
+        row = next(place.shard.values([place.position]))
         return Readable(conceal, open_link).row(row, self.schema)
 
 
@@ -105,10 +102,10 @@ def _find_paths(pairs: list[Pair], conceal: Conceal) -> None:
     by_shard: dict[int, list[Pair]] = defaultdict(list)
     for pair in pairs:
         pair.paths = frozenset(map(conceal, pair.change.columns))
-        if pair.old and _nested_columns(pair):
+        if len(pairs) >= _MANY and pair.old and _nested_columns(pair):
             by_shard[id(pair.old.shard)].append(pair)
-    for own in by_shard.values() if len(pairs) >= _MANY else ():
-        if not own[0].old or len(own) < own[0].old.shard.tally().rows * _DENSE:
+    for own in by_shard.values():
+        if not own[0].old or len(own) < own[0].old.shard.rows * _DENSE:
             continue
         names = sorted({name for pair in own for name in _nested_columns(pair)})
         olds = dict(_read([(pair, pair.old) for pair in own if pair.old], names))
@@ -130,10 +127,10 @@ def _has_objects(type_: Type) -> bool:
     return _has_objects(type_.item) if type_.item else type_.kind in ("struct", "json")
 
 
-def _read(places: Iterable[tuple[Pair, Place]], names: list[str]) -> Iterator[tuple[Pair, Values]]:
-    by_shard: dict[int, list[tuple[Pair, Place]]] = defaultdict(list)
+def _read(places: Iterable[tuple[Pair, Row]], names: list[str]) -> Iterator[tuple[Pair, Values]]:
+    by_shard: dict[int, list[tuple[Pair, Row]]] = defaultdict(list)
     for pair, place in sorted(places, key=lambda each: each[1].position):
         by_shard[id(place.shard)].append((pair, place))
     for own in by_shard.values():
-        rows = own[0][1].shard.rows([place.position for _, place in own], names)
+        rows = own[0][1].shard.values([place.position for _, place in own], names)
         yield from zip((pair for pair, _ in own), rows, strict=True)

@@ -6,20 +6,17 @@ change. It is asked before any shard is built, and again afterwards if files may
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from ..build.task import ShardTask
 from ..changes.plan import SubsetPlan
 from ..dataset.published import Published
-from ..dataset.published_shard import PublishedShard
 from ..model.fields import field_label
 from ..model.schema import NULL, Type
 from ..schema.features import card_label, from_card, to_card
 from ..schema.unify import lost_meanings
-from .sides import NewShard, without
+from .sides import ComparedShard, NewShard, shards_after, unshared
 
 
 @dataclass(frozen=True)
@@ -47,7 +44,7 @@ class Guard:
         """The index's types if it describes every split, since the card's may be damaged."""
         base, name = self.base, self.plan.name
         index = base.index(name)
-        paths = {path for each in base.splits(name).values() for path in each}
+        paths = set(base.paths(name))
         if index and paths and paths <= base.intact_shards(name).keys():
             return from_card(index.features)
         return base.schema(name)
@@ -67,11 +64,8 @@ class Guard:
     def _lost_rows(self, split: str) -> Iterator[str]:
         """Only the shards that one side lacks are looked into."""
         plan = self.plan
-        olds, news = self.base.shards(plan.name, split), plan.built_shards(split)
-        old_ids = [self._id(shard) for shard in olds]
-        new_ids = [self._id(shard) for shard in news]
-        shared = Counter(old_ids) & Counter(new_ids)
-        leaving, arriving = without(olds, old_ids, shared), without(news, new_ids, shared)
+        olds, news = self.base.shards(plan.name, split), shards_after(self.base, plan, split)
+        leaving, arriving = unshared(olds, news, self._id)
         may_undo = not plan.subset.is_patch and self.base.patched_splits(plan.name)
         if leaving or (arriving and may_undo):
             # Imported only now, since a run that changes nothing has no need of NumPy.
@@ -81,10 +75,10 @@ class Guard:
             change = SplitChange(self.base, plan, split, self.stage, leaving, arriving)
             yield from lost_rows(change, is_trial=self.is_trial)
 
-    def _id(self, shard: ShardTask | PublishedShard) -> str:
+    def _id(self, shard: ComparedShard) -> str:
         """Equal for shards with the same rows. Until they are built, files go by path and size."""
-        if isinstance(shard, ShardTask):
-            return shard.job.plan.id if self.stage == "planned" else NewShard(shard).id
-        if self.stage == "planned" and shard.entry and shard.entry.plan:
-            return shard.entry.plan
-        return shard.id
+        if self.stage == "built":
+            return shard.id
+        if isinstance(shard, NewShard):
+            return shard.task.job.plan.id
+        return (shard.entry and shard.entry.plan) or shard.id

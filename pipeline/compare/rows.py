@@ -2,89 +2,90 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from ..dataset.fingerprints import Fingerprints
+from ..dataset.published_shard import UNREADABLE, PublishedShard
 from ..model.arrays import Numbers, running_total
-from ..model.digests import mix, positions_in, repeats
-
-ShardRows = Fingerprints | str
-"""A shard's rows, or the id of a shard that both sides have, so that a move past it shows."""
+from ..model.digests import NO_HASHES, mix, positions_in, repeats
+from .sides import ComparedShard, Terms
 
 
-class RowPrint(NamedTuple):
-    shard: int  # its position among the split's shards
-    position: int
-    prints: Fingerprints
+class Matching:
+    """The old row `then[n]` is the new row `now[n]`. The others were `removed` or `added`."""
 
-    @property
-    def key(self) -> str:
-        return self.prints.key(self.position)
-
-    def cells(self) -> dict[str, int]:
-        return {name: int(digests[self.position]) for name, digests in self.prints.cells.items()}
-
-
-def changed_columns(old: RowPrint, new: RowPrint) -> set[str]:
-    before, after = old.cells(), new.cells()
-    return {name for name in before | after if before.get(name, 0) != after.get(name, 0)}
-
-
-class _Side:
-    def __init__(self, runs: list[ShardRows]) -> None:
-        self._runs = [_stand_in(run) if isinstance(run, str) else run for run in runs]
-        self._starts = running_total([len(run.hashes) for run in self._runs])
-        none = np.zeros(0, np.uint64)
-        self.keys = _told_apart(np.concatenate([none, *(run.hashes for run in self._runs)]))
-        sums = (sum(run.cells.values(), np.zeros_like(run.hashes)) for run in self._runs)
-        self.digests = np.concatenate([none, *sums])
-
-    def rows(self, numbers: Numbers) -> Iterator[RowPrint]:
-        shards = np.searchsorted(self._starts, numbers, "right") - 1
-        positions = numbers - self._starts[shards]
-        for shard, position in zip(shards.tolist(), positions.tolist(), strict=True):
-            yield RowPrint(shard, position, self._runs[shard])
-
-
-def _stand_in(shard_id: str) -> Fingerprints:
-    return Fingerprints(np.array([xxh3_64_intdigest(shard_id.encode())], np.uint64), None, {})
+    def __init__(self, old_hashes: Numbers, new_hashes: Numbers) -> None:
+        old, new = _told_apart(old_hashes), _told_apart(new_hashes)
+        order = np.argsort(old)
+        now, at = positions_in(old[order], new) if len(order) else (order, order)
+        self.then: Numbers = order[at]
+        self.now: Numbers = now
+        self.added = np.delete(np.arange(len(new)), self.now)
+        self.removed = np.delete(np.arange(len(old)), self.then)
 
 
 def _told_apart(hashes: Numbers) -> Numbers:
     """Make the hashes distinct: rows that share a key are numbered, so that they match in order."""
     if not len(repeats([hashes])):
         return hashes
-    order = np.argsort(hashes, kind="stable")
+    hashes, order = hashes.copy(), np.argsort(hashes, kind="stable")
     ordered = hashes[order]
     turns = np.arange(len(hashes)) - np.searchsorted(ordered, ordered)
     hashes[order] = ordered + mix(turns.astype(np.uint64))
     return hashes
 
 
-class Matching:
-    """The numbers of the rows that were changed, added and removed.
+class Row(NamedTuple):
+    shard: ComparedShard
+    position: int
+    prints: Fingerprints
 
-    The old row `then[n]` is the new row `now[n]`.
+    def changed_columns(self, other: Row) -> set[str]:
+        own, theirs = (
+            {name: int(digests[row.position]) for name, digests in row.prints.cells.items()}
+            for row in (self, other)
+        )
+        return {name for name in own | theirs if own.get(name, 0) != theirs.get(name, 0)}
+
+
+class Side:
+    """One version's rows. Only the shards that are its `own` are looked into.
+
+    Each of the others stands as one row, so that a row which moves past it shows.
     """
 
-    def __init__(self, olds: list[ShardRows], news: list[ShardRows]) -> None:
-        self._old, self._new = old, new = _Side(olds), _Side(news)
-        order = np.argsort(old.keys)
-        now, at = positions_in(old.keys[order], new.keys) if len(order) else (order, order)
-        self.then, self.now = then, now = order[at], now
-        differs = old.digests[then] != new.digests[now]
-        self.is_reordered = bool((np.diff(then) < 0).any())
-        self._changed_from, self.changed = then[differs], now[differs]
-        self.added = np.delete(np.arange(len(new.keys)), now)
-        self.removed = np.delete(np.arange(len(old.keys)), then)
+    def __init__(
+        self, shards: Sequence[ComparedShard], own: Sequence[ComparedShard], terms: Terms
+    ) -> None:
+        self._shards, self.unreadable, self.total = shards, list[str](), 0
+        self._runs, checksums, is_own = list[Fingerprints](), list[int | None](), set(own)
+        for shard in shards:
+            if shard not in is_own:
+                stand_in = np.array([xxh3_64_intdigest(shard.id.encode())], np.uint64)
+                self._runs.append(Fingerprints(stand_in, None, {}))
+                self.total += shard.rows
+                continue
+            try:
+                prints, checksum = terms.printed(shard)
+            except UNREADABLE:
+                if not isinstance(shard, PublishedShard):
+                    raise
+                self.unreadable.append(shard.path)
+                prints, checksum = Fingerprints.join([]), None
+            self._runs.append(prints)
+            self.total += len(prints.hashes)
+            checksums.append(checksum)
+        self.checksum = None if None in checksums else sum(filter(None, checksums)) % 2**64
+        self.hashes = np.concatenate([NO_HASHES, *(run.hashes for run in self._runs)])
+        sums = (sum(run.cells.values(), np.zeros_like(run.hashes)) for run in self._runs)
+        self.digests = np.concatenate([NO_HASHES, *sums])
 
-    def differences(self) -> Iterator[tuple[RowPrint | None, RowPrint | None]]:
-        """(old, new) for a changed row, (None, new) for an added one, (old, None) for a removed."""
-        olds, news = self._old.rows(self._changed_from), self._new.rows(self.changed)
-        yield from zip(olds, news, strict=True)
-        yield from ((None, row) for row in self._new.rows(self.added))
-        yield from ((row, None) for row in self._old.rows(self.removed))
+    def rows(self, numbers: Numbers) -> Iterator[Row]:
+        starts = running_total([len(run.hashes) for run in self._runs])
+        runs = np.searchsorted(starts, numbers, "right") - 1
+        for run, position in zip(runs.tolist(), (numbers - starts[runs]).tolist(), strict=True):
+            yield Row(self._shards[run], position, self._runs[run])

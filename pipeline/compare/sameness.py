@@ -8,9 +8,9 @@ from dataclasses import replace
 from ..build.task import ShardTask
 from ..changes.plan import SubsetPlan
 from ..dataset.published import Published
-from ..dataset.published_shard import UNREADABLE, PublishedShard, Terms
+from ..dataset.published_shard import UNREADABLE, PublishedShard
 from ..schema.features import to_card
-from .sides import ComparedShard, shards_after, terms_for, unshared
+from .sides import ComparedShard, Terms, shards_after, terms_for, unshared
 from .subsets import Comparison
 
 
@@ -47,7 +47,7 @@ def _may_be_same(published: Published, plan: SubsetPlan, split: str) -> bool:
     if old and not (is_whole and old.identity == plan.identity):
         return False
     rows = sum(sum(s.job.plan.groups) for s in new.shards if isinstance(s, ShardTask))
-    return rows == sum(shard.tally().rows for shard in shards)
+    return rows == sum(shard.rows for shard in shards)
 
 
 def _has_same_links(olds: list[PublishedShard], news: list[ShardTask]) -> bool:
@@ -60,8 +60,8 @@ def _has_same_links(olds: list[PublishedShard], news: list[ShardTask]) -> bool:
 def _has_same_rows(published: Published, plan: SubsetPlan, split: str) -> bool:
     olds, news = published.shards(plan.name, split), shards_after(published, plan, split)
     terms = terms_for(published, plan, split)
-    found = Comparison(list_changes=False).rows(plan.name, split, olds, news, terms)
-    if found.counts.added or found.counts.changed or found.counts.removed or found.is_reordered:
+    found = Comparison(list_changes=False).split(plan.name, split, olds, news, terms)
+    if found.rows.added or found.rows.changed or found.rows.removed or found.reordered:
         return False
     # That went by 32 bits of each cell, which are too few to rule a change out.
     try:
@@ -72,7 +72,7 @@ def _has_same_rows(published: Published, plan: SubsetPlan, split: str) -> bool:
 
 
 def _checksum(shard: ComparedShard, terms: Terms) -> int:
-    checksum = shard.printed(terms).checksum
+    checksum = terms.printed(shard).checksum
     if checksum is None and isinstance(shard, PublishedShard):
-        checksum = shard.read_and_print(terms).checksum
+        checksum = shard.read_and_print(terms.identity, terms.leniency).checksum
     return checksum or 0

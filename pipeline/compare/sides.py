@@ -3,54 +3,72 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, BinaryIO, TypeVar
+from functools import cached_property
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple, TypeVar
 
 from ..build.job import survey_shard
 from ..build.task import ShardTask
 from ..changes.plan import SubsetPlan
 from ..dataset.linked_files import listed_links
 from ..dataset.published import Published
-from ..dataset.published_shard import Printed, PublishedShard, Tally, Terms, leniency_for
+from ..dataset.published_shard import UNREADABLE, Printed, PublishedShard
 from ..model.assets import published_path
 from ..model.links import Link
-from ..model.shards import Leniency
+from ..model.schema import Type
+from ..model.shards import Identity, Leniency, Shard
 from ..model.values import Values
 
 if TYPE_CHECKING:
     from ..dataset.fingerprints import Fingerprints
 
 
-T = TypeVar("T")
-
-
 class NewShard:
-    """A shard that has been surveyed or built. It answers as a `PublishedShard` does."""
+    """A planned shard. Once it has been surveyed or built, it answers as a published one does."""
 
     def __init__(self, task: ShardTask) -> None:
-        self.task, self.shard = task, task.shard()
+        self.task = task
+
+    @cached_property
+    def shard(self) -> Shard:
+        return self.task.shard()
 
     @property
     def id(self) -> str:
         return self.shard.content.id
 
-    def tally(self) -> Tally:
-        return Tally(self.shard.content.rows, Counter(self.shard.content.filled))
+    @property
+    def rows(self) -> int:
+        return self.shard.content.rows
 
-    def printed(self, terms: Terms) -> Printed:
+    @property
+    def filled(self) -> dict[str, int]:
+        return self.shard.content.filled
+
+    def printed(self, identity: Identity, leniency: Leniency) -> Printed:
         from ..dataset.fingerprints import Fingerprints
 
         task, shard = self.task, self.shard
-        if not terms.leniency:
-            prints = Fingerprints.unpack(shard.digests())
-            return Printed(prints, self.tally(), shard.content.checksum)
+        if not leniency:
+            return Printed(Fingerprints.unpack(shard.digests()), shard.content.checksum)
         known = task.receipts.known_digests(shard.plan, task.receipt)
-        outcome = survey_shard(replace(task.job, known=known), terms.leniency)
-        return Printed(Fingerprints.unpack(outcome.digests), self.tally(), outcome.content.checksum)
+        outcome = survey_shard(replace(task.job, known=known), leniency)
+        return Printed(Fingerprints.unpack(outcome.digests), outcome.content.checksum)
 
-    def rows(self, positions: list[int], names: list[str] | None = None) -> Iterator[Values]:
+    def planned_prints(self) -> Fingerprints:
+        """What is known of its rows before a survey: all but the cells that hold files."""
+        from ..dataset.fingerprints import Fingerprints
+
+        runs, is_keyless = [], self.task.job.identity.by == "content"
+        for measures, rows in self.task.rows.measured():
+            hashes = measures.row_digests() if is_keyless else measures.keys
+            cells = {name: digests[rows] for name, digests in measures.digests.items()}
+            runs.append(Fingerprints(hashes[rows], None, cells).narrowed())
+        return Fingerprints.join(runs)
+
+    def values(self, positions: list[int], names: list[str] | None = None) -> Iterator[Values]:
         from ..build.shard import shard_rows
 
         return shard_rows(self.task.job, self.shard.content, positions, names)
@@ -71,18 +89,20 @@ class NewShard:
 
 
 ComparedShard = NewShard | PublishedShard
+_Old = TypeVar("_Old", bound=ComparedShard)
+_New = TypeVar("_New", bound=ComparedShard)
 
 
-def planned_prints(task: ShardTask) -> Fingerprints:
-    """What is known of a shard's rows before it is surveyed: all but the cells that hold files."""
-    from ..dataset.fingerprints import Fingerprints
+class Terms(NamedTuple):
+    """How the rows of both sides are to be fingerprinted."""
 
-    runs = []
-    for measures, rows in task.rows.measured():
-        hashes = measures.row_digests() if task.job.identity.by == "content" else measures.keys
-        cells = {name: digests[rows] for name, digests in measures.digests.items()}
-        runs.append(Fingerprints(hashes[rows], None, cells).narrowed())
-    return Fingerprints.join(runs)
+    identity: Identity
+    schema: Type
+    leniency: Leniency = Leniency.NONE
+    old_identity: Identity | None = None  # for published shards, if an edit renames the key
+
+    def printed(self, shard: ComparedShard) -> Printed:
+        return shard.printed(self.old_identity or self.identity, self.leniency)
 
 
 def shards_after(published: Published, plan: SubsetPlan, split: str) -> list[ComparedShard]:
@@ -94,26 +114,44 @@ def shards_after(published: Published, plan: SubsetPlan, split: str) -> list[Com
 
 def terms_for(published: Published, plan: SubsetPlan, split: str) -> Terms:
     olds = published.shards(plan.name, split)
-    if olds and split in plan.splits and not plan.splits[split].shards:
-        return olds[0].own_terms()
+    if olds and not (split in plan.splits and plan.splits[split].shards):
+        return Terms(olds[0].identity, olds[0].schema)
     # A patch leaves published rows as they are spelt.
     leniency = Leniency.NONE if plan.subset.is_patch else leniency_for(olds, plan.schema)
     return Terms(plan.identity, plan.schema, leniency, plan.old_identity)
 
 
+def leniency_for(shards: list[PublishedShard], schema: Type) -> Leniency:
+    """What to overlook so that these shards, if written in another way, can match ours."""
+    foreign = [each for each in shards if not (each.entry and each.entry.digests)]
+    leniency = Leniency.NONE
+    if foreign and any(leaf.kind == "json" for _, leaf in schema.leaves()):
+        leniency |= Leniency.JSON_SPELLING
+    has_ours = any(each.entry and each.entry.content for each in shards)
+    with suppress(*UNREADABLE):
+        if foreign and schema.assets() and not has_ours and _has_only_base_names(foreign[0]):
+            leniency |= Leniency.FOLDERS
+    return leniency
+
+
+def _has_only_base_names(shard: PublishedShard) -> bool:
+    """Whether its files are named without their folders, as `push_to_hub` names them."""
+    parquet = shard.published.parquet(shard.path)
+    leaves = [parquet.schema.column(at).path for at in range(len(parquet.schema))]
+    names = [leaf for leaf in leaves if leaf.endswith(".path") and f"{leaf[:-5]}.bytes" in leaves]
+    return bool(names) and "/" not in str(parquet.read(names).to_pylist())
+
+
 def unshared(
-    olds: list[PublishedShard], news: list[ComparedShard]
-) -> tuple[list[PublishedShard], list[ComparedShard]]:
-    """The shards of each side that the other does not have."""
-    shared = Counter(shard.id for shard in olds) & Counter(shard.id for shard in news)
-    return without(olds, [s.id for s in olds], shared), without(news, [s.id for s in news], shared)
+    olds: Sequence[_Old],
+    news: Sequence[_New],
+    id_of: Callable[[ComparedShard], str] = lambda shard: shard.id,
+) -> tuple[list[_Old], list[_New]]:
+    """The shards of each side that the other lacks. One that stands twice needs two twins."""
 
+    def is_own(shard: ComparedShard, others: Counter[str]) -> bool:
+        others[id_of(shard)] -= 1
+        return others[id_of(shard)] < 0
 
-def without(shards: list[T], ids: list[str], shared: Counter[str]) -> list[T]:
-    """The shards, less so many of each id as `shared` has."""
-    left, own = shared.copy(), []
-    for shard, shard_id in zip(shards, ids, strict=True):
-        left[shard_id] -= 1
-        if left[shard_id] < 0:
-            own.append(shard)
-    return own
+    old_ids, new_ids = Counter(map(id_of, olds)), Counter(map(id_of, news))
+    return [s for s in olds if is_own(s, new_ids)], [s for s in news if is_own(s, old_ids)]

@@ -8,17 +8,16 @@ from typing import Literal
 
 import numpy as np
 
-from ..build.task import ShardTask
 from ..changes.plan import SubsetPlan
 from ..dataset.fingerprints import Fingerprints
 from ..dataset.published import Published
-from ..dataset.published_shard import UNREADABLE, PublishedShard, Terms
+from ..dataset.published_shard import UNREADABLE, PublishedShard
 from ..model.arrays import Numbers
 from ..model.digests import mix
 from ..model.schema import NULL, Type
 from ..model.shards import Identity, Leniency
 from .rows import Matching
-from .sides import NewShard, planned_prints, terms_for
+from .sides import ComparedShard, Terms, terms_for
 
 
 @dataclass(frozen=True)
@@ -30,7 +29,7 @@ class SplitChange:
     split: str
     stage: Literal["planned", "built"]  # until shards are built, files are known only by path
     leaving: list[PublishedShard]
-    arriving: list[ShardTask | PublishedShard]
+    arriving: list[ComparedShard]
 
     @property
     def name(self) -> str:
@@ -53,7 +52,7 @@ class SplitChange:
     def old_terms(self) -> Terms:
         """Those of the index wherever it will do, so that no shard is fetched."""
         if self.leaving and not self.new_terms.leniency:
-            own = self.leaving[0].own_terms()
+            own = Terms(self.leaving[0].identity, self.old_schema)
             if all(shard.span("digests", own.identity) for shard in self.leaving):
                 return own
         return self.new_terms
@@ -70,12 +69,12 @@ class SplitChange:
     def new(self) -> Fingerprints:
         return Fingerprints.join([self._new_prints(shard) for shard in self.arriving])
 
-    def _new_prints(self, shard: ShardTask | PublishedShard) -> Fingerprints:
+    def _new_prints(self, shard: ComparedShard) -> Fingerprints:
         if isinstance(shard, PublishedShard):
             return readable_prints(shard, self.new_terms)
         if self.stage == "planned":
-            return planned_prints(shard)
-        return NewShard(shard).printed(self.new_terms).prints._replace(texts=None)
+            return shard.planned_prints()
+        return self.new_terms.printed(shard).prints._replace(texts=None)
 
     @cached_property
     def common_columns(self) -> list[str]:
@@ -122,15 +121,15 @@ class SplitChange:
     def matching(self) -> Matching | None:
         """None if there is nothing to match the rows by, or not until their files are read."""
         if self._hashes_agree:
-            return _matching(self.old.hashes.copy(), self.new.hashes.copy())
+            return Matching(self.old.hashes, self.new.hashes)
         if not self.common_columns and not (self.stage == "planned" and self.plan.schema.files()):
             old, new = len(self.old.hashes), len(self.new.hashes)
-            return _matching(np.zeros(old, np.uint64), np.ones(new, np.uint64))  # no row matches
+            return Matching(np.zeros(old, np.uint64), np.ones(new, np.uint64))  # no row matches
         if self.key:
             names = [*self.key.fields] if {*self.key.fields} <= {*self.known_columns} else []
         else:
             names = [name for name in self.known_columns if name not in self.retyped_columns]
-        return _matching(_ids(self.old, names), _ids(self.new, names)) if names else None
+        return Matching(_ids(self.old, names), _ids(self.new, names)) if names else None
 
     @property
     def _hashes_agree(self) -> bool:
@@ -144,10 +143,6 @@ class SplitChange:
             )
         is_settled = self.stage == "built" and not leniency
         return identity.by == "content" and self.keeps_its_columns and is_settled
-
-
-def _matching(old_ids: Numbers, new_ids: Numbers) -> Matching:
-    return Matching([Fingerprints(old_ids, None, {})], [Fingerprints(new_ids, None, {})])
 
 
 def _ids(prints: Fingerprints, columns: list[str]) -> Numbers:
@@ -166,6 +161,6 @@ def cells(prints: Fingerprints, column: str) -> Numbers:
 def readable_prints(shard: PublishedShard, terms: Terms) -> Fingerprints:
     """A shard that does not load has no rows to lose."""
     try:
-        return shard.printed(terms).prints._replace(texts=None)
+        return terms.printed(shard).prints._replace(texts=None)
     except UNREADABLE:
         return Fingerprints.join([])

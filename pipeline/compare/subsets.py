@@ -2,43 +2,36 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from itertools import chain
+from typing import TYPE_CHECKING, Any
 
 from ..changes.plan import SubsetPlan
+from ..dataset.index import Index, class_counts
 from ..dataset.linked_files import lacking
 from ..dataset.published import Published
-from ..dataset.published_shard import UNREADABLE, PublishedShard, Tally, Terms
+from ..dataset.published_shard import PublishedShard
 from ..model.links import Link
+from ..model.schema import Type
 from ..model.shards import Leniency
 from ..push.desired import Desired
 from ..report.model import (
     Change,
+    ClassShift,
     ColumnChanges,
     RowCounts,
     ShardChange,
     SplitChanges,
     SubsetChanges,
+    rows_before,
 )
 from ..schema.features import card_label, to_card
-from .examples import Examples, Pair, Place
-from .sides import ComparedShard, NewShard, shards_after, terms_for
+from .examples import Examples, Pair
+from .sides import ComparedShard, NewShard, Terms, shards_after, terms_for, unshared
 
 if TYPE_CHECKING:
-    from .rows import Matching, ShardRows
-
-
-class RowChanges(NamedTuple):
-    counts: RowCounts
-    is_reordered: bool
-
-
-class _Side(NamedTuple):
-    runs: list[ShardRows]
-    rows: int
-    checksum: int | None  # of the shards that the other side lacks, if they all have one
+    from .rows import Row
 
 
 @dataclass
@@ -54,14 +47,12 @@ class Comparison:
         for split in dict.fromkeys([*(before if plan.unchanged else ()), *spoken_for]):
             if split in spoken_for and (spoken_for[split] or before.get(split)):
                 olds, news = published.shards(name, split), shards_after(published, plan, split)
-                is_same = split not in plan.splits
-                terms = olds[0].own_terms() if is_same else terms_for(published, plan, split)
-                rows = self.rows(name, split, olds, news, terms)
-                changes = _shard_changes(published, name, olds, news, spoken_for[split])
+                changes = self.split(name, split, olds, news, terms_for(published, plan, split))
+                changes.shards = shard_changes(published, name, olds, news, spoken_for[split])
                 # Listing the linked files is slow, and a settled shard lacks none of its own.
-                is_whole = published.is_settled and all(c.change == "kept" for c in changes)
-                linked = 0 if is_whole else _linked_bytes(published, name, news)
-                splits.append(SplitChanges(split, rows.counts, rows.is_reordered, changes, linked))
+                if not published.is_settled or any(s.change != "kept" for s in changes.shards):
+                    changes.linked_bytes = _linked_bytes(published, name, news)
+                splits.append(changes)
         self.notices += [
             f"{name}/{split} is kept as it is, since this config does not name it."
             for split in before
@@ -79,84 +70,67 @@ class Comparison:
         columns = column_changes(old_info, desired.info)
         return SubsetChanges(name, not before, columns, splits)
 
-    def rows(
+    def split(
         self,
         subset: str,
         split: str,
-        olds: Sequence[ComparedShard],
+        olds: Sequence[PublishedShard],
         news: Sequence[ComparedShard],
         terms: Terms,
-    ) -> RowChanges:
+    ) -> SplitChanges:
         """Count a split's changed rows. Only the shards that one side lacks are looked into."""
-        ids = [[shard.id for shard in side] for side in (olds, news)]
-        if ids[0] == ids[1] or not (self.list_changes or all(ids)):
-            before, after = (Tally.of([each.tally() for each in side]) for side in (olds, news))
-            added, removed = (0, 0) if ids[0] == ids[1] else (after.rows, before.rows)
-            return RowChanges(RowCounts(after.rows, added, 0, removed), False)
-        from .rows import Matching
+        is_same = [shard.id for shard in olds] == [shard.id for shard in news]
+        if is_same or not (self.list_changes or (olds and news)):
+            return net_change(split, olds, news)
+        from .rows import Matching, Side  # which import NumPy
 
-        common = Counter(ids[0]) & Counter(ids[1])
-        old, new = (self._side(shards, common.copy(), terms) for shards in (olds, news))
-        matching = Matching(old.runs, new.runs)
-        changes = [len(rows) for rows in (matching.added, matching.changed, matching.removed)]
+        leaving, arriving = unshared(olds, news)
+        old, new = Side(olds, leaving, terms), Side(news, arriving, terms)
+        self.notices += [
+            f"{path} is missing or damaged, so its rows count as added."
+            for path in old.unreadable[:1] + new.unreadable[:1]
+            if path.endswith(".parquet")
+        ]
+        matching = Matching(old.hashes, new.hashes)
+        then, now = matching.then, matching.now
+        differs = old.digests[then] != new.digests[now]
+        counts = len(matching.added), int(differs.sum()), len(matching.removed)
         is_known = old.checksum is not None and new.checksum is not None
-        is_hidden = not any(changes) and is_known and old.checksum != new.checksum
+        is_hidden = not any(counts) and is_known and old.checksum != new.checksum
         if is_hidden and Leniency.UPPER_BITS not in terms.leniency:
             # Two values share the 32 bits that the index keeps, so the other 32 must tell.
             terms = terms._replace(leniency=terms.leniency | Leniency.UPPER_BITS)
-            return self.rows(subset, split, olds, news, terms)
+            return self.split(subset, split, olds, news, terms)
         if self.list_changes:
-            self._list(subset, split, matching, olds, news, terms)
-        return RowChanges(RowCounts(new.rows, *changes), matching.is_reordered)
-
-    def _side(self, shards: Sequence[ComparedShard], common: Counter[str], terms: Terms) -> _Side:
-        from ..dataset.fingerprints import Fingerprints
-
-        runs: list[ShardRows] = []
-        rows, checksums, unread = 0, list[int | None](), []
-        for shard in shards:
-            common[shard.id] -= 1
-            if common[shard.id] >= 0:
-                runs.append(shard.id)
-                rows += shard.tally().rows
-                continue
-            try:
-                prints, tally, checksum = shard.printed(terms)
-            except UNREADABLE:
-                if not isinstance(shard, PublishedShard):
-                    raise
-                unread.append(shard.path)
-                prints, tally, checksum = Fingerprints.join([]), Tally.of([]), None
-            runs.append(prints)
-            rows += tally.rows
-            checksums.append(checksum)
-        if unread and unread[0].endswith(".parquet"):
-            self.notices.append(f"{unread[0]} is missing or damaged, so its rows count as added.")
-        return _Side(
-            runs, rows, None if None in checksums else sum(filter(None, checksums)) % 2**64
-        )
+            pairs = chain(
+                zip(old.rows(then[differs]), new.rows(now[differs]), strict=True),
+                ((None, row) for row in new.rows(matching.added)),
+                ((row, None) for row in old.rows(matching.removed)),
+            )
+            self._list(subset, split, pairs, terms.schema)
+        is_reordered = bool((then[1:] < then[:-1]).any())
+        return SplitChanges(split, RowCounts(new.total, *counts), is_reordered, [])
 
     def _list(
-        self,
-        subset: str,
-        split: str,
-        matching: Matching,
-        olds: Sequence[ComparedShard],
-        news: Sequence[ComparedShard],
-        terms: Terms,
+        self, subset: str, split: str, pairs: Iterable[tuple[Row | None, Row | None]], schema: Type
     ) -> None:
-        from .rows import changed_columns
-
-        order = {name: number for number, name in enumerate(terms.schema.fields)}
-        for old, new in matching.differences():
+        order = {name: number for number, name in enumerate(schema.fields)}
+        for old, new in pairs:
             kind = "changed" if old and new else "added" if new else "removed"
-            changed = changed_columns(old, new) if old and new else ()
+            changed = old.changed_columns(new) if old and new else ()
             columns = sorted(changed, key=lambda name: (order.get(name, len(order)), name))
-            key = next(row.key for row in (new, old) if row)
+            key = next(row.prints.key(row.position) for row in (new, old) if row)
             self.changes.append(change := Change(subset, split, key, kind, columns))
-            then = Place(olds[old.shard], old.position) if old else None
-            now = Place(news[new.shard], new.position) if new else None
-            self.examples.add(Pair(change, then, now, terms.schema))
+            self.examples.add(Pair(change, old, new, schema))
+
+
+def net_change(
+    split: str, olds: Sequence[PublishedShard], news: Sequence[ComparedShard]
+) -> SplitChanges:
+    """What the numbers of rows alone tell."""
+    before, after = (sum(shard.rows for shard in side) for side in (olds, news))
+    rows = RowCounts(after, added=max(after - before, 0), removed=max(before - after, 0))
+    return SplitChanges(split, rows, False, [])
 
 
 def column_changes(
@@ -181,30 +155,42 @@ def _linked_bytes(published: Published, subset: str, news: list[ComparedShard]) 
     return sum(blob.size for blob in {Link.of(path).blob for path in lacking(published, paths)})
 
 
-def _shard_changes(
+def shard_changes(
     published: Published,
     subset: str,
     olds: list[PublishedShard],
-    news: list[ComparedShard],
+    news: Sequence[ComparedShard],
     paths: list[str],
 ) -> list[ShardChange]:
-    changes, intact = [], published.intact_shards(subset)
-    contents = {old.entry.content for old in olds if old.entry}
-    old_paths: dict[str, list[str]] = {}
-    for old in olds:
-        old_paths.setdefault(old.id, []).append(old.path)
+    """`paths` are those that the new side's shards have in the release."""
+    changes, old_ids, before = [], {old.id for old in olds}, {old.path: old.id for old in olds}
     for new, path in zip(news, paths, strict=True):
         if isinstance(new, PublishedShard):
-            file, was = new.published.files.get(new.path), old_paths.get(new.id)
-            state = "kept" if path in (was or ()) else "renamed" if was else "added"
-            size = file.size if file else 0
+            is_kept, size = before.get(path) == new.id, new.file.size if new.file else 0
         else:
-            state = "kept" if path in intact else "renamed" if new.id in contents else "added"
+            is_kept = path in published.intact_shards(subset)
             size = new.shard.blob.size if new.shard.blob else new.shard.plan.most_bytes
-        changes.append(ShardChange(path, state, new.tally().rows, size))
+        state = "kept" if is_kept else "renamed" if new.id in old_ids else "added"
+        changes.append(ShardChange(path, state, new.rows, size))
     staying = {*paths, *(new.id for new in news)}
     for old in sorted(olds, key=lambda each: each.path):
-        if (file := published.files.get(old.path)) and staying.isdisjoint((old.path, old.id)):
+        if old.file and staying.isdisjoint((old.path, old.id)):
             rows = old.entry.rows if old.entry else None
-            changes.append(ShardChange(old.path, "removed", rows, file.size))
+            changes.append(ShardChange(old.path, "removed", rows, old.file.size))
     return changes
+
+
+def class_shifts(
+    subset: SubsetChanges, old: Index | None, new: Index | None
+) -> Iterator[ClassShift]:
+    before, after = class_counts(old), class_counts(new)
+    for split in subset.splits:
+        rows = split.rows
+        had_rows = rows_before(rows) > 0
+        for label in before | after:
+            then = before.get(label, {}).get(split.name, None if had_rows else {})
+            now = after.get(label, {}).get(split.name, None if rows.total else {})
+            if then is not None and now is not None:
+                for name in then | now:
+                    if (was := then.get(name, 0)) != (will_be := now.get(name, 0)):
+                        yield ClassShift(subset.name, split.name, label, name, was, will_be)

@@ -52,10 +52,8 @@ class Card:
         entries = value if isinstance(value, list) else [value]
         if not _is_list_of_objects(entries):
             raise unreadable_card(f"`{key}` is not a list of subsets")
-        for entry, part in product(
-            entries, ("features", "splits") if key == "dataset_info" else ()
-        ):
-            if not _is_list_of_objects(entry.get(part) or []):
+        for entry, part in product(entries, ("features", "splits")):
+            if key == "dataset_info" and not _is_list_of_objects(entry.get(part) or []):
                 raise unreadable_card(f"`{key}.{part}` is not a list of named entries")
         return {subset_of(entry): entry for entry in entries}
 
@@ -64,7 +62,7 @@ class Card:
             return self.text
         metadata = self._metadata if data == self.data else self._spliced(data)
         opening, closing = self._fences
-        return opening + metadata + closing + "\n" * (not closing.endswith("\n")) + body
+        return opening + metadata + closing.removesuffix("\n") + "\n" + body
 
     def _spliced(self, data: dict[str, Any]) -> str:
         text = _splice(self._metadata, self.data, data) if self.data else self._metadata

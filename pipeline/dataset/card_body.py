@@ -9,9 +9,8 @@ from typing import Any
 from ..model.phrases import nearest
 from ..model.values import digest
 from .card import Card
-from .card_parts import PARTS, Described, whole_section
+from .card_parts import PARTS, Described, needed_by, whole_section
 from .index import Index
-from .readers_version import needed_by
 
 _OPENING = "<!-- shardship rewrites this section with each release, unless it is edited ({}) -->\n"
 _CLOSING = "<!-- end of shardship's section -->\n"

@@ -6,21 +6,57 @@ import json
 from collections import Counter
 from collections.abc import Callable, Iterator
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..model.phrases import count, format_size, printable
 from ..schema.features import card_label
 from .card import subset_of
-from .classes import class_counts
-from .index import Index
+from .index import Index, class_counts
 from .markdown import code_span, plain_text, table
-from .readers_version import needed_by
 
 # The Hub refuses a large card, and nobody reads one.
 _TABLE_ROWS = 100
 _TABLES = 10
 _CLASSES = 30
 _CHARACTERS = 200
+# The first `datasets` to know each feature. One that a reader lacks breaks every subset.
+_ARRIVALS = {
+    "video": (3, 1),
+    "pdf": (3, 5),
+    "nifti": (4, 4),
+    "json": (4, 7),
+    "mesh": (5, 0),
+    "bio_sequence": (5, 1),
+    "bio_structure": (5, 1),
+}
+
+
+class Need(NamedTuple):
+    version: tuple[int, int] = (2, 21)  # the oldest that was tried
+    feature: str = ""
+
+    def __str__(self) -> str:
+        return "{}.{}".format(*self.version)
+
+
+def needed_by(infos: dict[str, dict[str, Any]]) -> Need:
+    """The oldest `datasets` that can read a card with these `dataset_info` entries."""
+    features = {name for info in infos.values() for name in _feature_names(info.get("features"))}
+    return max(
+        (Need(_ARRIVALS[name], name) for name in features & _ARRIVALS.keys()), default=Need()
+    )
+
+
+def _feature_names(entry: Any) -> Iterator[str]:
+    if isinstance(entry, str):
+        yield entry
+    elif isinstance(entry, list):
+        for each in entry:
+            yield from _feature_names(each)
+    elif isinstance(entry, dict):
+        for key, inner in entry.items():
+            is_nested = key in ("dtype", "struct", "list", "large_list", "sequence")
+            yield from _feature_names(inner if is_nested else key)
 
 
 class Described:
@@ -43,7 +79,7 @@ class Described:
 
 def load_call(source: str, subset: str, revision: str | None = None) -> str:
     """The call of `load_dataset` for a reader to paste."""
-    arguments = [_quoted(source), *[_quoted(subset)] * (subset != "default")]
+    arguments = [_quoted(source)] if subset == "default" else [_quoted(source), _quoted(subset)]
     arguments += [f"revision={_quoted(revision)}"] if revision else []
     return f"load_dataset({', '.join(arguments)})"
 
@@ -54,11 +90,11 @@ def _quoted(text: str) -> str:
 
 def _name(value: object) -> str:
     text = str(value)
-    return code_span(text[:_CHARACTERS] + "…" * (len(text) > _CHARACTERS))
+    return code_span(f"{text[:_CHARACTERS]}…" if len(text) > _CHARACTERS else text)
 
 
 def _table(header: list[str], rows: list[list[str]], figures: int = 0) -> list[str]:
-    more = [f"… and {len(rows) - _TABLE_ROWS:,} more.", ""] * (len(rows) > _TABLE_ROWS)
+    more = [f"… and {len(rows) - _TABLE_ROWS:,} more.", ""] if len(rows) > _TABLE_ROWS else []
     return table(header, rows[:_TABLE_ROWS], figures) + more
 
 
@@ -119,8 +155,9 @@ def _columns(dataset: Described) -> Iterator[str]:
         columns = tuple((each.get("name"), card_label(each)) for each in info.get("features") or ())
         users.setdefault(columns, []).append(name)
     for columns, names in list(users.items())[:_TABLES]:
-        more = f" and {len(names) - _TABLES:,} more" * (len(names) > _TABLES)
-        yield from [f"In {', '.join(map(_name, names[:_TABLES]))}{more}:", ""] * (len(users) > 1)
+        more = f" and {len(names) - _TABLES:,} more" if len(names) > _TABLES else ""
+        if len(users) > 1:
+            yield from (f"In {', '.join(map(_name, names[:_TABLES]))}{more}:", "")
         yield from _table(["Column", "Type"], [[*map(_name, column)] for column in columns])
     if len(users) > _TABLES:
         yield from ("The columns of the other subsets are in this card's metadata.", "")
@@ -145,7 +182,8 @@ def _classes(dataset: Described) -> Iterator[str]:
         if len(names) > _CLASSES:
             names = [each for each, _ in totals.most_common(_CLASSES)]
         rows = [[_name(n), *(f"{by_split[split][n]:,}" for split in splits)] for n in names]
-        yield from [f"In {_name(name)}:", ""] * (len(dataset.infos) > 1)
+        if len(dataset.infos) > 1:
+            yield from (f"In {_name(name)}:", "")
         yield from table([_name(field), *map(_name, splits)], rows, figures=len(splits))
         if len(totals) > _CLASSES:
             yield from (f"These are the commonest of {len(totals):,} classes.", "")
@@ -174,7 +212,7 @@ def whole_section(dataset: Described, has_title: bool) -> Iterator[str]:
     splits = [split for info in dataset.infos.values() for split in info.get("splits") or ()]
     if all(info.get("splits") for info in dataset.infos.values()):
         rows = sum(n for split in splits if isinstance(n := split.get("num_examples"), int))
-        subsets = f" of {len(dataset.infos):,} subsets" * (len(dataset.infos) > 1)
+        subsets = f" of {len(dataset.infos):,} subsets" if len(dataset.infos) > 1 else ""
         yield from (f"{count(rows, 'row')} in {count(len(splits), 'split')}{subsets}.", "")
     for name, part in PARTS.items():
         if lines := list(part(dataset)):

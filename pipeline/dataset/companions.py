@@ -40,11 +40,6 @@ def listed_files(published: Published, subsets: list[str]) -> list[str]:
     return sorted({path for each in records for path in each.files if path in published.files})
 
 
-def published_blob(published: Published, path: str) -> Blob:
-    file = published.files[path]
-    return Blob(file.size, file.sha256.get()) if file.sha256 else blob_of(published.read(path))
-
-
 def has_content(published: Published, path: str, content: bytes) -> bool:
     """Whether the file is just these bytes. It is found out without a download."""
     if not (file := published.files.get(path)) or file.size != len(content):

@@ -133,7 +133,7 @@ def refuse_erased(published: Published, subsets: Iterable[str]) -> None:
     needed: set[str] = set()
     if erased := erased_files(published):
         for name in subsets:
-            needed.update(*published.splits(name).values())
+            needed.update(published.paths(name))
             needed.update(path for path in erased if path.startswith(f"{LINKS_FOLDER}/{name}/"))
             if (path := published.index_paths.get(name)) in erased:
                 needed.add(str(path))

@@ -6,7 +6,7 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
-from itertools import accumulate, pairwise
+from itertools import accumulate, pairwise, zip_longest
 from typing import Any, NamedTuple
 
 import msgspec
@@ -14,8 +14,10 @@ from msgspec import Struct
 
 from ..errors import TargetError
 from ..model import naming
+from ..model.fields import field_label
 from ..model.shards import Blob, Identity, Shard
 from ..model.values import digest
+from ..schema.features import from_card
 from ..targets.target import Addition
 
 FORMAT = 3
@@ -101,6 +103,22 @@ class Index(Struct, omit_defaults=True):
 
 class _Version(Struct):
     format: int
+
+
+def class_counts(index: Index | None) -> dict[str, dict[str, dict[str, int]]]:
+    """By field, split and class. A split is left out if one of its shards has no counts."""
+    counts: dict[str, dict[str, dict[str, int]]] = {}
+    if not index or not (schema := from_card(index.features)):
+        return counts
+    for path, leaf in schema.leaves():
+        label = field_label(path)
+        for name, split in index.splits.items():
+            if leaf.names and all(label in shard.labels for shard in split.shards):
+                # A shard that is older than a class has no count for it.
+                each = [[0] * len(leaf.names), *(shard.labels[label] for shard in split.shards)]
+                totals = map(sum, zip_longest(*each, fillvalue=0))
+                counts.setdefault(label, {})[name] = dict(zip(leaf.names, totals, strict=False))
+    return counts
 
 
 def blob_of(content: bytes) -> Blob:

@@ -57,9 +57,8 @@ class LocalCopy:
         import datasets
 
         with ExitStack() as stack:
-            for paths in self._published.splits(self._subset).values():
-                for path in filterfalse(media_kind, paths):
-                    stack.enter_context(self.holding(path))
+            for path in filterfalse(media_kind, self._published.paths(self._subset)):
+                stack.enter_context(self.holding(path))
             splits = datasets.load_dataset(
                 str(self._root), self._subset, cache_dir=str(self._cache), streaming=True
             )

@@ -6,8 +6,7 @@ import posixpath
 import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
-from itertools import groupby
-from os.path import commonprefix
+from itertools import groupby, takewhile
 
 from ..storage.globs import compile_glob, is_glob
 from .card import unreadable_card
@@ -97,7 +96,8 @@ def _candidates(split: str, paths: list[str], listing: Listing) -> Iterator[list
 
 def _by_prefix(paths: list[str], listing: Listing) -> Iterator[str]:
     """Patterns for paths of one folder, each taking as many as share a start that no other has."""
-    prefix = commonprefix(paths)  # noqa: RUF071 (a glob may end in the middle of a name)
+    shared = takewhile(lambda letters: len(set(letters)) == 1, zip(*paths, strict=False))
+    prefix = "".join(letters[0] for letters in shared)
     if len(paths) == 1 or prefix in paths:
         yield from map(literal, paths)
     elif listing.starting_with(prefix) == paths:

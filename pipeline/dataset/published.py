@@ -5,12 +5,12 @@ from __future__ import annotations
 import hashlib
 import shlex
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from functools import cached_property, partial
+from functools import cached_property, partial, wraps
 from itertools import count
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeVar, cast
 
 from ..errors import TargetError
 from ..model.links import Link
@@ -24,7 +24,7 @@ from ..targets.target import CARD, Erased, Moved, Snapshot, Target
 from ..work.durable import replacing, sha256_of
 from .card import Card, unreadable_card
 from .data_files import implied_patterns, loadable, patterns_by_split, unlisted_data
-from .index import Index, IndexedShard, IndexedSplit, Remembered, decode_index
+from .index import Index, IndexedShard, IndexedSplit, Remembered, blob_of, decode_index
 from .patterns import Listing
 from .published_shard import UNREADABLE, PublishedShard
 
@@ -35,6 +35,7 @@ UNFINISHED = {"config_name": "default", "data_files": "unfinished-release.parque
 PLAIN_CONFIG_KEYS = {"config_name", "data_files", "data_dir", "default", "description", "version"}
 _DOWNLOAD_BYTES = 32 << 20
 _TRIES = 5
+_Method = TypeVar("_Method", bound=Callable[..., Any])
 
 
 def _snapshot_and_card(target: Target, revision: str | None) -> tuple[Snapshot, bytes]:
@@ -56,6 +57,18 @@ def copy_file(read: Fetch, size: int, file: BinaryIO) -> Blob:
         sha256.update(part)
         file.write(part)
     return Blob(file.tell(), sha256.hexdigest())
+
+
+def _once(method: _Method) -> _Method:
+    """Keep a method's answers. Unlike `functools.cache`, this lets them go with the object."""
+
+    @wraps(method)
+    def kept(self: Published, *arguments: str) -> Any:
+        if (key := (method.__name__, *arguments)) not in self._answers:
+            self._answers[key] = method(self, *arguments)
+        return self._answers[key]
+
+    return cast(_Method, kept)
 
 
 class Published:
@@ -82,15 +95,9 @@ class Published:
             )
         self.index_paths: dict[str, str] = pointers
         self.is_settled = False  # whether an earlier run found every link good at this revision
-        self._dead: dict[str, set[str]] = {}
-        self._indexes: dict[str, Index | None] = {}
-        self._intact: dict[str, dict[str, IndexedShard]] = {}
-        self._paths: dict[str, dict[str, list[str]]] = {}
-        self._indexed: dict[str, dict[str, IndexedSplit]] = {}
+        self._answers: dict[tuple[object, ...], Any] = {}  # see `_once`
         self._copies: dict[str, Path] = {}
         self._footers: dict[str, Any] = {}
-        self._shards: dict[tuple[str, str], list[PublishedShard]] = {}
-        self._splits: dict[str, dict[str, list[str]]] = {}
 
     @cached_property
     def base(self) -> Published:
@@ -116,44 +123,52 @@ class Published:
     def holds(self, path: str, blob: Blob) -> bool:
         return path in self.files and self.files[path].matches(blob)
 
+    def blob(self, path: str) -> Blob:
+        """A file that the target knows no hash of is small, and is read."""
+        file = self.files[path]
+        return Blob(file.size, file.sha256.get()) if file.sha256 else blob_of(self.read(path))
+
+    @_once
     def splits(self, subset: str) -> dict[str, list[str]]:
         """The files that a reader gets for each split."""
-        if subset not in self._splits:
-            entry = self.configs.get(subset, {})
-            patterns = patterns_by_split(entry, self.files) if entry else {}
-            self._splits[subset] = {
-                split: loadable(self.listing.matching(each, entry.get("data_dir")))
-                for split, each in patterns.items()
-            }
-        return self._splits[subset]
+        entry = self.configs.get(subset, {})
+        patterns = patterns_by_split(entry, self.files) if entry else {}
+        return {
+            split: loadable(self.listing.matching(each, entry.get("data_dir")))
+            for split, each in patterns.items()
+        }
+
+    def paths(self, subset: str) -> list[str]:
+        """The files that a reader gets, in all the splits."""
+        return [path for paths in self.splits(subset).values() for path in paths]
 
     @cached_property
     def _loaded(self) -> set[str]:
-        return {p for name in self.configs for paths in self.splits(name).values() for p in paths}
+        return {path for name in self.configs for path in self.paths(name)}
 
     def is_loaded(self, path: str) -> bool:
         """Whether any split has this file."""
         return path in self._loaded
 
+    @_once
     def index(self, subset: str) -> Index | None:
-        if subset not in self._indexes:
-            path = self.index_paths.get(subset, "")
-            found = decode_index(subset, path, self.read(path)) if path in self.files else None
-            self._indexes[subset] = found
-        return self._indexes[subset]
+        path = self.index_paths.get(subset, "")
+        return decode_index(subset, path, self.read(path)) if path in self.files else None
 
+    def _entries(self, subset: str) -> dict[str, IndexedSplit]:
+        return index.splits if (index := self.index(subset)) else {}
+
+    @_once
     def indexed_splits(self, subset: str) -> dict[str, IndexedSplit]:
         """The index's splits, as far as the card still gives the same files for them."""
-        if subset not in self._indexed:
-            index, listed = self.index(subset), self.splits(subset)
-            self._indexed[subset] = {
-                name: split
-                for name, split in (index.splits if index else {}).items()
-                if name in listed
-                and self._present(s.path for s in split.shards) == self._present(listed[name])
-                and not self._was_pushed_over(split)
-            }
-        return self._indexed[subset]
+        entries, listed = self._entries(subset), self.splits(subset)
+        return {
+            name: split
+            for name, split in entries.items()
+            if name in listed
+            and self._present(s.path for s in split.shards) == self._present(listed[name])
+            and not self._was_pushed_over(split)
+        }
 
     def _was_pushed_over(self, split: IndexedSplit) -> bool:
         """Whether `push_to_hub` has written its own shards anew, and deleted those of a patch."""
@@ -162,55 +177,56 @@ class Published:
         is_rewritten = any(s.path in self.files and not self.holds(s.path, s.blob) for s in theirs)
         return is_rewritten and bool(ours) and not self._present(shard.path for shard in ours)
 
-    def emptied_splits(self, subset: str) -> dict[str, IndexedSplit]:
-        """Those whose rows were all deleted. The index keeps only the record of that."""
-        splits = index.splits if (index := self.index(subset)) else {}
-        return {k: v for k, v in splits.items() if not v.shards and k not in self.splits(subset)}
-
-    def patched_splits(self, subset: str) -> dict[str, IndexedSplit]:
-        """Those that have been changed since their last whole upload."""
-        splits = self.indexed_splits(subset) | self.emptied_splits(subset)
-        return {name: split for name, split in splits.items() if split.patches}
-
     def _present(self, paths: Iterable[str]) -> list[str]:
         return [path for path in paths if path in self.files]
 
+    def known_splits(self, subset: str) -> dict[str, IndexedSplit]:
+        """The indexed splits, and those that keep only the record that their rows were deleted."""
+        entries, listed = self._entries(subset).items(), self.splits(subset)
+        emptied = {name: each for name, each in entries if not each.shards and name not in listed}
+        return self.indexed_splits(subset) | emptied
+
+    def patched_splits(self, subset: str) -> dict[str, IndexedSplit]:
+        """Those that have been changed since their last whole upload."""
+        return {name: split for name, split in self.known_splits(subset).items() if split.patches}
+
+    def shard_size(self, subset: str) -> int:
+        """The size that the subset's shards were cut to, or 0 if that was the default."""
+        sizes = (split.shard_size for split in self.indexed_splits(subset).values())
+        return next(filter(None, sizes), 0)
+
+    @_once
     def shard_paths(self, subset: str) -> dict[str, list[str]]:
         """Each split's files, with those that only the index knows of because they are missing."""
-        if subset not in self._paths:
-            indexed = self.indexed_splits(subset).items()
-            listed = {name: [shard.path for shard in split.shards] for name, split in indexed}
-            self._paths[subset] = self.splits(subset) | listed
-        return self._paths[subset]
+        indexed = self.indexed_splits(subset).items()
+        return self.splits(subset) | {k: [shard.path for shard in v.shards] for k, v in indexed}
 
+    @_once
+    def shards(self, subset: str, split: str) -> list[PublishedShard]:
+        paths = self.shard_paths(subset).get(split, [])
+        return [PublishedShard(self, subset, split, path) for path in paths]
+
+    def all_shards(self, subset: str) -> list[PublishedShard]:
+        return [shard for split in self.splits(subset) for shard in self.shards(subset, split)]
+
+    @_once
     def intact_shards(self, subset: str) -> dict[str, IndexedShard]:
-        if subset not in self._intact:
-            splits = index.splits.values() if (index := self.index(subset)) else ()
-            shards = (shard for split in splits for shard in split.shards)
-            self._intact[subset] = {s.path: s for s in shards if self.holds(s.path, s.blob)}
-        return self._intact[subset]
+        shards = (shard for split in self._entries(subset).values() for shard in split.shards)
+        return {shard.path: shard for shard in shards if self.holds(shard.path, shard.blob)}
 
     def linked_fields(self, subset: str) -> set[str]:
-        splits = index.splits.values() if (index := self.index(subset)) else ()
+        splits = self._entries(subset).values()
         return {label for split in splits for shard in split.shards for label in shard.linked}
 
+    @_once
     def dead_addresses(self, subset: str) -> set[str]:
         """Those of its links' addresses that do not lead here, as after a squash or a move."""
-        if subset not in self._dead:
-            addresses = {shard.address for shard in self.intact_shards(subset).values()} - {""}
-            doubtful = set() if self.is_settled else addresses
-            self._dead[subset] = {each for each in doubtful if not self.target.answers_at(each)}
-        return self._dead[subset]
-
-    def shards(self, subset: str, split: str) -> list[PublishedShard]:
-        if (subset, split) not in self._shards:
-            paths = self.shard_paths(subset).get(split, [])
-            self._shards[subset, split] = [PublishedShard(self, subset, split, p) for p in paths]
-        return self._shards[subset, split]
+        addresses = {shard.address for shard in self.intact_shards(subset).values()} - {""}
+        doubtful = set() if self.is_settled else addresses
+        return {each for each in doubtful if not self.target.answers_at(each)}
 
     def is_parquet(self, subset: str) -> bool:
-        paths = (path for each in self.splits(subset).values() for path in each)
-        return all(path.endswith(".parquet") for path in paths)
+        return all(path.endswith(".parquet") for path in self.paths(subset))
 
     def is_plain_parquet(self, subset: str) -> bool:
         """Whether a reader gets just what its Parquet files hold."""
@@ -227,17 +243,17 @@ class Published:
             return f"shardship upload hf://datasets/{name} --repo {name}"
         return shlex.join(["shardship", "upload", name, "--out", f"{name}-parquet"])
 
+    @_once
     def schema(self, subset: str) -> Type | None:
         """The types that a reader gets: the card's, or else those of the first shard."""
         if features := self.infos.get(subset, {}).get("features"):
             return from_card(features)
-        first = next((path for each in self.splits(subset).values() for path in each), None)
-        if first is None:
+        if not (paths := self.paths(subset)):
             return None
         from ..schema.arrow import stated_type
 
         try:
-            return stated_type(self.parquet(first).schema_arrow)
+            return stated_type(self.parquet(paths[0]).schema_arrow)
         except UNREADABLE:
             return None
 

@@ -6,16 +6,10 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import pyarrow.compute as pc
 
 from ..model.arrays import Columns, Numbers
-from ..model.batches import row_count
-from ..model.digests import hash_texts
-from ..model.fields import named_columns
-from ..model.keys import row_keys
 from ..model.limits import BATCH_BYTES
 from ..model.schema import Type
-from ..model.shards import Identity
 from ..schema.arrow import adopt_columns, stated_type
 from .published import Published
 
@@ -41,49 +35,31 @@ def shard_type(published: Published, subset: str, parquet: Any) -> Type:
 
 
 def shard_columns(
-    published: Published, subset: str, path: str, names: list[str] | None = None
-) -> Iterator[Columns]:
-    parquet = published.parquet(path)
-    type_ = shard_type(published, subset, parquet)
-    names = names and [name for name in names if name in type_.fields]
-    for batch in record_batches(parquet, names):
-        yield adopt_columns(batch, type_)
-
-
-def columns_at(
     published: Published,
     subset: str,
     path: str,
-    positions: Numbers | list[int],
-    names: list[str] | None,
+    names: list[str] | None = None,
+    positions: Numbers | None = None,
 ) -> Iterator[Columns]:
-    """The rows at these ascending positions. Only the row groups that hold them are fetched."""
-    parquet, start = published.parquet(path), 0
+    """All of a shard's columns or these, in all of its rows or those at these rising positions."""
+    parquet = published.parquet(path)
     type_ = shard_type(published, subset, parquet)
     names = names and [name for name in names if name in type_.fields]
-    positions = np.asarray(positions)
+    if positions is None:
+        batches = record_batches(parquet, names)
+    else:
+        batches = _batches_at(parquet, names, np.asarray(positions))
+    for batch in batches:
+        yield adopt_columns(batch, type_)
+
+
+def _batches_at(parquet: Any, names: list[str] | None, positions: Numbers) -> Iterator[Any]:
+    """Only the row groups that hold these rows are fetched."""
+    start = 0
     for number in range(parquet.num_row_groups):
         stop = start + parquet.metadata.row_group(number).num_rows
         first, last = np.searchsorted(positions, [start, stop])
         if first < last:
             rows = parquet.read_row_group(number, names).take(positions[first:last] - start)
-            yield from (adopt_columns(batch, type_) for batch in rows.to_batches())
+            yield from rows.to_batches()
         start = stop
-
-
-def key_hashes(published: Published, subset: str, path: str, identity: Identity) -> Numbers:
-    """The hashes of a shard's keys, from its key columns alone. A row with no key is left out."""
-    runs = [np.zeros(0, np.uint64)]
-    for columns in shard_columns(published, subset, path, named_columns(identity.fields)):
-        if columns:
-            texts = row_keys(columns, identity, row_count(columns))
-            runs.append(hash_texts(texts.filter(pc.not_equal(texts, ""))))
-    return np.concatenate(runs)
-
-
-def has_only_base_names(published: Published, path: str) -> bool:
-    """Whether a shard's files are named without their folders, as `push_to_hub` names them."""
-    parquet = published.parquet(path)
-    leaves = [parquet.schema.column(at).path for at in range(len(parquet.schema))]
-    names = [leaf for leaf in leaves if leaf.endswith(".path") and f"{leaf[:-5]}.bytes" in leaves]
-    return bool(names) and "/" not in str(parquet.read(names).to_pylist())

@@ -11,7 +11,7 @@ import xxhash
 
 from ..config.model import Subset
 from ..dataset.published import Published
-from ..dataset.published_shard import PublishedShard, Terms
+from ..dataset.published_shard import PublishedShard
 from ..execution.threads import fan_out
 from ..model.arrays import Numbers
 from ..model.assets import published_names
@@ -83,10 +83,10 @@ class PublishedKeys:
         }
         key = published_names(subset.assets, subset.key)
         identity = published.identity(subset.name)
-        terms = Terms(identity if identity.fields == key else Identity("key", key), Type("struct"))
+        identity = identity if identity.fields == key else Identity("key", key)
 
         def read(shard: PublishedShard) -> tuple[Numbers, Numbers]:
-            prints = shard.printed(terms).prints
+            prints = shard.printed(identity).prints
             return prints.hashes, self._row_digests(prints.cells, len(prints.hashes))
 
         self._table = KeyTable()

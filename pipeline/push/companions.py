@@ -10,7 +10,7 @@ from pathlib import PurePosixPath
 import msgspec
 
 from ..dataset.card_body import own_text_digest
-from ..dataset.companions import Record, has_content, published_blob, read_records
+from ..dataset.companions import Record, has_content, read_records
 from ..dataset.index import blob_of
 from ..dataset.published import Published
 from ..errors import ConfigError
@@ -100,7 +100,7 @@ def _add_files(
 
 def _is_recorded(published: Published, path: str, records: Collection[Record]) -> bool:
     recorded: list[Blob] = [record.files[path] for record in records if path in record.files]
-    return bool(recorded) and published_blob(published, path) in recorded
+    return bool(recorded) and published.blob(path) in recorded
 
 
 def _refuse_to_disturb(published: Published, path: str) -> None:

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from ..changes.outcome import outcome
 from ..changes.plan import SubsetPlan
-from ..compare.classes import class_shifts
 from ..compare.releases import card_changes
-from ..compare.subsets import Comparison
+from ..compare.subsets import Comparison, class_shifts
 from ..dataset.card import Card
 from ..dataset.published import Published
 from ..expect.secrets import Concealer

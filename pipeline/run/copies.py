@@ -28,11 +28,11 @@ def copied_shards(release: Release, plans: list[SubsetPlan]) -> dict[Blob, str]:
         for shard in plan.copied:
             if (blob := shard.indexed(plan.identity).blob) in wanted:
                 found[blob] = shard.path
-        for split in release.published.splits(plan.name) if found else ():
-            for old in release.published.shards(plan.name, split):
-                if old.entry:
-                    found.pop(old.entry.blob, None)
-    return found
+    if not found:
+        return {}
+    olds = (old for plan in plans for old in release.published.all_shards(plan.name))
+    held = {old.entry.blob for old in olds if old.entry}
+    return {blob: path for blob, path in found.items() if blob not in held}
 
 
 def copy_on_server(run: Run, target: Target, shards: dict[Blob, str], uploads: Uploads) -> None:

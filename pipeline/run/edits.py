@@ -5,19 +5,18 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from msgspec.structs import replace as changed
 
-from ..changes.column_edits import ColumnEdits, path_in
-from ..changes.edit import column_edits, edited_identity, edited_memory, plan_edit, shards_of
-from ..changes.edits import Editor, room_for_rows
+from ..changes.edit import Results, field_map, plan_edit
+from ..changes.field_map import FieldMap, path_in
 from ..changes.incoming import IncomingRows
 from ..changes.memory import remembered_rules, safeguard_questions
-from ..changes.overlay import Results
-from ..changes.patches import refuse_damaged
-from ..changes.plan import Source, SubsetPlan
+from ..changes.parts import old_rows
+from ..changes.plan import Source, SubsetPlan, refuse_damaged
 from ..changes.replace import source_tasks
-from ..changes.rewrite import OldRows
+from ..changes.rewrite import Rewriter, room_for_rows
 from ..changes.settings import patched_schema
 from ..config.edit import Edit
 from ..config.expect import Expect
@@ -30,7 +29,7 @@ from ..model.batches import Batch
 from ..model.fields import field_label
 from ..model.findings import Finding
 from ..model.phrases import nearest
-from ..model.schema import NULL, Type
+from ..model.schema import Type
 from ..model.values import digest
 from ..resolve.stage import ResolveJob, resolve
 from ..work import checkpoints
@@ -52,10 +51,10 @@ def plan_edits(
         patched_schema(published, subset.name)
         refuse_damaged(published, subset.name)
         results = None if is_done else _transformed(run, published, subset, pool)
-        columns = column_edits(published, subset.name, Edit() if is_done else edit, results)
-        planned.append((subset, columns, results))
+        fields = field_map(published, subset.name, Edit() if is_done else edit, results)
+        planned.append((subset, fields, results))
     if not is_done:
-        _refuse_unknown_fields(edit, published, {s.name: columns for s, columns, _ in planned})
+        _refuse_unknown_fields(edit, published, {s.name: fields for s, fields, _ in planned})
     plans = [_plan(run, published, early, *each) for each in planned]
     return [replace(plan, position=(name, 0)) for plan in plans]
 
@@ -70,7 +69,7 @@ def _attempt(run: Run, edit: Edit) -> str:
     return known[1]
 
 
-def _refuse_unknown_fields(edit: Edit, published: Published, edits: dict[str, ColumnEdits]) -> None:
+def _refuse_unknown_fields(edit: Edit, published: Published, edits: dict[str, FieldMap]) -> None:
     """A field may be in only some subsets. One that an earlier edit took away is no mistake."""
     schemas = [each.relabelled for each in edits.values()]
     splits = [split for name in edits for split in published.indexed_splits(name).values()]
@@ -95,63 +94,63 @@ def _plan(
     published: Published,
     early: BuildEarly,
     subset: Subset,
-    columns: ColumnEdits,
+    fields: FieldMap,
     results: Results | None,
 ) -> SubsetPlan:
-    remembered = edited_memory(published.remembered(subset.name), columns)
+    remembered = fields.remembered(published.remembered(subset.name))
     if "expect" not in subset.stated:
         subset = changed(subset, expect=remembered_rules(remembered))
-    identity = edited_identity(published.identity(subset.name), columns)
+    identity = fields.identity(published.identity(subset.name))
     new_links = results and any(task.job.plan.linked for task in results.incoming.tasks)
     may_send = not (subset.expect.rules or new_links or published.linked_fields(subset.name))
     has_copies = results and _has_room_for_copies(run, published, subset)
-    editor = Editor(
+    rewriter = Rewriter(
         run.request,
         published,
         subset,
-        columns.schema,
+        fields.after,
         identity,
         run.finder,
         room=0 if has_copies else room_for_rows(run.request),
         build_early=early(published) if may_send and not has_copies else None,
     )
     try:
-        return plan_edit(editor, columns, results, remembered)
+        return plan_edit(rewriter, fields, results, remembered)
     except DataError as error:
         run.findings.add(subset.name, [Finding("bad_row", (str(error),))])
         raise
 
 
 def _has_room_for_copies(run: Run, published: Published, subset: Subset) -> bool:
-    sizes = (published.files[shard.path].size for shard in shards_of(published, subset.name))
+    sizes = (published.files[shard.path].size for shard in published.all_shards(subset.name))
     return sum(sizes) <= room_for_rows(run.request)
 
 
 @dataclass(frozen=True)
 class _PublishedJob(ResolveJob):
     shards: tuple[PublishedShard, ...] = ()
-    keeps_copies: bool = False  # so that the shards are fetched only once
+    copies: Path | None = None  # a folder to keep them in, so that they are fetched only once
 
     def batches_in_order(self) -> Iterator[Batch]:
         for shard in self.shards:
-            if self.keeps_copies:
-                shard.published.keep_copy(shard.path, self.folder / "rewrites" / "copies")
-            for columns, places in OldRows(shard).read(self.published_schema or NULL):
-                yield Batch(columns, places, is_typed=True)
+            if self.copies:
+                shard.published.keep_copy(shard.path, self.copies)
+            yield from old_rows(shard).read(shard.schema)
 
 
 def _transformed(run: Run, published: Published, subset: Subset, pool: Pool) -> Results | None:
     if not subset.transform:
         return None
     request, name = run.request, subset.name
-    schema, shards = published.schema(name) or Type("struct"), shards_of(published, name)
+    schema, shards = published.schema(name) or Type("struct"), published.all_shards(name)
     run.findings.add(name, safeguard_questions(subset, request, published, schema))
     refuse_problems(run)
-    rows = sum(shard.tally().rows for shard in shards)
+    rows = sum(shard.rows for shard in shards)
     returning = changed(subset, mode="replace", returns_changes=True, expect=Expect(), stated={})
+    copies = request.work.rewrites(name) / "copies"
     job = _PublishedJob(
         subset=returning,
-        scanned=Scanned.of_rows(digest([OldRows(shard).id() for shard in shards]), rows),
+        scanned=Scanned.of_rows(digest([old_rows(shard).id for shard in shards]), rows),
         batches=[],
         published_schema=schema,
         finder=run.finder,
@@ -162,7 +161,7 @@ def _transformed(run: Run, published: Published, subset: Subset, pool: Pool) -> 
         unfinished=request.work.unfinished,
         limit=None,
         shards=tuple(shards),
-        keeps_copies=_has_room_for_copies(run, published, subset),
+        copies=copies if _has_room_for_copies(run, published, subset) else None,
     )
     with run.progress.stage("resolve", "rows", rows) as advance:
         resolved = resolve(job, advance)
@@ -173,4 +172,4 @@ def _transformed(run: Run, published: Published, subset: Subset, pool: Pool) -> 
     survey(run, tasks := source_tasks(request, published, source))
     run.findings.add(name, [found for task in tasks for found in task.shard().content.findings])
     refuse_problems(run)
-    return Results(IncomingRows.of(resolved, results, tasks), schema)
+    return Results(IncomingRows(resolved, results, tasks), schema)

@@ -32,7 +32,7 @@ def plan_sources(
     for source in resolve_subsets(scans, published, pool):
         first = next((plan for plan in earlier if plan.name == source.subset.name), None)
         if run.request.by:
-            from ..changes.delete_by import delete_by
+            from ..changes.delete import delete_by
 
             refuse_problems(run)
             plans.append(delete_by(run.request, published, source))
@@ -76,7 +76,11 @@ def _plan_whole(run: Run, published: Published, source: Source) -> SubsetPlan:
 def _plan_patch(
     run: Run, published: Published, source: Source, earlier: SubsetPlan | None
 ) -> SubsetPlan:
-    from ..changes.patches import find_edits, plan_patch  # only now, since it imports pyarrow
+    # Only now, since these import pyarrow.
+    from ..changes.append import append
+    from ..changes.delete import delete
+    from ..changes.patch import Patch
+    from ..changes.upsert import upsert
 
     name, report = source.subset.name, run.report
     survey(run, tasks := source_tasks(run.request, published, source))
@@ -86,12 +90,15 @@ def _plan_patch(
         report.rows.skipped += len(content.dropped)
     if any(problem.kind in NEVER_SKIPPED for problem in report.problems):
         refuse_problems(run)
-    patch = find_edits(run.request, published, source, tasks, earlier.seen if earlier else None)
-    misses = [finding for finding in patch.edits.findings if finding.kind == "no_such_key"]
-    run.findings.add(name, [f for f in patch.edits.findings if f.kind != "no_such_key"])
-    report.rows.skipped += sum(finding.is_problem for finding in patch.edits.findings)
+    patch = Patch(run.request, published, source, tasks)
+    {"append": append, "upsert": upsert, "delete": delete}[source.subset.mode](patch)
+    if earlier and earlier.seen:
+        patch.follow(earlier.seen)
+    misses = [finding for finding in patch.findings if finding.kind == "no_such_key"]
+    run.findings.add(name, [f for f in patch.findings if f.kind != "no_such_key"])
+    report.rows.skipped += sum(finding.is_problem for finding in patch.findings)
     refuse_problems(run)  # now, since going on would fetch shards
-    plan = plan_patch(run.request, source, patch)
+    plan = patch.plan()
     return replace(plan, findings=misses + plan.findings)
 
 

@@ -8,7 +8,7 @@ from huggingface_hub import HfFileSystem
 from markdown_it import MarkdownIt
 
 from shardship.dataset.card import Card
-from shardship.dataset.readers_version import needed_by
+from shardship.dataset.card_parts import needed_by
 
 
 def body(project):

@@ -57,7 +57,7 @@ def _serve():
     import huggingface_hub.hf_api  # noqa: F401
 
     import shardship.build.shard
-    import shardship.changes.patches
+    import shardship.changes.patch
     import shardship.cli
     import shardship.commands.upload
     import shardship.resolve.passes

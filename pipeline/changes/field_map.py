@@ -1,20 +1,22 @@
-"""Renaming classes, and casting, dropping and renaming fields, in that order."""
+"""What an edit makes of each field. It renames classes, casts, drops and renames, in that order."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from msgspec.structs import replace
 
 from ..config.edit import Edit
+from ..dataset.index import Remembered
 from ..errors import ConfigError
 from ..model.arrays import Column, Columns
 from ..model.batches import Places
 from ..model.fields import EACH, FieldPath, field_label, is_within, named_fields, parse_field
 from ..model.phrases import nearest
 from ..model.schema import MEDIA_KINDS, NULL, Type
+from ..model.shards import KEYLESS, Identity
 from ..schema.convert import convert
 from ..schema.labels import with_new_classes
 
@@ -23,45 +25,41 @@ def path_in(schema: Type, name: str) -> FieldPath | None:
     return next((path for path in named_fields([name]) if schema.at(path)), None)
 
 
-@dataclass(frozen=True)
-class ColumnEdits:
-    """An edit, as far as one subset has its fields."""
+class FieldMap:
+    """An edit, as far as one subset has its fields. `labels_at` gives a field's distinct values."""
 
-    relabelled: Type  # the schema, in which a class may now share its name with another
-    converted: Type  # once the classes are merged, and the fields cast and dropped
-    renamed: dict[FieldPath, str]
-    named: tuple[FieldPath, ...]  # every field that the edit names
-
-    @classmethod
-    def of(
-        cls, edit: Edit, schema: Type, labels_at: Callable[[FieldPath], set[str]]
-    ) -> ColumnEdits:
-        """`labels_at` gives a field's distinct values, for a cast to classes."""
-        relabelled = converted = schema
-        named, renamed = list[FieldPath](), {}
+    def __init__(
+        self, edit: Edit, schema: Type, labels_at: Callable[[FieldPath], set[str]]
+    ) -> None:
+        self.before = schema
+        self.relabelled = schema  # in which a class may now share its name with another
+        self.converted = schema  # once the classes are merged, and the fields cast and dropped
+        self.renamed: dict[FieldPath, str] = {}
+        self.named: list[FieldPath] = []  # every field that the edit names
         for name, classes in edit.rename_class.items():
             if path := _leaf_in(schema, name):
                 own = schema.at(path) or NULL
                 shared, merged = _class_names(name, own.names, classes)
-                relabelled = relabelled.with_leaf(path, replace(own, names=shared))
-                converted = converted.with_leaf(path, replace(own, names=merged))
-                named.append(path)
+                self.relabelled = self.relabelled.with_leaf(path, replace(own, names=shared))
+                self.converted = self.converted.with_leaf(path, replace(own, names=merged))
+                self.named.append(path)
         old_names = {new: old for old, new in edit.rename.items()}
         for name, type_ in edit.cast.items():
             if path := path_in(schema, name) or path_in(schema, old_names.get(name, name)):
-                converted = converted.with_leaf(path, _cast_type(schema, path, type_, labels_at))
-                named.append(path)
+                self.converted = self.converted.with_leaf(
+                    path, _cast_type(schema, path, type_, labels_at)
+                )
+                self.named.append(path)
         for path in filter(None, (path_in(schema, name) for name in edit.drop)):
-            converted = _without(converted, path)
-            named.append(path)
+            self.converted = _without(self.converted, path)
+            self.named.append(path)
         for name, new in edit.rename.items():
-            if path := path_in(converted, name):
-                renamed[path] = new.removeprefix(f"{field_label(path[:-1])}.")
-                named.append(path)
-        return cls(relabelled, converted, renamed, tuple(named))
+            if path := path_in(self.converted, name):
+                self.renamed[path] = new.removeprefix(f"{field_label(path[:-1])}.")
+                self.named.append(path)
 
-    @property
-    def schema(self) -> Type:
+    @cached_property
+    def after(self) -> Type:
         return self._with_new_names(Column.nulls(0, self.converted), ()).type
 
     def new_path(self, path: FieldPath) -> FieldPath | None:
@@ -103,20 +101,39 @@ class ColumnEdits:
             children[name] = self._with_new_names(child, (*path, step))
         return column.with_children(children)
 
-    def rules(self, expect: dict[str, Any]) -> dict[str, Any]:
-        """Remembered rules, which follow a renamed field and go with a dropped one."""
+    def identity(self, old: Identity) -> Identity:
+        fields = [self.new_name(name) for name in old.fields]
+        if None not in fields:
+            return Identity(old.by, tuple(map(str, fields)))
+        if old.by == "key":
+            raise ConfigError(
+                f"--drop: {', '.join(old.fields)} is the key. Upload the dataset with another key "
+                "first, or keep the column."
+            )
+        return KEYLESS
+
+    def remembered(self, old: Remembered) -> Remembered:
+        """Remembered settings follow a renamed field, and go with a dropped one."""
+        settings = dict(old.settings)
+        for key in {"columns", "assets"} & settings.keys():
+            settings[key] = self._by_new_names(settings[key])
+        if "expect" in settings:
+            settings["expect"] = self._rules(settings["expect"])
+        return replace(old, settings={key: each for key, each in settings.items() if each != {}})
+
+    def _rules(self, expect: dict[str, Any]) -> dict[str, Any]:
         rules: dict[str, Any] = {}
         for rule, fields in expect.items():
             if rule in ("max_removed", "schema"):
                 rules[rule] = fields
             elif isinstance(fields, dict):
-                rules[rule] = self.by_new_names(fields)
+                rules[rule] = self._by_new_names(fields)
             else:
                 names = [fields] if isinstance(fields, str) else fields
-                rules[rule] = list(self.by_new_names(dict.fromkeys(names)))
+                rules[rule] = list(self._by_new_names(dict.fromkeys(names)))
         return {rule: fields for rule, fields in rules.items() if fields not in ([], {})}
 
-    def by_new_names(self, settings: dict[str, Any]) -> dict[str, Any]:
+    def _by_new_names(self, settings: dict[str, Any]) -> dict[str, Any]:
         return {new: each for name, each in settings.items() if (new := self.new_name(name))}
 
 
