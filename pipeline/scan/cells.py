@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import json
+import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from decimal import Decimal
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..config.model import Subset
-from ..model.arrays import Column
+from ..model.arrays import Column, numbers, text_parts
 from ..model.batches import Batch, Place
 from ..model.fields import field_label
 from ..model.findings import Finding, brief
@@ -22,22 +24,25 @@ from ..readers.reading import yaml_text
 from ..readers.records import with_nulls
 from ..readers.spellings import MISSING, PLACEHOLDER
 from ..work.scanned import CellType
-from .cell_numbers import (
-    LARGEST_EXACT_INTEGER,
-    SPACERS,
-    as_integers,
-    matches,
-    number_pattern,
-    plainly_spelt,
-    text_of,
-    tidied,
-    too_precise,
-)
-from .source import columns_in_paths, stated_columns
+from .manifests import columns_in_paths, stated_columns
+
+_SPACERS = ("'", "\u2019", " ", "\u00a0", "\u202f")
+"""What may stand between thousands, besides the point or comma that does not mark decimals."""
+_LARGEST_EXACT_INTEGER = 2**53
+_SAFE_DIGITS = 15  # a float keeps any number that has no more
+
+
+def _number_pattern(decimal: str) -> str:
+    """A number with this decimal mark. A leading zero, as in 007, makes a code and not a number."""
+    separators = ["," if decimal == "." else ".", *_SPACERS]
+    grouped = "|".join(rf"[1-9]\d{{0,2}}([{each}]\d{{3}})+" for each in separators)
+    digits = rf"(0|[1-9]\d*|{grouped})([{decimal}]\d+)?|[{decimal}]\d+"
+    return rf"[-+]?(({digits})([eE][-+]?\d+)?|[iI]nf(inity)?)"
+
 
 _BOOLEANS = ("true", "True", "TRUE", "false", "False", "FALSE")
-_PATTERNS = {mark: number_pattern(mark) for mark in ".,"}
-_SIGNS = (".", ",", "-", "+", "e", "E", "e+", "E+", "nf", *SPACERS)
+_PATTERNS = {mark: _number_pattern(mark) for mark in ".,"}
+_SIGNS = (".", ",", "-", "+", "e", "E", "e+", "E+", "nf", *_SPACERS)
 _AMOUNT = r"[-+]?\d[\d.,\pZ]*"
 _DRESSED = (
     rf"-?\p{{Sc}}\pZ?{_AMOUNT}|{_AMOUNT}(\p{{Sc}}|%)|\(\p{{Sc}}?{_AMOUNT}\)|{_AMOUNT}-"
@@ -70,16 +75,16 @@ class _Evidence:
 
     def observe(self, cells: Any, locate: _Locate) -> None:
         """The cells are tidied, and none is null."""
-        if (integers := as_integers(cells)) is not None:
+        if (integers := _as_integers(cells)) is not None:
             self.numbers += len(cells)
             for extreme in pc.min_max(integers).as_py().values():
-                if abs(extreme) > LARGEST_EXACT_INTEGER:
+                if abs(extreme) > _LARGEST_EXACT_INTEGER:
                     self.too_precise = _Cell(str(extreme), locate(str(extreme)))
                 if extreme < 0 and "-" not in self.signs:
                     self.signs["-"] = _Cell(str(extreme), locate(str(extreme)))
             return
         if not (marks := self._fitting_marks(cells)):
-            is_number = matches(cells, "|".join(_PATTERNS.values()))
+            is_number = _matches(cells, "|".join(_PATTERNS.values()))
             self._observe_others(cells.filter(pc.invert(is_number)), locate)
             cells = cells.filter(is_number)
             marks = self._fitting_marks(cells)
@@ -88,11 +93,11 @@ class _Evidence:
             self._observe_numbers(cells, locate)
 
     def _fitting_marks(self, cells: Any) -> list[str]:
-        return [mark for mark in self.marks if not matches(cells, _PATTERNS[mark]).false_count]
+        return [mark for mark in self.marks if not _matches(cells, _PATTERNS[mark]).false_count]
 
     def _observe_numbers(self, cells: Any, locate: _Locate) -> None:
         self.numbers += len(cells)
-        text = text_of(cells)
+        text = _text_of(cells)
         rest = text.translate(None, b"0123456789")  # far shorter, so it is searched first
         for sign in _SIGNS:
             if sign not in self.signs and sign.encode() in rest and sign.encode() in text:
@@ -103,10 +108,10 @@ class _Evidence:
             self.spellings.update(fractions[: _MOST_VERSIONS + 1].to_pylist())
         if not self.marks:
             return
-        plain = plainly_spelt(cells, self.marks[0])
-        if long := too_precise(plain):
+        plain = _plainly_spelt(cells, self.marks[0])
+        if long := _too_precise(plain):
             integers = [cell for cell in long if cell.lstrip("-").isdigit()]
-            self.is_text = as_integers(pa.array(integers, pa.string())) is None  # long ids
+            self.is_text = _as_integers(pa.array(integers, pa.string())) is None  # long ids
             cell = cells[pc.index(plain, long[0]).as_py()].as_py()
             self.too_precise = self.too_precise or _Cell(cell, locate(cell))
 
@@ -116,7 +121,7 @@ class _Evidence:
             if word not in self.words and len(self.words) <= _FEW_WORDS:
                 self.words[word] = locate(word)
         self.are_booleans &= not pc.is_in(others, pa.array(_BOOLEANS)).false_count
-        self.are_near_numbers &= not matches(others, f"{_DRESSED}|{PLACEHOLDER}").false_count
+        self.are_near_numbers &= not _matches(others, f"{_DRESSED}|{PLACEHOLDER}").false_count
         has_many_words = len(self.words) > _FEW_WORDS
         has_codes = bool(pc.ascii_is_decimal(others).true_count)
         self.is_text = has_codes or (
@@ -132,7 +137,7 @@ class _Evidence:
     @property
     def has_both_separators(self) -> bool:
         mark = self.shown_mark
-        return mark is not None and self.has("," if mark == "." else ".", *SPACERS)
+        return mark is not None and self.has("," if mark == "." else ".", *_SPACERS)
 
     def has(self, *signs: str) -> bool:
         return any(sign in self.signs for sign in signs)
@@ -177,10 +182,10 @@ class CellTypes:
                 continue
             column = self._columns.setdefault(name, _Evidence(name, self._decimal))
             if name in self._in_paths:
-                column.is_text |= as_integers(with_nulls(array, [""])) is None
+                column.is_text |= _as_integers(with_nulls(array, [""])) is None
             if column.is_text:
                 continue
-            cells = tidied(array, self._missing(name))
+            cells = _tidied(array, self._missing(name))
             if len(filled := cells.drop_null()):
                 column.observe(filled, partial(_place_of, batch, cells))
 
@@ -215,7 +220,7 @@ class CellTypes:
             doubt = f"{brief(cell.text)} is not written as the other numbers are"
             self._ask_about_text(column, cell.place, doubt, "Write them all alike.")
             return None
-        if self._decimal or not column.has(".", ",", *SPACERS):
+        if self._decimal or not column.has(".", ",", *_SPACERS):
             return self._decimal or "."
         if self._habit in column.marks:
             return self._habit
@@ -227,8 +232,8 @@ class CellTypes:
             return "."
         if "," in column.marks and column.has(",") and semicolons and shown - {None} == {","}:
             return ","
-        cell = next(column.signs[sign] for sign in (".", ",", *SPACERS) if column.has(sign))
-        values = {each: plainly_spelt(pa.array([cell.text]), each)[0] for each in column.marks}
+        cell = next(column.signs[sign] for sign in (".", ",", *_SPACERS) if column.has(sign))
+        values = {each: _plainly_spelt(pa.array([cell.text]), each)[0] for each in column.marks}
         readings = [f'For {values[each]}, set `csv: {{decimal: "{each}"}}`.' for each in values]
         text = f"what is {brief(cell.text)}? {' '.join(readings)}"
         self._ask("decimal_mark", column, cell.place, text)
@@ -299,6 +304,70 @@ def _place_of(batch: Batch, cells: Any, cell: str) -> Place:
 def apply_cell_types(batch: Batch, types: dict[str, CellType]) -> None:
     for name, (kind, decimal) in types.items():
         if (column := batch.columns.get(name)) and column.type == CELL:
-            cells = tidied(column.array)
-            plain = cells if kind == "bool" else plainly_spelt(cells, decimal)
+            cells = _tidied(column.array)
+            plain = cells if kind == "bool" else _plainly_spelt(cells, decimal)
             batch.columns[name] = Column(plain.cast(kind), Type(kind))
+
+
+def _matches(cells: Any, pattern: str) -> Any:
+    return pc.match_substring_regex(cells, f"^(?:{pattern})$")
+
+
+def _text_of(cells: Any) -> bytes:
+    """All the cells run together, which is much quicker to search than each of them."""
+    offsets, data = text_parts(cells)
+    return bytes(data[offsets[0] : offsets[-1]])
+
+
+def _tidied(cells: Any, missing: Collection[str] = MISSING) -> Any:
+    """The cells without padding, with plain minus signs, and with null for a missing value."""
+    if not _text_of(cells).translate(None, b"0123456789.,-+eE"):
+        return cells if numbers(pc.binary_length(cells)).all() else with_nulls(cells, [""])
+    cells = pc.replace_substring(pc.utf8_trim_whitespace(cells), "\u2212", "-")
+    return with_nulls(cells, ["", *missing])
+
+
+def _plainly_spelt(cells: Any, decimal: str) -> Any:
+    """Tidied cells that fit one of `_PATTERNS`, as Arrow can cast them."""
+    text = _text_of(cells)
+    for mark in ("+", "," if decimal == "." else ".", *_SPACERS):
+        if mark.encode() in text:
+            cells = pc.replace_substring(cells, mark, "")
+    return pc.replace_substring(cells, ",", ".") if decimal == "," else cells
+
+
+def _as_integers(cells: Any) -> Any:
+    """The cells as integers. None unless each is spelt just as its number is."""
+    if _text_of(cells).translate(None, b"0123456789-"):  # a cast that fails is slow
+        return None
+    try:
+        integers = cells.cast(pa.int64())
+    except pa.ArrowInvalid:
+        return None
+    return integers if integers.cast(pa.string()).equals(cells) else None
+
+
+def _too_precise(plain: Any) -> list[str]:
+    """Those of these plainly spelt numbers from which a float would take digits."""
+    floats = plain.cast(pa.float64())
+    size = abs(numbers(floats))
+    is_long = numbers(pc.binary_length(plain)) > _SAFE_DIGITS
+    doubtful = is_long | (size < 1e-300) | (size > 1e300)
+    plain, floats = plain.filter(doubtful), floats.filter(doubtful)
+    respelt = pc.unique(plain.filter(pc.not_equal(floats.cast(pa.string()), plain)))
+    return [cell for cell in respelt.to_pylist() if not _survives_as_float(cell)]
+
+
+def _survives_as_float(cell: str) -> bool:
+    """Whether the float, rounded to as many places as the cell has, gives the cell again."""
+    number = float(cell)
+    if cell.lstrip("-").isdigit():
+        return len(cell) < 20 and abs(int(cell)) <= _LARGEST_EXACT_INTEGER
+    if math.isinf(number):
+        return "i" in cell.lower()
+    try:
+        exact = Decimal(cell)
+        last_place = Decimal(1).scaleb(int(exact.as_tuple().exponent))
+        return exact == Decimal(repr(number)) or 2 * abs(Decimal(number) - exact) <= last_place
+    except ArithmeticError:  # an exponent that not even Decimal takes
+        return False

@@ -25,7 +25,7 @@ from ..work.checkpoints import read_frame
 from ..work.frames import pack_batch, unpack_batch
 from ..work.scanned import Origin, Scanned, TableSpan
 from .cells import CellTypes, apply_cell_types
-from .source import Gathered, InPlace, Part, Source
+from .source import InPlace, Part, Source
 from .user_rows import by_split
 
 _OPEN_TABLES = 16
@@ -33,20 +33,20 @@ _LOST_ROWS = ("bad_row", "dropped", "hook_result")
 
 
 def store(
-    subset: Subset,
     source: Source,
     parts: Iterable[Part],
+    settled: bool,
     writer: checkpoints.Writer,
     advance: Advance,
 ) -> Scanned | None:
-    """None if some batches are not exact, and the rows turn out to need that they are."""
-    frames = _Frames(subset, writer)
+    """None if some batches are not exact, and the rows have to be read again exactly."""
+    subset, frames = source.subset, _Frames(source.subset, writer)
     for part in parts:
         advance(frames.add(part), source.rows_left())
     if frames.need_exact_values():
         return None
     findings, cells, taken = source.findings, frames.cells, source.taken
-    cells.settle(has_semicolons=";" in source.delimiters)
+    cells.settle(source.has_semicolons)
     # A line that may be a header, or units, also puts words among the numbers.
     doubted = {each.manifest for each in findings if each.kind == "header"}
     findings += [
@@ -54,17 +54,16 @@ def store(
         for each in cells.findings
         if not (each.kind == "numbers_as_text" and each.manifest in doubted)
     ]
-    by_folder = source.inputs.split_folders
+    by_folder = source.split_folders
     splits = [] if subset.split_column or by_folder else [*taken] or [subset.split]
     for split in splits:
         if not taken[split] and frames.rows:
             findings.append(notice(f"the split {split!r} has no rows, and is left out."))
     # A table in place is known by its file's size and times. If it has none that can be trusted,
     # it counts as new: the next stage reads every value in any case, and finds what changed.
-    is_known = all(origin.file and source.is_settled for origin in frames.origins)
+    is_known = all(origin.file and settled for origin in frames.origins)
     tables = frames.origins, frames.frames, None if is_known else os.urandom(16)
-    types = list(source.types.items())
-    credits = tuple(source.inputs.layout.credits) if source.inputs.layout else ()
+    types, credits = list(source.types.items()), tuple(source.credits)
     return Scanned(
         digest=digest(
             writer.digest(), tables, splits, cells.types, types, source.assets, by_folder, credits
@@ -75,8 +74,8 @@ def store(
         skipped=sum(finding.kind in _LOST_ROWS for finding in findings),
         splits=splits,
         is_by_split=source.is_by_split,
-        manifests=[file.path for file in source.inputs.files] or source.inputs.listing[:1],
-        settled=source.is_settled,
+        manifests=[file.path for file in source.files] or source.names[:1],
+        settled=settled,
         is_exact=frames.is_exact,
         has_cells=cells.has_cells,
         cell_types=cells.types,
@@ -122,7 +121,7 @@ class _Frames:
         if isinstance(part, InPlace):
             self._add_table(part)
         else:
-            for batch in self._tabulated(part.rows) if isinstance(part, Gathered) else [part]:
+            for batch in self._tabulated(part) if isinstance(part, Rows) else [part]:
                 step = rows_per_batch(len(batch.columns))
                 for start in range(0, len(batch), step):
                     self._add_batch(batch.slice(start, start + step))
@@ -131,10 +130,11 @@ class _Frames:
     def _add_table(self, part: InPlace) -> None:
         spans = [(start, min(stop, part.rows)) for start, stop in part.table.spans()]
         self.frames += [TableSpan(len(self.origins), *span) for span in spans if span[0] < span[1]]
-        self.origins.append(part.origin)
+        table = part.table
+        self.origins.append(Origin(table.name, part.split, part.base, part.file, table.groups))
         self.rows += part.rows
         if part.rows:
-            self.cells.observe(part.table.partition_batch())
+            self.cells.observe(table.partition_batch())
 
     def _add_batch(self, batch: Batch) -> None:
         self.cells.observe(batch)

@@ -5,19 +5,24 @@ from __future__ import annotations
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeVar
 
 from ..config.model import Subset, is_split_name
 from ..model.assets import Asset, File
 from ..model.fields import EACH
 from ..model.findings import Fault, Finding, notice
 from ..model.naming import INDEX_FOLDER
+from ..model.phrases import count
 from ..model.schema import Type
 from ..model.values import Values, column_of, names_in
 from ..readers.manifest import manifest_suffix
 from ..storage.finder import Finder
 from ..storage.media import has_only_sound, media_kind, suffix_of
 from ..storage.split_names import split_mentioned, split_named, words_in
+
+K = TypeVar("K")
+T = TypeVar("T")
 
 # Files that tell of the data, or belong to the project around it.
 _PAPERWORK = re.compile(
@@ -53,6 +58,21 @@ def folders_above(path: str) -> Iterator[str]:
     """The folders that hold a path, from the nearest up. Root itself is left out."""
     while path := posixpath.dirname(path):
         yield path
+
+
+def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    groups: dict[K, list[T]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups
+
+
+def evenly_sampled(names: list[str], most: int) -> list[str]:
+    return names[:: len(names) // most + 1]
+
+
+def some_files(paths: Sequence[str]) -> str:
+    return paths[0] if len(paths) == 1 else f"{count(len(paths), 'file')} such as {paths[0]}"
 
 
 def is_paperwork(path: str) -> bool:
@@ -92,8 +112,8 @@ def media_type(finder: Finder, paths: list[str], names: list[str] | None = None)
 
 def sampled_videos(finder: Finder, paths: list[str]) -> list[File]:
     videos = [path for path in paths if media_kind(path) == "video"]
-    sample = videos[:: len(videos) // _SAMPLED_VIDEOS + 1]
-    return [file for file in map(finder.probe, sample) if isinstance(file, File)]
+    found = map(finder.probe, evenly_sampled(videos, _SAMPLED_VIDEOS))
+    return [file for file in found if isinstance(file, File)]
 
 
 def _has_only_sound(finder: Finder, file: File) -> bool:
@@ -136,14 +156,17 @@ def paths_under_root(finder: Finder, texts: list[str], base: str) -> Iterator[st
 
 
 class SplitFolders:
-    """A folder such as `train` is a split by its name. One such as `seg_train` is by its company,
-    since `bullet_train` among other classes is only a label."""
+    """The split and the label that each file's folders give.
+
+    `train` always names a split. `seg_train` does only beside a sibling such as `seg_test`, since
+    `bullet_train` among other classes is a label.
+    """
 
     def __init__(self, paths: Iterable[str], base: str, subset: Subset) -> None:
         self._base, self._default = base, subset.split
         folders = {self._folders(path) for path in paths}
         self._is_named = subset.split_is_named and not subset.split_folder
-        self._by_company = {} if self._is_named else _splits_by_company(folders)
+        self._by_siblings = {} if self._is_named else _splits_by_siblings(folders)
         self._places = {each: self._place(each) for each in folders}
 
     def _folders(self, path: str) -> tuple[str, ...]:
@@ -153,7 +176,7 @@ class SplitFolders:
         """Which of the folders names a split, and that split."""
         named = [split_named(name) for name in folders]
         if not any(named):
-            named = [self._by_company.get(folders[: at + 1]) for at in range(len(folders))]
+            named = [self._by_siblings.get(folders[: at + 1]) for at in range(len(folders))]
         return next(((at, split) for at, split in enumerate(named) if split), None)
 
     def _place(self, folders: tuple[str, ...]) -> tuple[str | None, str | None]:
@@ -184,7 +207,7 @@ class SplitFolders:
 
     def notices(self) -> list[Finding]:
         texts = []
-        found = {"/".join(f): s for f, s in self._by_company.items() if not split_named(f[-1])}
+        found = {"/".join(f): s for f, s in self._by_siblings.items() if not split_named(f[-1])}
         if found:
             listed = ", ".join(f"{folder} is {split}" for folder, split in list(found.items())[:5])
             texts.append(
@@ -200,7 +223,7 @@ class SplitFolders:
         return list(map(notice, texts))
 
 
-def _splits_by_company(folders: set[tuple[str, ...]]) -> dict[tuple[str, ...], str]:
+def _splits_by_siblings(folders: set[tuple[str, ...]]) -> dict[tuple[str, ...], str]:
     """The folders whose siblings show them to be splits. None lies inside another split."""
     siblings: dict[tuple[str, ...], set[str]] = {}
     for each in folders:

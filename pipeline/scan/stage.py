@@ -13,18 +13,27 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from ..config.model import Subset
+from ..dataset.published import Published
+from ..errors import ConfigError
 from ..execution.progress import Advance, unheard
 from ..hooks.code import HookCode
-from ..model.findings import Finding
+from ..model.findings import Fault, Finding
 from ..model.schema import Type
-from ..model.values import digest
+from ..model.values import Rows, digest, pack
+from ..storage.archives import names_an_archive
 from ..storage.finder import Finder
+from ..storage.store import is_settled
 from ..work import checkpoints
 from ..work.scanned import CellType, Scanned
-from .source import Gathered, Part, Source
+from .discovery import data_files, is_metadata
+from .layouts.formats import LAYOUTS
+from .layouts.media_folder import MediaFolder
+from .manifests import Manifests
+from .source import Part, PublishedRows, Source
+from .user_rows import UserRows
 
 if TYPE_CHECKING:
     from ..model.batches import Batch
@@ -49,11 +58,20 @@ def scan(
 ) -> Scanned:
     """Scan a subset, or reuse its checkpoint. See `Batch.is_exact`; `data` replaces the source."""
     exact = exact or _needs_exact_values(subset)
-    source = Source(subset, finder, code, limit, exact, data)
-    parts, rows = source.parts(), None
-    if subset.source or (data is not None and not subset.origin):
-        parts, rows = _digest_if_few(parts, source)
-    inputs = digest(subset, limit, source.inputs.stamp, source.is_by_split, rows)
+    try:
+        source = _source(subset, finder, code, exact, data)
+        source.find_inputs()
+        if data is None:
+            if names_an_archive(source.base):
+                finder.store.names(source.base)  # opening it raises any question about its names
+            source.findings[:0] = finder.questions()
+    except Fault as fault:
+        raise ConfigError(f"The manifest of {subset.name}, in {finder.root}: {fault}") from None
+    settled, parts = all(map(is_settled, source.files)), source.parts(limit)
+    if isinstance(source, UserRows):
+        parts = _versioned(parts, source)
+    found = source.files, source.names, source.version, source.split_folders, source.findings
+    inputs = digest(subset, limit, found, source.is_by_split, [*source.taken])
     known = checkpoints.load(folder / CHECKPOINT, inputs, Scanned)
     if known and known.settled and (known.is_exact or not exact):
         advance(known.rows)
@@ -61,9 +79,24 @@ def scan(
     from .checkpoint import store
 
     with checkpoints.writing(folder / CHECKPOINT, inputs) as writer:
-        if scanned := store(subset, source, parts, writer, advance):
+        if scanned := store(source, parts, settled, writer, advance):
             writer.seal(scanned)
     return scanned or scan(subset, finder, code, folder, limit, unheard, exact=True, data=data)
+
+
+def _source(subset: Subset, finder: Finder, code: HookCode, exact: bool, data: object) -> Source:
+    if isinstance(data, Published):
+        return PublishedRows(subset, finder, data)
+    if data is not None or subset.source:
+        return UserRows(subset, finder, code, data)
+    if subset.format:
+        return LAYOUTS[subset.format](subset, finder)
+    if subset.manifests:
+        return Manifests(subset, finder, None, exact)
+    listing = data_files(finder, finder.normalise(subset.base or ""))
+    if any(map(is_metadata, listing)):
+        return Manifests(subset, finder, listing, exact)
+    return MediaFolder(subset, finder, listing)
 
 
 def _needs_exact_values(subset: Subset) -> bool:
@@ -77,26 +110,28 @@ def _needs_exact_values(subset: Subset) -> bool:
     return bool(subset.transform) or any(leaf.family in ("json", "text") for leaf in leaves)
 
 
-def _digest_if_few(parts: Iterator[Part], source: Source) -> tuple[Iterator[Part], str]:
-    """A hook runs every time. If its rows fit in memory, they can be compared with the last ones.
+def _versioned(parts: Iterator[Part], source: Source) -> Iterator[Part]:
+    """Reads ahead to give the source a version, and gives all the parts again.
 
-    Gives all the parts again, and a digest of them, or else a value that no other run will have.
+    The version is a digest of the rows if they fit in memory, and is random if they do not.
     """
     held: list[Part] = []
-    digests, size = [], 0
+    size = 0
     for part in parts:
         held.append(part)
-        if isinstance(part, Gathered):
-            size += part.size + _ROW_OVERHEAD * len(part.rows.lines)
-        if not isinstance(part, Gathered) or size > _HELD_BYTES:
-            return chain(_handed_over(held), parts), os.urandom(16).hex()
-        digests.append(part.digest)
-    return _handed_over(held), digest(
-        digests, source.findings, source.assets, [*source.types.items()], [*source.taken]
-    )
+        if isinstance(part, Rows):
+            packed = pack(astuple(part))
+            size += len(packed) + _ROW_OVERHEAD * len(part.lines)
+            source.version = digest(source.version, packed)
+        if not isinstance(part, Rows) or size > _HELD_BYTES:
+            source.version = os.urandom(16).hex()
+            break
+    source.version = digest(source.version, source.assets, [*source.types.items()])
+    return chain(_handed_over(held), parts)
 
 
 def _handed_over(held: list[Part]) -> Iterator[Part]:
+    """Lets go of each part as it is given."""
     while held:
         yield held.pop(0)
 

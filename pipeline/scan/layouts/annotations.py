@@ -15,6 +15,7 @@ from ...storage.finder import Finder
 from ...storage.media import is_outside, picture_size
 from ...storage.split_names import split_mentioned, words_in
 from ...storage.store import LARGEST_POINTER, refuse_lfs_pointer
+from ..discovery import grouped
 from .layout import BadRecord
 
 # Words that say what a folder holds. Two paths that differ only in these are of one sample.
@@ -51,12 +52,9 @@ def _place(path: str) -> tuple[str, ...]:
 
 
 class ImageIndex:
-    def __init__(self, images: Iterable[str]) -> None:
-        self._by_place: dict[tuple[str, tuple[str, ...]], list[str]] = {}
-        self._by_stem: dict[str, list[str]] = {}
-        for path in images:
-            self._by_place.setdefault((stem(path), _place(path)), []).append(path)
-            self._by_stem.setdefault(stem(path), []).append(path)
+    def __init__(self, images: Collection[str]) -> None:
+        self._by_place = grouped(images, lambda path: (stem(path), _place(path)))
+        self._by_stem = grouped(images, stem)
 
     def beside(self, path: str, name: str) -> list[str]:
         """The images with the stem `name`, in the folder of `path` or in its twin for images."""
@@ -70,6 +68,15 @@ class ImageIndex:
             for image in self._by_stem.get(name, ())
             if splits[1] is None or split_mentioned(posixpath.dirname(image)) in splits
         ]
+
+
+def only_image(images: list[str]) -> str:
+    """Of those that an annotation's name fits."""
+    if not images:
+        raise BadRecord("no image has this name. Add it, or remove this.")
+    if len(images) > 1:
+        raise BadRecord(f"its image could be {images[0]} or {images[-1]}. Rename one of them.")
+    return images[0]
 
 
 def objects_column(objects: Sequence[Values], fields: Iterable[str]) -> Values:
@@ -94,24 +101,21 @@ def object_fields(objects: Iterable[Values]) -> list[str]:
     return list(dict.fromkeys(["bbox", "category", *(key for each in objects for key in each)]))
 
 
-def number(text: str | None, what: str, line: int = 0) -> float:
+def number(text: str | None, what: str) -> float:
     """Tools write the decimal mark of the machine's locale, and never a mark for thousands."""
     try:
         if math.isfinite(value := float((text or "").replace(",", "."))):
             return value
     except ValueError:
         pass
-    raise BadRecord(f"{what} is {brief(text)}, which is not a number. Correct it.", line)
+    raise BadRecord(f"{what} is {brief(text)}, which is not a number. Correct it.")
 
 
-def refuse_box_outside(
-    which: str, box: Sequence[float], size: Sequence[Any], line: int = 0
-) -> None:
+def refuse_box_outside(which: str, box: Sequence[float], size: Sequence[Any]) -> None:
     if is_outside(box, size):
         raise BadRecord(
             f"{which} has the box {brief(list(box))}, which lies outside its image of {size[0]} by "
-            f"{size[1]} pixels. Correct the box, or the image's size.",
-            line,
+            f"{size[1]} pixels. Correct the box, or the image's size."
         )
 
 

@@ -18,8 +18,8 @@ from ...model.secrets import secret_in
 from ...storage.archives import names_an_archive
 from ...storage.media import suffix_of
 from ...storage.split_names import split_mentioned
-from ..discovery import asset_type, data_files
-from .annotations import detection_types, objects_column, stem
+from ..discovery import asset_type, data_files, evenly_sampled, grouped
+from .annotations import detection_types, stem
 from .coco_file import CocoFile, is_cut_short
 from .layout import Layout, Record
 
@@ -85,7 +85,7 @@ class Coco(Layout):
 
     def _read(self, path: str) -> CocoFile:
         data = self.finder.read(self.finder.file(path))
-        return CocoFile(path, data, partial(self.problem, path=path))
+        return CocoFile(path, data, partial(self.bad_row, path))
 
     def records(self) -> Iterator[Record]:
         files = [(split, path, self._read(path)) for split, path in self.manifests]
@@ -96,27 +96,16 @@ class Coco(Layout):
         self.types = detection_types(fields, names or None)
         has_masks, used = any(each.mask_names for *_, each in files), set[str]()
         for split, path, file in files:
-            self._remark_on_namesakes(path, file)
-            self._keep_credits(path, file)
+            self._remark_on(path, file)
+            self.credits |= dict.fromkeys(file.credits)
             images = self._locate(path, file.file_names, are_masks=False)
             masks = self._locate(path, file.mask_names.values(), are_masks=True)
             used.update(images.values(), masks.values())
-            for scene in file.scenes():
-                values = {
-                    "image_id": scene.id,
-                    "image": images[scene.file_name],
-                    "width": scene.keys.pop("width", None),
-                    "height": scene.keys.pop("height", None),
-                    "objects": objects_column(scene.objects, fields),
-                }
-                if has_masks:
-                    values["mask"] = masks.get(scene.mask_name or "")
-                # An image's own key of one of those names is kept, under a longer one.
-                values |= {f"coco_{k}" if k in values else k: v for k, v in scene.keys.items()}
-                if any(type(each.get("segmentation")) is dict for each in scene.objects):
+            for record in file.records(split, fields, images, masks if has_masks else None):
+                if dict in map(type, record.values["objects"].get("segmentation", ())):
                     # A crowd's mask is run-length encoded, where the others are polygons.
                     self.types["objects", "segmentation", EACH] = Type("json")
-                yield Record(split, values, path, scene.line, scene.size)
+                yield record
         self.assets = [Asset(("image",), asset_type(used, "image"))]
         if has_masks:
             self.assets.append(Asset(("mask",), Type("image")))
@@ -125,23 +114,17 @@ class Coco(Layout):
             self.left_out(others, "not named by `manifest`")
         self.left_out([path for path in self.images if path not in used], "in no annotation file")
 
-    def _keep_credits(self, path: str, file: CocoFile) -> None:
-        self.credits |= dict.fromkeys(file.credits)
-        if kind := secret_in(" ".join(text for _, text in file.credits)):
-            self.findings.append(secret_found(kind, path, holder="its `info` or `licenses`"))
-
-    def _remark_on_namesakes(self, path: str, file: CocoFile) -> None:
+    def _remark_on(self, path: str, file: CocoFile) -> None:
         for name, times in Counter(file.categories.values()).items():
             if times > 1:
                 text = f"{times} categories are named {name!r}, and only `category_id` parts them."
                 self.findings.append(notice(text, path))
+        if kind := secret_in(" ".join(text for _, text in file.credits)):
+            self.findings.append(secret_found(kind, path, holder="its `info` or `licenses`"))
 
     @cached_property
     def _by_name(self) -> dict[str, list[str]]:
-        found: dict[str, list[str]] = {}
-        for path in self.listing:
-            found.setdefault(posixpath.basename(path), []).append(path)
-        return found
+        return grouped(self.listing, posixpath.basename)
 
     def _locate(self, path: str, written: Collection[str], are_masks: bool) -> dict[str, str]:
         """The file that each name stands for.
@@ -180,7 +163,7 @@ class Coco(Layout):
         """The folder that holds the most of the files that are named. COCO does not state it."""
         found = Counter(
             file[: -len(name)].rstrip("/")
-            for name in names[:: len(names) // _SAMPLED_IMAGES + 1]
+            for name in evenly_sampled(names, _SAMPLED_IMAGES)
             for file in self._by_name.get(posixpath.basename(name), ())
             if file == name or file.endswith(f"/{name}")
         )

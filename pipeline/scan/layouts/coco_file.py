@@ -5,17 +5,18 @@ from __future__ import annotations
 import codecs
 import json
 import re
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 import msgspec
+from msgspec import Raw
 
 from ...errors import DataError
 from ...model.findings import brief
 from ...model.values import Values
 from ...system import is_absolute
-from .annotations import base_name, refuse_box_outside
-from .layout import BadRecord
+from .annotations import base_name, objects_column, refuse_box_outside
+from .layout import BadRecord, Record
 
 Id = int | float | str
 _STRING_OR_NAN = re.compile(rb'("(?:[^"\\]++|\\.)*+")|\bNaN\b')
@@ -29,8 +30,8 @@ class _Category(msgspec.Struct):
 class _Document(msgspec.Struct):
     """The long lists stay as text until each item is needed, which takes far less memory."""
 
-    images: list[msgspec.Raw]
-    annotations: list[msgspec.Raw] | None = None
+    images: list[Raw]
+    annotations: list[Raw] | None = None
     categories: list[_Category] | None = None
     info: Any = None
     licenses: Any = None
@@ -49,33 +50,10 @@ class _Image(msgspec.Struct):
     file_name: str
 
 
-class _Item(NamedTuple):
-    line: int
-    text: msgspec.Raw
-
-    def decode(self, kind: Any, noun: str) -> Any:
-        try:
-            return msgspec.json.decode(self.text, type=kind)
-        except (ValueError, RecursionError) as error:
-            raise BadRecord(f"this {noun} is not valid: {error}. Correct it.", self.line) from None
-
-
-class Scene(NamedTuple):
-    """An image with its objects."""
-
-    line: int
-    id: int | str
-    file_name: str
-    mask_name: str | None
-    keys: Values  # the image's other keys
-    objects: list[Values]
-    size: int  # of its annotations' text
-
-
 class CocoFile:
-    def __init__(self, path: str, data: bytes, report: Callable[[BadRecord], None]) -> None:
-        """`report` gets each image or annotation that cannot be used."""
-        self._report = report
+    def __init__(self, path: str, data: bytes, report: Callable[[str, int], None]) -> None:
+        """`report` gets a complaint and a line for each image or annotation that cannot be used."""
+        self._path, self._report = path, report
         data, document = _decoded(path, data)
         self.credits = _credits(document)
         self.categories: dict[str, str] = {}  # names by id
@@ -86,63 +64,76 @@ class CocoFile:
                 )
         self.fields: dict[str, None] = {}  # the keys of its objects
         self.mask_names: dict[str, str] = {}  # by image id
-        self._annotations: dict[str, list[_Item]] = {}  # by image id
-        self._images: dict[str, tuple[_Image, _Item]] = {}
-        lists = (
-            (document.annotations or [], self._add_annotation),
-            (document.images, self._add_image),
-        )
-        for texts, add in lists:
-            for item in _with_lines(data, texts):
-                try:
-                    add(item)
-                except BadRecord as error:
-                    report(error)
+        self._annotations: dict[str, list[tuple[int, Raw]]] = {}  # with their lines, by image id
+        self._images: dict[str, tuple[_Image, int, Raw]] = {}
+        self._add_each(document.annotations or [], self._add_annotation, data)
+        self._add_each(document.images, self._add_image, data)
         self.fields.pop("image_id", None)
+        self.file_names = [image.file_name for image, _, _ in self._images.values()]
 
-    def _add_annotation(self, item: _Item) -> None:
-        annotation = item.decode(_Annotation, "annotation")
+    def _add_each(self, texts: list[Raw], add: Callable[[int, Raw], None], data: bytes) -> None:
+        line, at = 1, 0
+        for text in texts:
+            start = data.find(text, at)
+            line, at = line + data.count(b"\n", at, start), start + 1
+            try:
+                add(line, text)
+            except BadRecord as error:
+                self._report(str(error), line)
+
+    def _add_annotation(self, line: int, text: Raw) -> None:
+        annotation = _decode(text, _Annotation, "annotation")
         image = _key(annotation.image_id)
-        self._annotations.setdefault(image, []).append(item)
+        self._annotations.setdefault(image, []).append((line, text))
         if annotation.segments_info is None:
-            self.fields |= dict.fromkeys(item.decode(dict[str, msgspec.Raw], "annotation"))
+            self.fields |= dict.fromkeys(_decode(text, dict[str, Raw], "annotation"))
             return
-        self.fields |= dict.fromkeys(key for each in _objects_in(item) for key in each)
+        self.fields |= dict.fromkeys(key for each in _objects_in(text) for key in each)
         if isinstance(annotation.file_name, str):
             self.mask_names[image] = annotation.file_name
 
-    def _add_image(self, item: _Item) -> None:
-        image = item.decode(_Image, "image")
+    def _add_image(self, line: int, text: Raw) -> None:
+        image = _decode(text, _Image, "image")
         if _key(image.id) in self._images:
-            complaint = f"an earlier image has the id {image.id!r} too. Give each its own."
-            raise BadRecord(complaint, item.line)
-        self._images[_key(image.id)] = image, item
+            raise BadRecord(f"an earlier image has the id {image.id!r} too. Give each its own.")
+        self._images[_key(image.id)] = image, line, text
 
-    @property
-    def file_names(self) -> list[str]:
-        return [image.file_name for image, _ in self._images.values()]
-
-    def scenes(self) -> Iterator[Scene]:
-        for key, (image, item) in self._images.items():
-            annotations = self._annotations.get(key, [])
+    def records(
+        self,
+        split: str,
+        fields: Iterable[str],
+        images: dict[str, str],
+        masks: dict[str, str] | None,
+    ) -> Iterator[Record]:
+        """`images` and `masks` give the file for each name. With no `masks`, no row has one."""
+        for key, (image, image_line, image_text) in self._images.items():
+            line, objects, size = image_line, [], 0
             try:
-                keys = _own_keys(item.decode(dict[str, Any], "image"))
-                objects = [
-                    self._checked(values, keys, each.line)
-                    for each in annotations
-                    for values in _objects_in(each)
-                ]
+                keys = _own_keys(_decode(image_text, dict[str, Any], "image"))
+                for line, text in self._annotations.get(key, []):  # noqa: B007
+                    objects += [self._checked(values, keys) for values in _objects_in(text)]
+                    size += len(text)
             except BadRecord as error:
-                self._report(error)
+                self._report(str(error), line)
                 continue
-            size, mask = sum(len(each.text) for each in annotations), self.mask_names.get(key)
-            yield Scene(item.line, _whole(image.id), image.file_name, mask, keys, objects, size)
+            values = {
+                "image_id": _whole(image.id),
+                "image": images[image.file_name],
+                "width": keys.pop("width", None),
+                "height": keys.pop("height", None),
+                "objects": objects_column(objects, fields),
+            }
+            if masks is not None:
+                values["mask"] = masks.get(self.mask_names.get(key, ""))
+            # An image's own key of one of those names is kept, under a longer one.
+            values |= {f"coco_{k}" if k in values else k: v for k, v in keys.items()}
+            yield Record(split, values, self._path, image_line, size)
         for key in [key for key in self._annotations if key not in self._images]:
             complaint = f"an annotation has the image_id {key}, and no image does. "
-            for each in self._annotations[key]:
-                self._report(BadRecord(complaint + "Add the image, or remove it.", each.line))
+            for line, _ in self._annotations[key]:
+                self._report(complaint + "Add the image, or remove it.", line)
 
-    def _checked(self, values: Values, image: Values, line: int) -> Values:
+    def _checked(self, values: Values, image: Values) -> Values:
         """The object with its category's name."""
         values |= {key: _whole(values[key]) for key in ("id", "category_id") if key in values}
         which = f"the annotation {values['id']!r}" if "id" in values else "an annotation"
@@ -152,31 +143,29 @@ class CocoFile:
             if values["category"] is None and "caption" not in values:
                 raise BadRecord(
                     f"{which} has the category_id {brief(values['category_id'])}, which "
-                    "`categories` does not list. Add it there, or correct the annotation.",
-                    line,
+                    "`categories` does not list. Add it there, or correct the annotation."
                 )
         box = values.get("bbox")
         if box not in (None, []) and not _are_numbers(box, 4):
             complaint = f"{which} has the bbox {brief(box)}. Write it like [x, y, width, height]."
-            raise BadRecord(complaint, line)
+            raise BadRecord(complaint)
         width, height = size = [image.get("width"), image.get("height")]
         if not _are_numbers(size, 2) or not all(size):
             return values
         if box:
-            refuse_box_outside(which, box, size, line)
+            refuse_box_outside(which, box, size)
         mask = values.get("segmentation")
         if isinstance(mask, dict) and mask.get("size") not in (None, [height, width]):
             raise BadRecord(
                 f"{which} has a mask of the size {brief(mask['size'])}, and its image's height and "
-                f"width are {[height, width]}. Make the mask again.",
-                line,
+                f"width are {[height, width]}. Make the mask again."
             )
         return values
 
 
 def is_cut_short(data: bytes) -> bool:
     try:
-        msgspec.json.decode(_plain(data), type=msgspec.Raw)
+        msgspec.json.decode(_plain(data), type=Raw)
     except (ValueError, RecursionError) as error:
         return "truncated" in str(error)
     return False
@@ -211,17 +200,15 @@ def _credits(document: _Document) -> list[tuple[str, str]]:
     return [(key, str(text)) for key, text in found if text and type(text) in (str, int, float)]
 
 
-def _with_lines(data: bytes, texts: list[msgspec.Raw]) -> Iterator[_Item]:
-    line, at = 1, 0
-    for text in texts:
-        start = data.find(text, at)
-        line += data.count(b"\n", at, start)
-        at = start + 1
-        yield _Item(line, text)
+def _decode(text: Raw, kind: Any, noun: str) -> Any:
+    try:
+        return msgspec.json.decode(text, type=kind)
+    except (ValueError, RecursionError) as error:
+        raise BadRecord(f"this {noun} is not valid: {error}. Correct it.") from None
 
 
-def _objects_in(item: _Item) -> list[Values]:
-    values: Values = item.decode(dict[str, Any], "annotation")
+def _objects_in(text: Raw) -> list[Values]:
+    values: Values = _decode(text, dict[str, Any], "annotation")
     segments = values.get("segments_info")
     if segments is None:
         return [values]

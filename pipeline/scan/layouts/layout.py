@@ -2,28 +2,25 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from abc import abstractmethod
+from collections.abc import Callable, Container, Iterable, Iterator
 from functools import cached_property, wraps
 from typing import ClassVar, NamedTuple, TypeVar
 
-from ...config.model import SPLIT_SLOT, Subset
+from ...config.model import SPLIT_SLOT
 from ...errors import DataError
 from ...execution.threads import io_map
-from ...model.assets import Asset, File
-from ...model.fields import FieldPath
-from ...model.findings import Fault, Finding, fatal_faults, notice
-from ...model.phrases import count
+from ...model.assets import File
+from ...model.findings import Fault, fatal_faults
 from ...model.questions import question
-from ...model.schema import Type
 from ...model.values import Rows, Values
 from ...readers.reading import Reading, runs
 from ...readers.text import TextFile, content_of, split_lines
-from ...storage.finder import Finder
 from ...storage.media import media_kind
 from ...storage.split_names import split_mentioned
-from ..discovery import data_files
-from ..patterns import fits_pattern, named_manifests
+from ..discovery import grouped, some_files
+from ..patterns import named_manifests
+from ..source import Part, Source
 
 R = TypeVar("R")
 
@@ -38,36 +35,24 @@ class Record(NamedTuple):
     file: str
     line: int = 0
     size: int = 0  # of its values, roughly, if they may be large
-    base: str = ""  # the folder that its asset paths start from
 
 
-class BadRecord(Exception):
+class BadRecord(Fault):
     """An annotation that cannot be used. Its row is a problem, and is left out."""
 
-    def __init__(self, complaint: str, line: int = 0) -> None:
-        super().__init__(complaint)
-        self.line = line
-        self.path = ""  # of the annotation, if that is not the file which the row comes from
+    def __init__(self, complaint: str, line: int = 0, path: str = "") -> None:
+        """`path` is the annotation's, if that is not the file which the row comes from."""
+        super().__init__("bad_row", complaint)
+        self.line, self.path = line, path
 
 
-class Layout(ABC):
-    """Turns a folder into rows.
-
-    The rows depend only on `listing_used()` and `files()`, so a scan is reused while those stay the
-    same. `types`, `assets` and `findings` are complete once `rows()` has ended.
-    """
+class Layout(Source):
+    """Turns a folder into rows."""
 
     expects: ClassVar[str]
     """What the folder should hold, for the message when it does not."""
-
-    def __init__(self, subset: Subset, finder: Finder, listing: list[str] | None = None) -> None:
-        """`listing` is the files under `base`, if the caller has listed them already."""
-        self.subset, self.finder, self._listed = subset, finder, listing
-        self.base = finder.normalise(subset.base or "")
-        self.types: dict[FieldPath, Type] = {}
-        self.assets: list[Asset] = []
-        self.findings: list[Finding] = []
-        self.credits: dict[tuple[str, str], None] = {}  # a label and a text each, for the card
+    asset_base = ""
+    """The folder that the paths in its rows start from."""
 
     # What each layout supplies.
 
@@ -90,20 +75,7 @@ class Layout(ABC):
         """The files that are part of the layout. With no config, any other data is a question."""
         return [*self.find_manifests(), *self.other_inputs()]
 
-    def listing_used(self) -> list[str]:
-        """The paths whose mere presence shapes the rows."""
-        return self.listing
-
     # What the scan uses.
-
-    @cached_property
-    def listing(self) -> list[str]:
-        """The files under `base`, apart from the media that the config lists in `files`."""
-        paths = data_files(self.finder, self.base) if self._listed is None else self._listed
-        for entry in self.subset.listed_files:
-            for pattern in (entry, f"{entry.rstrip('/')}/**/*"):
-                paths = [p for p in paths if not (media_kind(p) and fits_pattern(p, pattern))]
-        return paths
 
     @cached_property
     def manifests(self) -> list[tuple[str, str]]:
@@ -119,8 +91,11 @@ class Layout(ABC):
             )
         return list(zip(self.splits_of(paths), paths, strict=True))
 
-    def files(self) -> list[File]:
-        """The files that the rows are read from. One that cannot be used is reported by `rows`."""
+    def find_inputs(self) -> None:
+        self.files, self.names = self.input_files(), self.listing
+
+    def input_files(self) -> list[File]:
+        """The files that the rows are read from. One that cannot be used is reported by `read`."""
         paths = [*(path for _, path in self.manifests), *self.other_inputs()]
         self.finder.prefetch(paths)
         if self.subset.manifests:
@@ -128,16 +103,14 @@ class Layout(ABC):
                 self.finder.file(path)  # a slip in the config, which no --on-error excuses
         return [file for file in map(self.finder.probe, paths) if isinstance(file, File)]
 
-    def rows(self) -> Iterator[Rows]:
-        """Runs of rows. Splits may take turns, but each keeps its own order."""
+    def read(self) -> Iterator[Part]:
+        """Splits may take turns, but each keeps its own order."""
         with fatal_faults():
             for run in runs(self.records(), lambda record: record.size, _CHUNK_BYTES):
-                groups = {
-                    key: Rows.empty(*key) for key in dict.fromkeys((r.split, r.base) for r in run)
-                }
-                for each in run:
-                    groups[each.split, each.base].append(each.values, each.file, each.line)
-                yield from groups.values()
+                for split, records in grouped(run, lambda record: record.split).items():
+                    _, values, files, lines, _ = map(list, zip(*records, strict=True))
+                    rows = Rows("", "", values, files, lines)
+                    yield from self.placed([rows], split, self.asset_base)
 
     # What the layouts share.
 
@@ -185,16 +158,16 @@ class Layout(ABC):
         """
 
         @wraps(read)  # `io_map` remembers by name which functions wait
-        def attempt(path: str) -> R | BadRecord | Fault:
+        def attempt(path: str) -> R | Fault:
             try:
                 return read(path)
-            except (BadRecord, Fault) as error:
+            except Fault as error:
                 return error.with_traceback(None)
 
         for run in runs(places, lambda place: size(place[1]), _CHUNK_BYTES):
             results = io_map(attempt, [path for _, path in run])
             for (split, path), result in zip(run, results, strict=True):
-                if isinstance(result, BadRecord | Fault):
+                if isinstance(result, Fault):
                     self.problem(result, path)
                 else:
                     yield split, path, result
@@ -202,22 +175,15 @@ class Layout(ABC):
     def size_of(self, path: str) -> int:
         return file.size if isinstance(file := self.finder.probe(path), File) else 0
 
-    def problem(self, error: BadRecord | Fault, path: str) -> None:
-        """Report a row that is left out."""
-        own, line = (error.path, error.line) if isinstance(error, BadRecord) else ("", 0)
-        self.findings.append(Finding("bad_row", (str(error),), own or path, line or None))
+    def problem(self, error: Fault, path: str) -> None:
+        if isinstance(error, BadRecord):
+            self.bad_row(error.path or path, str(error), error.line)
+        else:
+            self.bad_row(path, str(error))
 
-    def left_out(self, paths: Sequence[str], reason: str) -> None:
-        if paths:
-            self.findings.append(notice(f"{reason}, so no row: {_some(paths)}"))
-
-    def in_no_split(self, images: Sequence[str], annotated: Container[str], lists: str) -> None:
+    def in_no_split(self, images: list[str], annotated: Container[str], lists: str) -> None:
         """Report images that `lists` do not name. Annotated ones are a question."""
         if lost := [path for path in images if path in annotated]:
-            text = f"annotated, but left out: {_some(lost)}. To publish them, add them to {lists}."
-            self.findings.append(question("left_out", text))
+            text = f"annotated, but left out: {some_files(lost)}. To publish them, add them to"
+            self.findings.append(question("left_out", f"{text} {lists}."))
         self.left_out([path for path in images if path not in annotated], f"not in {lists}")
-
-
-def _some(paths: Sequence[str]) -> str:
-    return paths[0] if len(paths) == 1 else f"{count(len(paths), 'file')} such as {paths[0]}"

@@ -12,7 +12,7 @@ from ...model.findings import notice
 from ...model.phrases import count
 from ...storage.split_names import words_in
 from ..discovery import asset_type
-from .annotations import IMAGE_WORDS, MASK_WORDS, ImageIndex, is_mask_folder, stem
+from .annotations import IMAGE_WORDS, MASK_WORDS, ImageIndex, is_mask_folder, only_image, stem
 from .layout import BadRecord, Layout, Record
 
 _MASK_ENDING = re.compile(rf"[-_.]({'|'.join(sorted(MASK_WORDS))})$", re.IGNORECASE)
@@ -53,7 +53,7 @@ class Masks(Layout):
     def accounted_for(self) -> list[str]:
         return [*self.find_manifests(), *(set(self.images) - set(self._masks))]
 
-    def files(self) -> list[File]:
+    def input_files(self) -> list[File]:
         return []  # the rows come from names alone
 
     def records(self) -> Iterator[Record]:
@@ -63,14 +63,12 @@ class Masks(Layout):
         index, mask_of = ImageIndex(images), dict[str, str]()
         for mask in masks:
             found = index.find(mask, _image_stem(mask)) or index.find(mask, stem(mask))
-            if not found:
-                self.problem(BadRecord("no image has this name. Add it, or remove the mask."), mask)
-            elif len(found) > 1:
-                complaint = f"its image could be {found[0]} or {found[1]}. Rename one of them."
-                self.problem(BadRecord(complaint), mask)
-            elif (other := mask_of.setdefault(found[0], mask)) != mask:
-                complaint = f"{other} is a mask of {found[0]} too. Choose some with `manifest:`."
-                self.problem(BadRecord(complaint), mask)
+            try:
+                if (other := mask_of.setdefault(only_image(found), mask)) != mask:
+                    text = f"{other} is a mask of {found[0]} too. Choose some with `manifest:`."
+                    self.bad_row(mask, text)
+            except BadRecord as error:
+                self.problem(error, mask)
         self.assets = [
             Asset(("image",), asset_type(images, "image")),
             Asset(("mask",), asset_type(masks, "image")),

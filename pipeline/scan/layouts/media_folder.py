@@ -11,7 +11,7 @@ from ...model.assets import Asset, File
 from ...model.schema import MEDIA_KINDS, Type
 from ...model.values import Values
 from ...storage.media import media_kind, suffix_of
-from ..discovery import SplitFolders, asset_type, is_paperwork, media_type, sampled_videos
+from ..discovery import SplitFolders, asset_type, grouped, is_paperwork, media_type, sampled_videos
 from .layout import Layout, Record
 
 
@@ -21,15 +21,13 @@ class MediaFolder(Layout):
     def find_manifests(self) -> list[str]:
         return []
 
-    def files(self) -> list[File]:
+    def input_files(self) -> list[File]:
         return sampled_videos(self.finder, self.listing)  # the rest count by their names alone
 
     @cached_property
     def _kinds(self) -> dict[str, str]:
         """The kind of media that the files of each ending hold."""
-        by_ending: dict[str, list[str]] = {}
-        for path in filter(media_kind, self.listing):
-            by_ending.setdefault(suffix_of(path), []).append(path)
+        by_ending = grouped(filter(media_kind, self.listing), suffix_of)
         return {ending: media_type(self.finder, each).kind for ending, each in by_ending.items()}
 
     @cached_property
@@ -50,7 +48,7 @@ class MediaFolder(Layout):
         return [path for path in self.listing if self._kinds.get(suffix_of(path)) == kind]
 
     def records(self) -> Iterator[Record]:
-        kind, paths = self._kind, self.media
+        kind, paths, self.asset_base = self._kind, self.media, self.base
         self.assets = [Asset(("file_name",), Type(kind, decode=asset_type(paths).decode), kind)]
         used = {suffix_of(asset.template) for asset in self.subset.assets if asset.template}
         used |= set(map(suffix_of, paths))
@@ -66,4 +64,4 @@ class MediaFolder(Layout):
             values: Values = {"file_name": path.removeprefix(self.base).lstrip("/")}
             if has_labels:
                 values["label"] = folders.label(path)
-            yield Record(folders.split(path), values, path, base=self.base)
+            yield Record(folders.split(path), values, path)

@@ -70,22 +70,22 @@ class CommonVoice(Layout):
             for chunk in read_manifest(self.finder, self.finder.file(path), reading):
                 for values, line in zip(chunk.values, chunk.lines, strict=True):
                     try:
-                        yield Record(split, _row(values, clips, line), path, line)
+                        yield Record(split, _row(values, clips), path, line)
                     except BadRecord as error:
-                        self.problem(error, path)
+                        self.bad_row(path, str(error), line)
         if not self.subset.manifests:
             read = {path for _, path in self.manifests}
             others = [p for paths in self._tables.values() for p in paths if p not in read]
             self.left_out(others, "not train, dev or test, nor named by `manifest`")
 
 
-def _row(values: Values, clips: str, line: int) -> Values:
+def _row(values: Values, clips: str) -> Values:
     if not (name := values.get("path")):
-        raise BadRecord("the row has no `path`. Name its clip there.", line)
+        raise BadRecord("the row has no `path`. Name its clip there.")
     for column in _COUNTS:
         if votes := values.get(column):
             if not (votes.isdecimal() and len(votes) < 19):
-                raise BadRecord(f"{column} is {brief(votes)}. Write a count there.", line)
+                raise BadRecord(f"{column} is {brief(votes)}. Write a count there.")
             values[column] = int(votes)
         elif column in values:
             values[column] = None
@@ -120,7 +120,7 @@ class LibriSpeech(Layout):
             for line, text in self.entries(path):
                 if not (match := _LINE.fullmatch(text)):
                     complaint = f"{brief(text)} is not like `19-198-0001 THE WORDS`. Correct it."
-                    self.problem(BadRecord(complaint, line), path)
+                    self.bad_row(path, complaint, line)
                     continue
                 place = posixpath.join(posixpath.dirname(path), match[1])
                 used.add(audio := recordings.get(place, f"{place}.flac"))

@@ -17,7 +17,7 @@ from ...model.schema import Type
 from ...model.values import Values
 from ...storage.media import suffix_of
 from ...storage.split_names import split_named
-from ..discovery import asset_type
+from ..discovery import asset_type, evenly_sampled
 from .annotations import (
     ImageIndex,
     base_name,
@@ -26,6 +26,7 @@ from .annotations import (
     number,
     object_fields,
     objects_column,
+    only_image,
     refuse_box_outside,
     stem,
 )
@@ -45,8 +46,7 @@ class Voc(Layout):
         return [path for path in self.listing if suffix_of(path) == ".xml"]
 
     def is_recognised(self) -> bool:
-        paths = self.find_manifests()
-        sample = paths[:: len(paths) // _SAMPLED_FILES + 1]
+        sample = evenly_sampled(self.find_manifests(), _SAMPLED_FILES)
         texts = [self.finder.read(self.finder.file(path)).replace(b"\0", b"") for path in sample]
         return any(map(_START.search, texts))
 
@@ -81,7 +81,7 @@ class Voc(Layout):
         annotations = self.read_each(lambda p: self._annotation(p, index, names), self.manifests)
         for split, path, values in annotations:
             if other := read.get(values["image"]):
-                self.problem(BadRecord(f"{other.file} describes its image too. Keep one."), path)
+                self.bad_row(path, f"{other.file} describes its image too. Keep one.")
             else:
                 read[values["image"]] = Record(split, values, path)
         annotated = {image for _, path in self.manifests for image in index.find(path, stem(path))}
@@ -124,7 +124,7 @@ class Voc(Layout):
                     chosen[self.split_of(path, split), images[0]] = None
                 else:
                     complaint = f"no image is named {entry!r}. Add it, or remove this line."
-                    self.problem(BadRecord(complaint, line), path)
+                    self.bad_row(path, complaint, line)
         listed = {image for _, image in chosen}
         others = [path for path in self._photos if path not in listed]
         self.in_no_split(others, read, "the lists under ImageSets")
@@ -160,11 +160,9 @@ class Voc(Layout):
             images = [image for image in images if posixpath.basename(image) == stated] or images
         if not images:
             raise BadRecord(f"there is no image {stated or stem(path)!r}. Add it, or remove this.")
-        if len(images) > 1:
-            raise BadRecord(f"its image could be {images[0]} or {images[1]}. Rename one of them.")
         sides = [root.findtext(f"size/{side}", "").strip() or "0" for side in ("width", "height")]
         width, height = (round(number(side, "the size")) for side in sides)
-        return self._row(images[0], width, height, objects)
+        return self._row(only_image(images), width, height, objects)
 
     def _row(self, image: str, width: int, height: int, objects: list[Values]) -> Values:
         if not (width and height):

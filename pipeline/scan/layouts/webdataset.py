@@ -54,8 +54,8 @@ class WebDataset(Layout):
     def find_manifests(self) -> list[str]:
         return [path for path in self.listing if suffix_of(path) == ".tar"]
 
-    def listing_used(self) -> list[str]:
-        return []
+    def find_inputs(self) -> None:
+        self.files = self.input_files()  # no other file matters, so root need not be listed
 
     def is_recognised(self) -> bool:
         """One tar that has only folders of single files is an ordinary archive."""
@@ -110,7 +110,7 @@ class WebDataset(Layout):
         for _, path, contents in read:
             try:
                 values = self._row(keys[path], samples[keys[path]], contents, decoder)
-            except (BadRecord, Fault) as error:
+            except Fault as error:
                 self.problem(error, path)
             else:
                 yield Record(split, values, path, size=sum(map(len, contents.values())))

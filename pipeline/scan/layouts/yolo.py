@@ -20,7 +20,7 @@ from ...model.phrases import count
 from ...model.values import Values
 from ...storage.media import media_kind, suffix_of
 from ...storage.split_names import split_named, words_in
-from ..discovery import asset_type, folders_above, is_paperwork
+from ..discovery import asset_type, evenly_sampled, folders_above, is_paperwork
 from .annotations import (
     MASK_WORDS,
     ImageIndex,
@@ -30,6 +30,7 @@ from .annotations import (
     number,
     object_fields,
     objects_column,
+    only_image,
     refuse_box_outside,
     stem,
 )
@@ -81,7 +82,7 @@ class Yolo(Layout):
         if self._labels and self._class_lists:
             return True  # whatever is wrong with the labels is then a problem
         paired = [path for path, images in self._labels.items() if images]
-        sample = paired[:: len(paired) // _SAMPLED_LABELS + 1]
+        sample = evenly_sampled(paired, _SAMPLED_LABELS)
         lines = [line for path in sample for _, line in self.entries(path)]
         return 2 * sum(bool(_LINE.fullmatch(line)) for line in lines) >= len(lines) > 0
 
@@ -105,13 +106,14 @@ class Yolo(Layout):
         splits = self._images_by_split(source, description)
 
         def labelled(image: str) -> tuple[tuple[int, int], list[Values]]:
-            size, label = image_size(self.finder, image), label_of.get(image)
-            try:
-                lines = self.entries(label) if label else ()
-                return size, [_object(text, line, size, description) for line, text in lines]
-            except BadRecord as error:
-                error.path = label_of[image]
-                raise
+            size, objects = image_size(self.finder, image), []
+            if label := label_of.get(image):
+                for line, text in self.entries(label):
+                    try:
+                        objects.append(_object(text, size, description))
+                    except BadRecord as error:
+                        raise BadRecord(str(error), line, label) from None
+            return size, objects
 
         places = [(split, image) for split, images in splits.items() for image in images]
         read = list(self.read_each(labelled, places))
@@ -141,15 +143,14 @@ class Yolo(Layout):
                 "its image is in images/. Move the labels there."
             )
         for label, images in self._labels.items():
-            if not images:
-                self.problem(BadRecord("no image has this name. Add it, or remove this."), label)
-            if len(set(map(posixpath.dirname, images))) > 1:
-                complaint = f"its image could be {images[0]} or {images[-1]}. Rename one of them."
-                self.problem(BadRecord(complaint), label)
+            try:  # the images of one folder share a label, as 1.jpg and 1.png do
+                only_image([*{posixpath.dirname(image): image for image in images}.values()])
+            except BadRecord as error:
+                self.problem(error, label)
                 continue
             for image in images:
                 if (other := label_of.setdefault(image, label)) != label:
-                    self.problem(BadRecord(f"{other} labels {image} too. Keep one."), label)
+                    self.bad_row(label, f"{other} labels {image} too. Keep one.")
         return label_of
 
     def _description(self, path: str) -> Description:
@@ -226,7 +227,7 @@ class Yolo(Layout):
                 if image := self._locate(entry, posixpath.dirname(path), folder):
                     yield image
                 else:
-                    self.problem(BadRecord(str(Fault("missing_file", entry)), line), path)
+                    self.bad_row(path, str(Fault("missing_file", entry)), line)
 
 
 def _inner(written: str) -> str:
@@ -246,16 +247,15 @@ def _images_of(label: str, index: ImageIndex) -> list[str]:
     return images if MASK_WORDS.intersection(words_in(folder)) else []
 
 
-def _object(text: str, line: int, size: tuple[int, int], description: Description) -> Values:
+def _object(text: str, size: tuple[int, int], description: Description) -> Values:
     """A class, then a box, a box and its keypoints, a box and a score, or a polygon."""
-    index, *rest = [number(word, "a value", line) for word in text.split()]
+    index, *rest = [number(word, "a value") for word in text.split()]
     known = description.names or range(limits.CLASSES)
     if not index.is_integer() or int(index) not in known:
-        complaint = f"there is no class {index:g}. Add it to the class names, or correct it."
-        raise BadRecord(complaint, line)
+        raise BadRecord(f"there is no class {index:g}. Add it to the class names, or correct it.")
     values: Values = {"category": description.names.get(int(index), str(int(index)))}
     if description.keypoints and len(rest) != 4:
-        values["keypoints"] = _keypoints(rest[4:], line, size, description)
+        values["keypoints"] = _keypoints(rest[4:], size, description)
     elif len(rest) >= 6 and len(rest) % 2 == 0:
         values["segmentation"] = [[_pixels(n, size[at % 2]) for at, n in enumerate(rest)]]
         xs, ys = rest[::2], rest[1::2]
@@ -265,29 +265,27 @@ def _object(text: str, line: int, size: tuple[int, int], description: Descriptio
         values["confidence"] = rest[4]
     elif len(rest) != 4:
         complaint = f"{brief(text)} is not an object. Write `class x_centre y_centre width height`."
-        raise BadRecord(complaint, line)
+        raise BadRecord(complaint)
     x, y, width, height = rest[:4]
     if width < 0 or height < 0 or max(map(abs, rest[:4])) > _LARGEST_FRACTION:
-        complaint = f"{brief(text)} is not in fractions of the image, from 0 to 1. Correct it."
-        raise BadRecord(complaint, line)
+        raise BadRecord(f"{brief(text)} is not in fractions of the image, from 0 to 1. Correct it.")
     corner = (x - width / 2, y - height / 2)
     box = [_pixels(n, size[at % 2]) for at, n in enumerate([*corner, width, height])]
-    refuse_box_outside("an object", box, size, line)
+    refuse_box_outside("an object", box, size)
     return {"bbox": box} | values
 
 
 def _keypoints(
-    numbers: list[float], line: int, size: tuple[int, int], description: Description
+    numbers: list[float], size: tuple[int, int], description: Description
 ) -> list[float]:
     """The points in pixels. A third number says whether one is visible, and is not scaled."""
     points, width = description.keypoints, description.keypoint_width
     if len(numbers) != points * width:
-        complaint = (
+        raise BadRecord(
             f"`kpt_shape` asks for {points * width} numbers after the box. Correct the line."
         )
-        raise BadRecord(complaint, line)
     if max(numbers[0::width] + numbers[1::width]) > _LARGEST_FRACTION:
-        raise BadRecord("a keypoint is not in fractions of the image. Correct it.", line)
+        raise BadRecord("a keypoint is not in fractions of the image. Correct it.")
     scales = [*size, 1][:width] * points
     return [
         n if n == _ABSENT else _pixels(n, scale) for n, scale in zip(numbers, scales, strict=True)
