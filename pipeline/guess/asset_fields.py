@@ -15,7 +15,14 @@ from ..model.questions import question
 from ..model.schema import Type
 from ..model.values import Values, column_of, names_in
 from ..readers.reading import yaml_text
-from ..scan.discovery import LONGEST_PATH, asset_type, folders_above, media_type, paths_under_root
+from ..scan.discovery import (
+    LONGEST_PATH,
+    asset_type,
+    evenly_sampled,
+    folders_above,
+    media_type,
+    paths_under_root,
+)
 from ..schema.json_text import JsonDecoder
 from ..storage.finder import Finder
 from ..storage.media import media_kind, suffix_of, without_suffix
@@ -72,7 +79,7 @@ def find_asset_fields(
     for row in sample:
         for field, text in _texts(row, ()):
             texts.setdefault(field, []).append(text)
-    tried = {field: _some(each) for field, each in texts.items()}
+    tried = {field: evenly_sampled(each, _TRIED_VALUES) for field, each in texts.items()}
     media = {field: each for field, each in tried.items() if _most(list(map(_is_media, each)))}
     own = posixpath.dirname(table)
     base, paths = _best_base(finder, own, media)
@@ -83,9 +90,9 @@ def find_asset_fields(
         settings[field_label(field)] = _setting(type_, {"as": type_.kind} if is_renamed else {})
     taken = {folder for each in paths.values() for path in each for folder in folders_above(path)}
     doubts = [
-        _unfound(field_label(field), each[0])
+        _doubt_on_missing_media(field_label(field), each[0])
         if field in media
-        else _unguessed(finder, field_label(field), each, own, taken)
+        else _doubt_on_other_files(finder, field_label(field), each, own, taken)
         for field, each in tried.items()
         if field not in paths
     ]
@@ -122,7 +129,7 @@ def _made_from_ids(finder: Finder, sample: list[Values], stems: Stems, own: str)
         if len(set(ids)) * 2 <= len(ids):  # such as classes that are numbered like the files
             continue
         for (folder, ending), names in stems.items():
-            if not _most([each in names for each in _some(ids)]):
+            if not _most([each in names for each in evenly_sampled(ids, _TRIED_VALUES)]):
                 continue
             type_ = media_type(finder, [posixpath.join(folder, min(names) + ending)])
             if type_.kind not in columns:
@@ -140,7 +147,7 @@ def _setting(type_: Type, more: dict[str, Any]) -> Any:
     return {"type": type_.kind} | more if more else type_.kind
 
 
-def _unfound(label: str, example: str) -> Finding:
+def _doubt_on_missing_media(label: str, example: str) -> Finding:
     """What there is to say of a field of media's names, when none of its files is under root."""
     kind = asset_type([example.partition("?")[0]]).kind
     if re.match(r"\s*https?://", example):
@@ -161,7 +168,7 @@ def _unfound(label: str, example: str) -> Finding:
     return notice(text, field=label)
 
 
-def _unguessed(
+def _doubt_on_other_files(
     finder: Finder, label: str, values: list[str], own: str, taken: set[str]
 ) -> Finding | None:
     """A question if the field names folders, or files that are not media.
@@ -187,10 +194,6 @@ def _unguessed(
         )
         return question("left_out", text, field=label)
     return None
-
-
-def _some(values: list[str]) -> list[str]:
-    return values[:: len(values) // _TRIED_VALUES + 1]
 
 
 def _most(answers: list[bool]) -> bool:

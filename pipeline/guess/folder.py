@@ -24,11 +24,11 @@ from ..storage.archives import is_archive
 from ..storage.media import media_kind, suffix_of
 from ..storage.split_names import split_named, words_in
 from .globs import manifest_patterns
-from .guesses import Given, Guesses
-from .leftovers import README, account_for, has_front_matter, illustrations, read_readme
+from .guesses import README, Given, Guesses, account_for, illustrations, read_readme
 from .tables import Tables
 
 _PACKED = (".tgz", ".tar.gz", ".tar.bz2", ".tar.xz", ".tar.zst", ".7z", ".rar")
+_FRONT_MATTER = re.compile(r"\s*---\s*\n\s*[\w-]+:.*\n---", re.DOTALL)
 _SAMPLE_LINES = 200
 # The first that recognises a folder is taken, so the more particular ones come first.
 _ANNOTATED: tuple[Format, ...] = ("coco", "yolo", "voc", "common_voice", "librispeech")
@@ -38,7 +38,7 @@ _ADVICE = "List them under `subsets` to publish them too."
 def guess(given: Given, manifests: Sequence[str] = ()) -> Guesses:
     """The settings for all of root, or for `manifests` if some are named."""
     with fatal_faults():
-        return _named(given, list(manifests)) if manifests else _anything(given)
+        return _named(given, list(manifests)) if manifests else _folder(given)
 
 
 def _named(given: Given, manifests: list[str]) -> Guesses:
@@ -55,7 +55,7 @@ def _named(given: Given, manifests: list[str]) -> Guesses:
     return Tables(given, manifests).of_all()
 
 
-def _anything(given: Given) -> Guesses:
+def _folder(given: Given) -> Guesses:
     """The settings for the data, and for the README that describes it."""
     paths, readme = data_files(given.finder, ""), read_readme(given.finder)
     if readme is None:
@@ -66,7 +66,7 @@ def _anything(given: Given) -> Guesses:
     makes_rows_of_media = not guesses.settings.keys() & {"format", "manifest", "subsets", "root"}
     if makes_rows_of_media and not any(map(media_kind, rest)):
         shown, guesses = [], _data(given, paths)
-    is_card = has_front_matter(readme) and os.path.isdir(given.finder.root)
+    is_card = _FRONT_MATTER.match(readme) and os.path.isdir(given.finder.root)
     if is_card and "root" not in guesses.settings:
         guesses.settings["card"] = {"body": README}
     if shown and ("card" in guesses.settings or makes_rows_of_media):
@@ -107,7 +107,7 @@ def _data(given: Given, paths: list[str]) -> Guesses:
 
 
 def _as_root(given: Given, archive: str) -> Guesses:
-    guesses = _anything(given.inside(archive))
+    guesses = _folder(given.inside(archive))
     root = f"{archive}/{guesses.settings.pop('root', '')}".rstrip("/")
     guesses.settings = {"root": root} | guesses.settings
     return guesses

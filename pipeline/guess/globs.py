@@ -11,7 +11,7 @@ from typing import Any
 
 from ..config.model import SUBSET_SLOT, is_subset_name
 from ..readers.manifest import manifest_suffix
-from ..scan.discovery import is_metadata
+from ..scan.discovery import grouped, is_metadata
 from ..scan.patterns import fits_pattern, names_in_path
 from ..storage.split_names import split_mentioned, split_named, splits_in_names
 from .guesses import Given, Guesses
@@ -72,24 +72,22 @@ def series_of(path: str) -> str:
 
 
 def _by_split(paths: list[str]) -> dict[str, list[str]]:
-    found: dict[str, list[str]] = {}
-    for path, split in splits_in_names(paths).items():
-        found.setdefault(split or "", []).append(path)
+    splits = splits_in_names(paths)
+    found = grouped(splits, lambda path: splits[path] or "")
     return dict(sorted(found.items(), key=lambda each: _USUAL_ORDER.get(each[0], 2)))
 
 
 def _series(paths: list[str], everything: list[str]) -> list[list[str]]:
     """For each series a glob, or its files by name if the glob would match others too."""
     are_of_the_calendar = all(map(_DAY_OR_MONTH.search, paths))
-    series: dict[str, list[str]] = {}
-    for path in paths:
-        parts = [_starred(part, are_of_the_calendar) for part in path.split("/")]
-        series.setdefault("/".join(parts), []).append(path)
+    series = grouped(
+        paths, lambda p: "/".join(_starred(part, are_of_the_calendar) for part in p.split("/"))
+    )
     patterns: list[list[str]] = []
     for starred, members in series.items():
         names = list(zip(*(path.split("/") for path in members), strict=True))
         pattern = "/".join(
-            star if _counts(each, is_file=at == len(names)) else glob.escape(each[0])
+            star if _varies(each, is_file=at == len(names)) else glob.escape(each[0])
             for at, (star, each) in enumerate(zip(starred.split("/"), names, strict=True), 1)
         )
         if "=*/" in pattern:  # the next partition's files may have any names
@@ -102,7 +100,7 @@ def _series(paths: list[str], everything: list[str]) -> list[list[str]]:
     return patterns
 
 
-def _counts(names: tuple[str, ...], is_file: bool) -> bool:
+def _varies(names: tuple[str, ...], is_file: bool) -> bool:
     """Whether this part of the paths changes from one file of the series to the next."""
     is_numbered = _DATE.search(names[0]) or (is_file and _PADDED_NUMBER.search(names[0]))
     return len(set(names)) > 1 or bool(is_numbered) or "=" in names[0]

@@ -18,15 +18,14 @@ from ..model.questions import question
 from ..model.values import Values, column_of, key_text, names_in
 from ..readers.manifest import manifest_suffix, read_manifest
 from ..readers.reading import Reading
-from ..scan.discovery import SplitFolders, is_metadata, is_paperwork
+from ..scan.discovery import SplitFolders, grouped, is_metadata, is_paperwork
 from ..storage.archives import names_an_archive
 from ..storage.finder import folded
 from ..storage.media import media_kind, suffix_of, without_suffix
 from ..storage.split_names import split_mentioned, splits_in_names
 from .asset_fields import AssetFields, Stems, find_asset_fields, stems_of_media
 from .globs import group_of, manifest_patterns, series_of
-from .guesses import Given, Guesses
-from .leftovers import account_for, read_readme
+from .guesses import Given, Guesses, account_for, read_readme
 
 _SAMPLED_SERIES = 40
 _SAMPLE_ROWS = 2000
@@ -48,15 +47,13 @@ class _Series:
 
     def is_like(self, other: _Series) -> bool:
         """Some columns may be optional, and a test split often has no labels."""
+        firsts = self.paths[0], other.paths[0]
+        if len(set(map(manifest_suffix, firsts))) > 1 and not all(map(is_metadata, firsts)):
+            return False  # so that train.csv and train.parquet are not both read
         if self.assets.settings or other.assets.settings:
-            return self.assets.are_like(other.assets) and self._suits(other)
+            return self.assets.are_like(other.assets)
         fewer = min(len(self.columns), len(other.columns))
-        return 3 * len({*self.columns} & {*other.columns}) > 2 * fewer and self._suits(other)
-
-    def _suits(self, other: _Series) -> bool:
-        """Whether both have one format, so that train.csv and train.parquet are not both read."""
-        is_convention = is_metadata(self.paths[0]) and is_metadata(other.paths[0])
-        return is_convention or manifest_suffix(self.paths[0]) == manifest_suffix(other.paths[0])
+        return 3 * len({*self.columns} & {*other.columns}) > 2 * fewer
 
 
 class Tables:
@@ -67,15 +64,14 @@ class Tables:
         notes = {f"{without_suffix(path)}.json" for path in everything if media_kind(path)}
         self.paths = [p for p in everything if manifest_suffix(p) not in others and p not in notes]
         self.paths = [path for path in self.paths if not is_paperwork(path) or everything == [path]]
-        by_series: dict[str, list[str]] = {}
-        for path in sorted(self.paths, key=lambda p: (not is_metadata(p), p.count("/"))):
-            by_series.setdefault(series_of(path), []).append(path)
+        likeliest_first = sorted(self.paths, key=lambda p: (not is_metadata(p), p.count("/")))
+        series = list(grouped(likeliest_first, series_of).values())
         self._series: list[_Series] = []
         self._empty: list[str] = []
         self._errors: dict[str, DataError] = {}
-        for paths in islice(by_series.values(), _SAMPLED_SERIES):
+        for paths in series[:_SAMPLED_SERIES]:
             self._sample(paths)
-        self._unsampled = [p for paths in [*by_series.values()][_SAMPLED_SERIES:] for p in paths]
+        self._unsampled = [p for paths in series[_SAMPLED_SERIES:] for p in paths]
 
     def _sample(self, paths: list[str]) -> None:
         for path in paths[:_SAMPLED_SERIES]:
@@ -189,7 +185,7 @@ class Tables:
         manifest = settings.get("manifest")
         is_split = isinstance(manifest, dict) or any(splits_in_names(paths).values())
         try:
-            splits, keys = self._that_hold([] if is_split else splits, keys, manifest, paths)
+            splits, keys = self._borne_out([] if is_split else splits, keys, manifest, paths)
             folder = None if splits or is_split else self._split_folder_column(best, paths)
         except DataError:  # the scan says what is wrong further down the file
             splits, keys, folder = [], [], None
@@ -208,7 +204,7 @@ class Tables:
         guesses.doubts += best.assets.doubts
         return guesses
 
-    def _that_hold(
+    def _borne_out(
         self, splits: list[str], keys: list[str], manifest: Any, paths: list[str]
     ) -> tuple[list[str], list[str]]:
         """The split and key columns that every row bears out, so that none fails late."""

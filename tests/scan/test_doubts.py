@@ -265,6 +265,14 @@ def test_a_webm_with_only_sound_is_audio(project, table, codecs, kind):
     assert project.metadata()["dataset_info"][0]["features"] == [{"name": kind, "dtype": kind}]
 
 
+def test_a_listed_picture_beside_a_metadata_folder_is_not_said_to_be_left_out(project):
+    files = dict.fromkeys(["docs/banner.png", "train/a.png", "stray.png"], PNG)
+    files["train/metadata.csv"] = "file_name\na.png\n"
+    files["shardship.yaml"] = "files: [docs/banner.png]"
+    [notice] = fill(project, files, "shardship.yaml").upload().notices
+    assert notice.message.endswith("so no row: stray.png")
+
+
 def test_a_readme_and_its_banner_become_the_card_and_files(project):
     files = {"README.md": README, "docs/banner.png": PNG, "images/a.png": PNG, "images/b.png": PNG}
     [notice] = fill(project, files).upload().notices
