@@ -27,7 +27,7 @@ from ..model.findings import brief
 from ..model.limits import BATCH_BYTES
 from .header import Record
 from .reading import BLOCK_BYTES, PARSING_THREADS, Reading
-from .records import HEAD, RecordTable, checking_total_row, is_blank
+from .records import RecordTable
 from .text import TextFile, split_lines
 
 _LONG_LINE = 100_000
@@ -57,10 +57,6 @@ class _Dialect(NamedTuple):
 
 
 def read_delimited(text: TextFile, reading: Reading) -> Iterator[Batch]:
-    return checking_total_row(_read(text, reading), reading)
-
-
-def _read(text: TextFile, reading: Reading) -> Iterator[Batch]:
     csv.field_size_limit(max(csv.field_size_limit(), limits.ROW_BYTES))
     dialect, skipped = _find_dialect(text, reading)
     reading.delimiter = dialect.delimiter
@@ -68,7 +64,12 @@ def _read(text: TextFile, reading: Reading) -> Iterator[Batch]:
     blocks = text.whole_lines(BLOCK_BYTES)
     if dialect.quoting:
         blocks = _at_record_ends(blocks)
-    yield from table.read(records.opening(blocks))
+
+    def until_the_header_is_known() -> Iterator[Record]:
+        while not table.names and (block := next(blocks, None)) is not None:
+            yield from records.run(block, blocks)
+
+    yield from table.read(until_the_header_is_known())
     width = len(table.names)
     parsed = map_ahead(lambda b: (b, _parse_block(b, dialect, width)), blocks, PARSING_THREADS)
     for block, cells in parsed:
@@ -85,16 +86,6 @@ class _Records:
     def __init__(self, dialect: _Dialect, skipped: int, reading: Reading) -> None:
         self._dialect, self._skipped, self._reading = dialect, skipped, reading
         self.line = 1  # on which the next record starts
-
-    def opening(self, blocks: Iterator[str]) -> Iterator[Record]:
-        """Enough records to find the header among."""
-        filled, stated = 0, self._reading.csv.header or 0
-        for block in blocks:
-            for record in self.run(block, blocks):
-                filled += record.line >= stated and not is_blank(record.cells)
-                yield record
-            if filled >= HEAD:
-                return
 
     def run(self, block: str, following: Iterator[str]) -> Iterator[Record]:
         """The records of a block, and of as many more as it takes for both to end together."""
@@ -156,24 +147,17 @@ def _at_record_ends(blocks: Iterable[str]) -> Iterator[str]:
     rest = ""
     for lines in blocks:
         block = rest + lines
-        end = len(block)
-        if '"' in block and block.count('"') % 2:
-            end = _start_of_open_record(block)
+        end, quotes = len(block), block.count('"') if '"' in block else 0
+        while quotes % 2:
+            start = block.rfind("\n", 0, end - 1) + 1
+            if start <= len(block) // 2:  # so long a record is more likely a stray quote
+                end = len(block)
+                break
+            quotes, end = quotes - block.count('"', start, end), start
         yield block[:end]
         rest = block[end:]
     if rest:
         yield rest
-
-
-def _start_of_open_record(block: str) -> int:
-    """The last line's start that follows paired quotes. The block's end, if that is far back."""
-    end, quotes = len(block), 0
-    while quotes % 2 == 0:
-        start = block.rfind("\n", 0, end - 1) + 1
-        if start <= len(block) // 2:
-            return len(block)
-        quotes, end = quotes + block.count('"', start, end), start
-    return end
 
 
 def _parse_block(text: str, dialect: _Dialect, width: int) -> _Cells | None:
@@ -184,7 +168,7 @@ def _parse_block(text: str, dialect: _Dialect, width: int) -> _Cells | None:
     if len(block) > 2 * BATCH_BYTES or block.startswith(codecs.BOM_UTF8):
         return None
     is_quoted = dialect.quoting and _QUOTE in block
-    if (layout := _layout(block, dialect.delimiter, is_quoted)) is None:
+    if (layout := _record_lines(block, dialect.delimiter, is_quoted)) is None:
         return None
     names = list(map(str, range(width)))
     try:
@@ -215,7 +199,7 @@ def _parse_block(text: str, dialect: _Dialect, width: int) -> _Cells | None:
     return _Cells(batch.columns, lines, height)
 
 
-def _layout(block: bytes, delimiter: str, is_quoted: bool) -> tuple[Numbers, int] | None:
+def _record_lines(block: bytes, delimiter: str, is_quoted: bool) -> tuple[Numbers, int] | None:
     """Each record's first line, and the number of lines, if both readers are sure to agree."""
     data = np.frombuffer(block if block.endswith(b"\n") else block + b"\n", np.uint8)
     if _CR in block and (data[np.flatnonzero(data == _CR) + 1] != _LF).any():

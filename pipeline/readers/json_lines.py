@@ -11,7 +11,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +19,7 @@ import pyarrow.json
 
 from ..execution.threads import map_ahead
 from ..model import limits
-from ..model.arrays import Column, Columns, Numbers, contains, numbers, storage
+from ..model.arrays import Column, contains, numbers, storage
 from ..model.batches import Batch, Places
 from ..model.columns import NATURAL_TYPES
 from ..model.fields import EACH, FieldPath
@@ -56,19 +56,18 @@ def _read_with_arrow(
     shape = JsonShape().widened(chunk.values)
     yield chunk
 
-    def parse(job: tuple[str, JsonShape | None]) -> tuple[str, Parsed | None]:
+    def parse(job: tuple[str, JsonShape | None]) -> tuple[str, Batch | None]:
         block, known = job
         if known is None or (reading.exact and known.has_objects):
             return block, None
-        return block, known.parse(block)
+        return block, known.parse(block, reading.manifest)
 
     jobs = ((block, shape) for block in blocks)  # each has the latest shape when it is handed out
-    for block, parsed in map_ahead(parse, jobs, PARSING_THREADS):
-        if parsed and (parsed.is_exact or not reading.exact):
-            columns, rows, is_exact = parsed
-            places = Places.in_one(reading.manifest, rows + careful.line)
-            careful.line += len(rows)
-            yield Batch(columns, places, is_exact=is_exact)
+    for block, batch in map_ahead(parse, jobs, PARSING_THREADS):
+        if batch and (batch.is_exact or not reading.exact):
+            batch.places.lines[:] += careful.line
+            careful.line += len(batch)
+            yield batch
         else:
             chunk = careful.read(block)
             shape = shape and shape.widened(chunk.values)
@@ -105,12 +104,6 @@ class _NoSchemaError(Exception):
     """No one Arrow type holds these values."""
 
 
-class Parsed(NamedTuple):
-    columns: Columns
-    lines: Numbers  # counting from 0
-    is_exact: bool  # the careful reader is sure to give just the same
-
-
 class JsonShape:
     """What the careful reader has seen so far. Immutable, so that threads may parse with it."""
 
@@ -130,8 +123,8 @@ class JsonShape:
             return None
         return shape if shape._fields <= _MOST_FIELDS else None
 
-    def parse(self, text: str) -> Parsed | None:
-        """The block's columns. None leaves the block to the careful reader."""
+    def parse(self, text: str, manifest: str) -> Batch | None:
+        """The block's rows, with lines from 0. None leaves the block to the careful reader."""
         block = text.encode()
         if not self._type.fields or len(block) > 2 * BATCH_BYTES:
             return None
@@ -163,7 +156,9 @@ class JsonShape:
             or any(column.array.null_count for column in columns.values())  # absent, or null
             or any((each == np.trunc(each)).any() for each in floats)  # 1, or 1.0
         )
-        return Parsed(columns, np.arange(len(batch)), not is_inexact)
+        return Batch(
+            columns, Places.in_one(manifest, np.arange(len(batch))), is_exact=not is_inexact
+        )
 
     def _hides_raggedness(
         self, parts: list[tuple[FieldPath, Column]], rows: int, block: bytes

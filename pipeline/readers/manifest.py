@@ -11,7 +11,7 @@ import shutil
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, BinaryIO
 
 import xxhash
@@ -61,36 +61,46 @@ def read_parts(finder: Finder, file: File, reading: Reading) -> Iterator[Rows | 
             ".zst, .bz2 or .xz. For delimited text under another name, set `csv: {delimiter: …}`.",
         )
     is_plain_and_local = not compression_suffix(file.path) and not file.etag
-    with ExitStack() as stack:
-        if reading.may_grow and is_plain_and_local and _is_json_lines(suffix, reading):
-            stream = stack.enter_context(_open_growing(finder.store, file, reading))
-        else:
-            stream = stack.enter_context(finder.store.open(file))
-        content = content_of(stream, reading)
-        if compression_suffix(file.path) and suffix in (*TABLE_SUFFIXES, *_WORKBOOK_SUFFIXES):
-            copy = stack.enter_context(tempfile.TemporaryFile())  # these readers need to seek
-            shutil.copyfileobj(content, copy)
-            content = copy
-        for part in _read(content, suffix, reading):
+    may_grow = reading.may_grow and is_plain_and_local and _is_json_lines(suffix, reading)
+    store = finder.store
+    with _open_growing(store, file, reading) if may_grow else store.open(file) as stream:
+        for part in _read(stream, suffix, reading):
             reading.position = stream.tell()
             yield part
 
 
-def _read(content: BinaryIO, suffix: str, reading: Reading) -> Iterator[Rows | Batch]:
+def _read(stream: BinaryIO, suffix: str, reading: Reading) -> Iterator[Rows | Batch]:
     from .delimited import read_delimited
     from .json_document import read_json
     from .json_lines import read_json_lines
+    from .records import checking_total_row
     from .table import open_table
     from .workbook import read_workbook
 
-    if suffix in TABLE_SUFFIXES:
-        return open_table(lambda: content, reading.manifest).read(reading)
-    if suffix in _WORKBOOK_SUFFIXES:
-        return read_workbook(content, reading)
-    if suffix in _DELIMITED_SUFFIXES:
-        return read_delimited(TextFile(content, reading), reading)
-    reader = read_json_lines if _is_json_lines(suffix, reading) else read_json
-    return reader(TextFile(content, reading), reading)
+    if suffix in _JSON_SUFFIXES:
+        reader = read_json_lines if _is_json_lines(suffix, reading) else read_json
+        yield from reader(TextFile(stream, reading), reading)
+    elif suffix in _DELIMITED_SUFFIXES:
+        yield from checking_total_row(read_delimited(TextFile(stream, reading), reading), reading)
+    else:
+        with _seekable(stream, reading) as content:
+            if suffix in _WORKBOOK_SUFFIXES:
+                yield from checking_total_row(read_workbook(content, reading), reading)
+            else:
+                yield from open_table(lambda: content, reading.manifest).read(reading)
+
+
+@contextmanager
+def _seekable(stream: BinaryIO, reading: Reading) -> Iterator[BinaryIO]:
+    """The stream itself, or a decompressed copy."""
+    refuse_mismatch(stream, reading)
+    if not compression_suffix(reading.manifest):
+        yield stream
+        return
+    with tempfile.TemporaryFile() as copy:
+        with content_of(stream, reading) as content:
+            shutil.copyfileobj(content, copy)
+        yield copy
 
 
 def _is_json_lines(suffix: str, reading: Reading) -> bool:

@@ -29,7 +29,7 @@ _WORD = re.compile(r"[^\W\d]{4}")
 _MOST_FOOTNOTES = 3
 
 
-def is_blank(cells: list[str]) -> bool:
+def _is_blank(cells: list[str]) -> bool:
     return not any(map(str.strip, cells))
 
 
@@ -43,7 +43,7 @@ class RecordTable:
         self._announced: set[str] = set()
 
     def read(self, records: Iterable[Record]) -> Iterator[Batch]:
-        records = (record for record in records if not is_blank(record.cells))
+        records = (record for record in records if not _is_blank(record.cells))
         if not self.names and (head := self._head(records)):
             names, rows = take_header(head, self._reading)
             self._name_columns(names)
@@ -76,7 +76,7 @@ class RecordTable:
 
     def _fits(self, record: Record) -> bool:
         cells, width = record.cells, len(self.names)
-        if len(cells) >= width and is_blank(cells[width:]):
+        if len(cells) >= width and _is_blank(cells[width:]):
             return True
         self._reading.bad_row(
             record.line,

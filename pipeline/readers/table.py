@@ -103,9 +103,13 @@ class Table(ABC):
         return self._adopt(self.record_batches(start, stop), start)
 
     def _adopt(self, record_batches: list[Any], start: int) -> Batch:
-        parts = [adopt_columns(each, self._type) for each in record_batches]
         stop = start + sum(map(len, record_batches))
-        return self._batch(self._pandas_index(start, stop) | concatenate(parts), start, stop)
+        indexes = {
+            name: Column(pa.array(np.arange(start, stop) * each.step + each.start), Type("int64"))
+            for name, each in self._pandas_indexes.items()
+        }
+        columns = concatenate([adopt_columns(each, self._type) for each in record_batches])
+        return self._batch(indexes | columns, start, stop)
 
     def partition_batch(self) -> Batch:
         """One row, with only the columns that the table's folders give."""
@@ -130,7 +134,7 @@ class Table(ABC):
         }
 
     @cached_property
-    def _named_ranges(self) -> dict[str, range]:
+    def _pandas_indexes(self) -> dict[str, range]:
         """pandas stores an evenly spaced index as three numbers in the metadata."""
         found = {}
         with suppress(KeyError, TypeError, ValueError):
@@ -138,12 +142,6 @@ class Table(ABC):
                 if isinstance(index, dict) and index["name"] not in (None, *self._type.fields):
                     found[str(index["name"])] = range(index["start"], index["stop"], index["step"])
         return {name: values for name, values in found.items() if len(values) == self.rows}
-
-    def _pandas_index(self, start: int, stop: int) -> Columns:
-        return {
-            name: Column(pa.array(np.arange(start, stop) * each.step + each.start), Type("int64"))
-            for name, each in self._named_ranges.items()
-        }
 
 
 def joined(parts: Iterable[Any], columns: int) -> Iterator[list[Any]]:
@@ -158,7 +156,7 @@ class MemoryTable(Table):
     """An Arrow table, or those of its rows that `order` picks."""
 
     def __init__(self, name: str, table: Any, order: Any = None) -> None:
-        self._batches = [batch for batch in table.to_batches() if len(batch)]
+        self._table, self._batches = table, [batch for batch in table.to_batches() if len(batch)]
         self._starts = np.array([0, *accumulate(map(len, self._batches))])
         self._order = None if order is None else numbers(order.combine_chunks()).astype(np.int64)
         if order is None:
@@ -170,12 +168,7 @@ class MemoryTable(Table):
     def record_batches(self, start: int, stop: int) -> list[Any]:
         if self._order is not None:
             return [self._gather(self._order[start:stop])]
-        first, last = np.searchsorted(self._starts, [start, stop - 1], "right") - 1
-        starts = self._starts[first : last + 1].tolist()
-        return [
-            batch[max(start - at, 0) : stop - at]
-            for batch, at in zip(self._batches[first : last + 1], starts, strict=True)
-        ]
+        return [batch for batch in self._table[start:stop].to_batches() if len(batch)]
 
     def _gather(self, rows: Any) -> Any:
         """These rows as one batch. `Table.take` would first join all chunks, in memory."""

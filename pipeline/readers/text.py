@@ -15,8 +15,9 @@ import posixpath
 import re
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import count, islice
-from typing import Any, BinaryIO, NamedTuple, cast
+from typing import Any, BinaryIO, NamedTuple
 
 from ..model import limits
 from ..storage.store import POINTER_START, refuse_lfs_pointer
@@ -61,11 +62,23 @@ def compression_suffix(path: str) -> str:
     return suffix if suffix in COMPRESSIONS else ""
 
 
-def content_of(stream: BinaryIO, reading: Reading) -> BinaryIO:
-    """If the manifest is compressed, the result can seek only to its start."""
-    refuse_mismatch(stream, reading)
-    compression = COMPRESSIONS.get(compression_suffix(reading.manifest))
-    return cast(BinaryIO, _Decompressed(stream, compression, reading)) if compression else stream
+@contextmanager
+def content_of(stream: BinaryIO, reading: Reading) -> Iterator[BinaryIO]:
+    """One pass over the manifest's content, from its start."""
+    stream.seek(0)
+    if not (compression := COMPRESSIONS.get(compression_suffix(reading.manifest))):
+        yield stream
+        return
+    try:
+        yield compression.open(stream)
+    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+        if getattr(error, "errno", None):  # the disk failed, not the data
+            raise
+        remedy = "Restore it."
+        if "too much memory" in str(error):
+            remedy = "Decompress it first, with `zstd -d --long=31`."
+        complaint = f"the {compression.name} data is damaged or cannot be read ({error}). {remedy}"
+        raise reading.error(None, complaint) from None
 
 
 def refuse_mismatch(stream: BinaryIO, reading: Reading) -> None:
@@ -82,60 +95,37 @@ def refuse_mismatch(stream: BinaryIO, reading: Reading) -> None:
         raise reading.error(None, f"this file is {what}. Rename it {right}.")
 
 
-class _Decompressed(io.RawIOBase):
-    def __init__(self, stream: BinaryIO, compression: _Compression, reading: Reading) -> None:
-        self._stream, self._compression, self._reading = stream, compression, reading
-        self._content = compression.open(stream)
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        assert (offset, whence) == (0, io.SEEK_SET)
-        self._stream.seek(0)
-        self._content = self._compression.open(self._stream)
-        return 0
-
-    def read(self, size: int = -1) -> bytes:
-        try:
-            return cast(bytes, self._content.read(size) if size >= 0 else self._content.read())
-        except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
-            if getattr(error, "errno", None):  # the disk failed, not the data
-                raise
-            remedy = "Restore it."
-            if "too much memory" in str(error):
-                remedy = "Decompress it first, with `zstd -d --long=31`."
-            name = self._compression.name
-            complaint = f"the {name} data is damaged or cannot be read ({error}). {remedy}"
-            raise self._reading.error(None, complaint) from None
-
-
 class TextFile:
     """A file's text. Each method reads from the start, so a reader may make several passes."""
 
     def __init__(self, stream: BinaryIO, reading: Reading) -> None:
         self._stream, self._reading = stream, reading
-        unicode = json.detect_encoding(stream.read(4))
+        refuse_mismatch(stream, reading)
+        with content_of(stream, reading) as content:
+            unicode = json.detect_encoding(content.read(4))
         has_bom = unicode in ("utf-8-sig", "utf-16", "utf-32")
         self._encoding = unicode if has_bom else reading.csv.encoding or unicode
 
     def blocks(self, size: int = 0) -> Iterator[str]:
         """The text, `size` bytes at a time. The first block is small, whatever the size."""
-        self._stream.seek(0)
         decoder = codecs.getincrementaldecoder(self._encoding)()
-        for number in count():
-            data = self._stream.read(size if size and number else CHUNK_CHARACTERS)
-            try:
-                text = decoder.decode(data, final=not data)
-            except UnicodeDecodeError as error:
-                raise self._reading.error(
-                    self._line_of(number, size) + error.object[: error.start].count(b"\n"),
-                    f"byte 0x{error.object[error.start]:02x} is not valid in the {error.encoding} "
-                    "encoding. Save the file as UTF-8, or name its encoding, as in "
-                    "`csv: {encoding: cp1252}`.",
-                ) from None
-            except UnicodeError as error:  # such as UTF-16 that has no BOM
-                raise self._reading.error(None, f"{error}. Remove `csv.encoding`.") from None
-            if not data:
-                return
-            yield text
+        with content_of(self._stream, self._reading) as content:
+            for number in count():
+                data = content.read(size if size and number else CHUNK_CHARACTERS)
+                try:
+                    text = decoder.decode(data, final=not data)
+                except UnicodeDecodeError as error:
+                    raise self._reading.error(
+                        self._line_of(number, size) + error.object[: error.start].count(b"\n"),
+                        f"byte 0x{error.object[error.start]:02x} is not valid in the "
+                        f"{error.encoding} encoding. Save the file as UTF-8, or name its encoding, "
+                        "as in `csv: {encoding: cp1252}`.",
+                    ) from None
+                except UnicodeError as error:  # such as UTF-16 that has no BOM
+                    raise self._reading.error(None, f"{error}. Remove `csv.encoding`.") from None
+                if not data:
+                    return
+                yield text
 
     def whole_lines(self, size: int = 0) -> Iterator[str]:
         """As `blocks`, but each ends where a line does."""

@@ -8,8 +8,6 @@ import posixpath
 import re
 import zipfile
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from functools import partial
 from itertools import chain
 from typing import Any, BinaryIO
 from xml.etree import ElementTree
@@ -20,7 +18,7 @@ from ..model.batches import Batch
 from ..model.phrases import nearest
 from .header import Record
 from .reading import Reading, yaml_text
-from .records import RecordTable, checking_total_row
+from .records import RecordTable
 from .spellings import MISSING
 
 _DAMAGE = (zipfile.BadZipFile, ElementTree.ParseError, KeyError, ValueError)
@@ -40,7 +38,7 @@ def read_workbook(stream: BinaryIO, reading: Reading) -> Iterator[Batch]:
         stream.seek(0)
         book = calamine.CalamineWorkbook.from_filelike(stream)
         sheet = book.get_sheet_by_name(_choose_sheet(book, reading))
-        markup = _read_markup(archive, sheet.name)
+        markup = _Markup(archive, sheet.name)
     except (calamine.CalamineError, *_DAMAGE) as error:
         raise reading.error(None, f"this is not a whole xlsx file ({error}).") from None
     visible = calamine.SheetVisibleEnum.Visible
@@ -49,83 +47,61 @@ def read_workbook(stream: BinaryIO, reading: Reading) -> Iterator[Batch]:
         setting = f"`csv: {{sheet: {yaml_text(sheet.name)}}}`"
         reading.ask("hidden_cells", None, f"the sheet is hidden. To read it, set {setting}.")
     if sheet.height:
-        yield from checking_total_row(_Sheet(sheet, markup, reading).read(), reading)
+        yield from _read_sheet(sheet, markup, reading)
 
 
-class _Sheet:
-    def __init__(self, sheet: Any, markup: Markup, reading: Reading) -> None:
-        self._sheet, self._markup, self._reading = sheet, markup, reading
-        first = sheet.start[1] + 1  # calamine leaves out the empty columns on the left
-        self._columns = range(first, first + sheet.width)
-        self._skips_hidden = "hidden" in reading.csv.skip
-        self._shown = [each for each in self._columns if each not in markup.hidden_columns]
-        self._table = RecordTable(reading)
-        # Those that are hidden and hold something.
-        self._hidden_rows: list[int] = []
-        self._hidden_columns: set[int] = set()
+def _read_sheet(sheet: Any, markup: _Markup, reading: Reading) -> Iterator[Batch]:
+    first = sheet.start[1] + 1  # calamine leaves out the empty columns on the left
+    skips_hidden, table = "hidden" in reading.csv.skip, RecordTable(reading)
+    skipped_rows = markup.hidden_rows if skips_hidden else set()
+    skipped_columns = markup.hidden_columns if skips_hidden else set()
+    columns = [each for each in range(first, first + sheet.width) if each not in skipped_columns]
+    suspects = markup.hidden_columns.intersection(columns)
+    hidden_rows, hidden_columns = list[int](), set[int]()  # that are read, and hold something
 
-    def read(self) -> Iterator[Batch]:
-        yield from self._table.read(self._records())
-        self._ask_about_hidden_cells()
-        self._ask_about_failures()
-
-    def _records(self) -> Iterator[Record]:
-        markup = self._markup
-        hidden = markup.hidden_columns.intersection(self._columns)
-        for row, values in enumerate(self._sheet.iter_rows(), 1):
-            cells = {
-                column: self._text(value, markup.zero_formats.get((row, column)))
-                for column, value in zip(self._columns, values, strict=False)
-            }
-            if not self._skips_hidden:
-                self._hidden_columns.update(each for each in hidden if cells.get(each))
-                if row in markup.hidden_rows and any(cells.values()):
-                    self._hidden_rows.append(row)
-                yield Record(row, list(cells.values()))
-            elif row not in markup.hidden_rows:
-                yield Record(row, [cells.get(each, "") for each in self._shown])
-
-    def _text(self, value: Any, zero_format: str | None) -> str:
-        """The cell as a CSV file would hold it, so that both get the same types."""
-        if isinstance(value, bool):
-            return str(value).lower()
-        if isinstance(value, datetime.date | datetime.time):
-            return value.isoformat()
-        if not isinstance(value, int | float):
-            return str(value)
-        if not float(value).is_integer() or abs(value) > 2**53:
-            return str(value).replace(".", self._reading.csv.decimal_mark)
-        return _padded(int(value), zero_format) if zero_format and value >= 0 else str(int(value))
-
-    def _name_of(self, column: int) -> str | None:
-        columns = self._shown if self._skips_hidden else self._columns
-        return dict(zip(columns, self._table.names, strict=False)).get(column)
-
-    def _ask_about_hidden_cells(self) -> None:
-        ask = partial(self._reading.ask, "hidden_cells")
-        if rows := self._hidden_rows:
-            which = "this row is" if len(rows) == 1 else f"{len(rows):,} rows such as this are"
-            ask(rows[0], f"{which} hidden or filtered out in the workbook. {_IF_HIDDEN}")
-        for column in sorted(self._hidden_columns):
-            text = f"column {_column_letters(column)} is hidden in the workbook. {_IF_HIDDEN}"
-            ask(None, text, self._name_of(column))
-
-    def _ask_about_failures(self) -> None:
-        """calamine gives an error, or a formula that was never calculated, as an empty cell."""
-        markup = self._markup
-        for error, cells in markup.failures.items():
-            if error in MISSING or (error and error in self._reading.csv.nulls):
+    def records() -> Iterator[Record]:
+        for row, values in enumerate(sheet.iter_rows(), 1):
+            if row in skipped_rows:
                 continue
-            by_column: dict[int, list[int]] = {}
-            for row, column in cells:
-                is_hidden = row in markup.hidden_rows or column in markup.hidden_columns
-                if not (is_hidden and self._skips_hidden):
-                    by_column.setdefault(column, []).append(row)
-            for column, rows in by_column.items():
-                first = f"{_column_letters(column)}{rows[0]}"
-                which = first if len(rows) == 1 else f"{len(rows):,} cells such as {first}"
-                text = _failure_text(error, which)
-                self._reading.ask("formulas", rows[0], text, self._name_of(column))
+            cells = {
+                column: _text(value, markup.zero_formats.get((row, column)), reading)
+                for column, value in enumerate(values, first)
+            }
+            hidden_columns.update(filter(cells.get, suspects))
+            if row in markup.hidden_rows and any(cells.values()):
+                hidden_rows.append(row)
+            yield Record(row, [cells.get(column, "") for column in columns])
+
+    yield from table.read(records())
+    names = dict(zip(columns, table.names, strict=False))
+    if rows := hidden_rows:
+        which = "this row is" if len(rows) == 1 else f"{len(rows):,} rows such as this are"
+        text = f"{which} hidden or filtered out in the workbook. {_IF_HIDDEN}"
+        reading.ask("hidden_cells", rows[0], text)
+    for column in sorted(hidden_columns):
+        text = f"column {_column_letters(column)} is hidden in the workbook. {_IF_HIDDEN}"
+        reading.ask("hidden_cells", None, text, names.get(column))
+    # calamine gives an error, or a formula that was never calculated, as an empty cell.
+    for (error, column), rows in markup.failures.items():
+        rows = [row for row in rows if row not in skipped_rows]
+        is_null = error in MISSING or (error and error in reading.csv.nulls)
+        if rows and column not in skipped_columns and not is_null:
+            cell = f"{_column_letters(column)}{rows[0]}"
+            which = cell if len(rows) == 1 else f"{len(rows):,} cells such as {cell}"
+            reading.ask("formulas", rows[0], _failure_text(error, which), names.get(column))
+
+
+def _text(value: Any, zero_format: str | None, reading: Reading) -> str:
+    """The cell as a CSV file would hold it, so that both get the same types."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, datetime.date | datetime.time):
+        return value.isoformat()
+    if not isinstance(value, int | float):
+        return str(value)
+    if not float(value).is_integer() or abs(value) > 2**53:
+        return str(value).replace(".", reading.csv.decimal_mark)
+    return _padded(int(value), zero_format) if zero_format and value >= 0 else str(int(value))
 
 
 def _failure_text(error: str, cells: str) -> str:
@@ -173,50 +149,41 @@ def _choose_sheet(book: Any, reading: Reading) -> str:
     return likely[0]
 
 
-@dataclass
-class Markup:
+class _Markup:
     """What a worksheet's XML says and calamine does not. Rows and columns count from 1."""
 
-    hidden_rows: set[int] = field(default_factory=set)
-    hidden_columns: set[int] = field(default_factory=set)
-    # The cells that show each error, which is "" for a formula that was never calculated.
-    failures: dict[str, list[tuple[int, int]]] = field(default_factory=dict)
-    zero_formats: dict[tuple[int, int], str] = field(default_factory=dict)  # such as "00000"
+    def __init__(self, archive: zipfile.ZipFile, sheet: str) -> None:
+        self.hidden_rows, self.hidden_columns = set[int](), set[int]()
+        # The rows that show an error in a column. It is "" for a formula never calculated.
+        self.failures: dict[tuple[str, int], list[int]] = {}
+        self.zero_formats: dict[tuple[int, int], str] = {}  # such as "00000", by row and column
+        xml, formats, row = _sheet_xml(archive, sheet), _zero_formats(archive), 0
+        if not formats and not _OF_INTEREST.search(xml):
+            return
+        for _, element in ElementTree.iterparse(io.BytesIO(xml)):
+            if element.tag.endswith("}col") and _is_hidden(element, "width"):
+                first, last = int(element.attrib["min"]), int(element.attrib["max"])
+                self.hidden_columns.update(range(first, min(last, 16_384) + 1))
+            elif element.tag.endswith("}row"):
+                row = int(element.get("r", row + 1))
+                self._read_row(element, row, formats)
+                element.clear()
 
-
-def _read_markup(archive: zipfile.ZipFile, sheet: str) -> Markup:
-    markup, xml, formats = Markup(), _sheet_xml(archive, sheet), _zero_formats(archive)
-    if not formats and not _OF_INTEREST.search(xml):
-        return markup
-    row = 0
-    for _, element in ElementTree.iterparse(io.BytesIO(xml)):
-        if element.tag.endswith("}col") and _is_hidden(element, "width"):
-            first, last = int(element.attrib["min"]), int(element.attrib["max"])
-            markup.hidden_columns.update(range(first, min(last, 16_384) + 1))
-        elif element.tag.endswith("}row"):
-            row = int(element.get("r", row + 1))
-            if _is_hidden(element, "ht"):
-                markup.hidden_rows.add(row)
-            _read_cells(element, row, formats, markup)
-            element.clear()
-    return markup
+    def _read_row(self, cells: ElementTree.Element, row: int, formats: dict[str, str]) -> None:
+        if _is_hidden(cells, "ht"):
+            self.hidden_rows.add(row)
+        column = 0
+        for cell in cells:
+            column = _column_number(cell.get("r", "")) or column + 1
+            value, kind = cell.findtext("{*}v") or "", cell.get("t")
+            if kind == "e" or (not value and kind != "str" and cell.find("{*}f") is not None):
+                self.failures.setdefault((value, column), []).append(row)
+            if pattern := formats.get(cell.get("s", "0")):
+                self.zero_formats[row, column] = pattern
 
 
 def _is_hidden(element: ElementTree.Element, size: str) -> bool:
     return element.get("hidden") in ("1", "true") or element.get(size) == "0"
-
-
-def _read_cells(
-    cells: ElementTree.Element, row: int, formats: dict[str, str], markup: Markup
-) -> None:
-    column = 0
-    for cell in cells:
-        column = _column_number(cell.get("r", "")) or column + 1
-        value, kind = cell.findtext("{*}v") or "", cell.get("t")
-        if kind == "e" or (not value and kind != "str" and cell.find("{*}f") is not None):
-            markup.failures.setdefault(value, []).append((row, column))
-        if pattern := formats.get(cell.get("s", "0")):
-            markup.zero_formats[row, column] = pattern
 
 
 def _column_number(reference: str) -> int:

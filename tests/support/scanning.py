@@ -38,5 +38,4 @@ def use_small_blocks(monkeypatch, size):
     monkeypatch.setattr("shardship.readers.text.CHUNK_CHARACTERS", size)
     monkeypatch.setattr("shardship.readers.json_lines.BLOCK_BYTES", size)
     monkeypatch.setattr("shardship.readers.delimited.BLOCK_BYTES", size)
-    monkeypatch.setattr("shardship.readers.delimited.HEAD", 3)
     monkeypatch.setattr("shardship.readers.records.HEAD", 3)

@@ -15,7 +15,7 @@ from ...model.findings import Fault, fatal_faults
 from ...model.questions import question
 from ...model.values import Rows, Values
 from ...readers.reading import Reading, runs
-from ...readers.text import TextFile, content_of, split_lines
+from ...readers.text import TextFile, split_lines
 from ...storage.media import media_kind
 from ...storage.split_names import split_mentioned
 from ..discovery import grouped, some_files
@@ -138,7 +138,7 @@ class Layout(Source):
         reading = Reading(path, self.findings.append, self.subset.csv)
         file = self.finder.file(path)
         with self.finder.store.open(file) as stream:
-            yield from TextFile(content_of(stream, reading), reading).whole_lines()
+            yield from TextFile(stream, reading).whole_lines()
 
     def entries(self, path: str) -> Iterator[tuple[int, str]]:
         """The lines of a list that are not blank, each with its number."""
