@@ -32,7 +32,6 @@ from .splits import SplitTally
 from .stage import ResolveJob
 from .store import BatchStore
 from .transform import Transformer
-from .transform_results import LastingResults
 
 # Each split that borrows from a scanned batch reads all of it, so with more they get copies.
 _MOST_BORROWERS = 4
@@ -60,8 +59,8 @@ def resolve_anew(job: ResolveJob, inputs: str, advance: Advance) -> Resolved:
                 suspects, texts = NO_HASHES, texts | misread
                 continue
             writer.seal(resolved)
-        if transformer and isinstance(transformer.results, LastingResults) and not job.limit:
-            transformer.results.tidy()
+        if transformer:
+            transformer.finish()
         return resolved
 
 

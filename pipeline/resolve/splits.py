@@ -33,7 +33,9 @@ def split_by_column(draft: Draft, name: str, default: str | None) -> None:
     texts = key_texts([column]).dictionary_encode()
     positions = numbers(texts.indices)
     firsts = np.unique(positions, return_index=True)[1]
-    values = [default if each is None else each for each in to_values(column.take(firsts))]
+    values = to_values(column.take(firsts))
+    if default:
+        values = [default if each in (None, "") else each for each in values]
     is_valid = np.array([type(v) in (str, int) and is_split_name(str(v)) for v in values], bool)
     draft.set_splits([str(v) if is_valid[at] else "" for at, v in enumerate(values)], positions)
     for row in np.flatnonzero(~is_valid[positions]).tolist():

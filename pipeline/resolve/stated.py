@@ -49,12 +49,7 @@ def stated_fields(subset: Subset, scanned: Scanned, published: Type | None) -> S
         for asset in subset.recalled_assets
         if not any(overlap(asset.field, path) for path in configured)
     ]
-    # The source says where its files are, and the dataset how they are published.
-    found = {asset.field: asset for asset in remembered}
-    assets, of_dataset = (
-        [replace(found[a.field], template=a.template) if a.field in found else a for a in each]
-        for each in (assets, of_dataset)
-    )
+    assets, of_dataset = _as_remembered(assets, remembered), _as_remembered(of_dataset, remembered)
     if subset.is_patch:  # a text is published as a string, so the schema does not show it
         known = {asset.field for asset in (*assets, *of_dataset)}
         of_dataset += [asset for asset in remembered if asset.field not in known]
@@ -70,6 +65,12 @@ def stated_fields(subset: Subset, scanned: Scanned, published: Type | None) -> S
     columns = [each for each in columns if each not in hints]
     assets = [*assets, *of_dataset, *subset.assets]
     return StatedFields(assets, [*columns, *declared], remembered, hints)
+
+
+def _as_remembered(assets: list[Asset], remembered: list[Asset]) -> list[Asset]:
+    """The source says where its files are, and the dataset how they are published."""
+    known = {asset.field: asset for asset in remembered}
+    return [replace(known.get(each.field, each), template=each.template) for each in assets]
 
 
 def _apart_from(columns: Iterable[Field], paths: list[FieldPath]) -> list[Field]:

@@ -124,7 +124,7 @@ class Transformer:
     def __init__(self, job: ResolveJob) -> None:
         self._job = job
         function = job.code.function(str(job.subset.transform))  # a bad name is no row's problem
-        self.results = LastingResults(job) if job.subset.pure else UnfinishedResults(job)
+        self._results = LastingResults(job) if job.subset.pure else UnfinishedResults(job)
         self._is_here = not job.pool.is_remote and not (job.subset.processes and job.pool.width > 1)
         if not self._is_here:
             job.code.prepare_for_workers()
@@ -139,7 +139,7 @@ class Transformer:
         """The rows as the hook leaves them, in order, gathered into batches again."""
         gathered: list[tuple[Rows, list[Result]]] = []
         size = count = 0
-        for rows, results in self._results(batches):
+        for rows, results in self._called(batches):
             first = gathered[0][0] if gathered else rows
             is_full = size >= _BATCH_BYTES or count >= _BATCH_ROWS
             if is_full or (first.split, first.base) != (rows.split, rows.base):
@@ -153,16 +153,21 @@ class Transformer:
         if gathered:
             yield self._joined(gathered, findings)
 
-    def _results(self, batches: Iterable[Batch]) -> Iterator[tuple[Rows, list[Result]]]:
+    def finish(self) -> None:
+        """Call it after the last pass. A trial has not seen all the rows that need a result."""
+        if isinstance(self._results, LastingResults) and not self._job.limit:
+            self._results.tidy()
+
+    def _called(self, batches: Iterable[Batch]) -> Iterator[tuple[Rows, list[Result]]]:
         job, step = self._job, self._job.subset.batch_size or 1
         waiting: deque[tuple[Rows, list[bytes], dict[bytes, Result], _Task]] = deque()
-        self.results.start_pass()
+        self._results.start_pass()
 
         def tasks() -> Iterator[_Task | None]:
             for rows in _in_runs(batches, job.subset.batch_size):
                 parts = [rows.values[at : at + step] for at in range(0, len(rows.values), step)]
-                keys = [self.results.key(rows.base, part) for part in parts]
-                known = self.results.find(keys)
+                keys = [self._results.key(rows.base, part) for part in parts]
+                known = self._results.find(keys)
                 calls = {k: part for k, part in zip(keys, parts, strict=True) if k not in known}
                 task = _Task(job.subset, job.code, job.finder, rows.base, calls, job.may_overlap)
                 known |= self._start_trial(task)
@@ -199,9 +204,9 @@ class Transformer:
         return results
 
     def _go_in_order(self, variable: str) -> None:
-        assert isinstance(self.results, UnfinishedResults), "a pure transform is not watched"
+        assert isinstance(self._results, UnfinishedResults), "a pure transform is not watched"
         self._memory, self._is_in_order, self._trial_calls = None, True, 0
-        self.results.forbid_resuming()
+        self._results.forbid_resuming()
         current_progress.get().say(
             f"The transform remembers earlier rows in `{variable}`, so it gets one row after "
             "another in this process, and a stopped run starts it again from the first. If its "
@@ -214,7 +219,7 @@ class Transformer:
             if self._memory.variable:
                 self._go_in_order(self._memory.variable)
         self._job.finder.adopt(done.files)
-        self.results.add(done.results, done.opened | self._job.code.witness.take())
+        self._results.add(done.results, done.opened | self._job.code.witness.take())
         return done.results
 
     def _joined(

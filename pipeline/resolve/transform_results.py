@@ -87,7 +87,7 @@ class LastingResults(_Results):
         return {key: stored[key] for key, held in zip(stored, holds, strict=True) if held}
 
     def tidy(self) -> None:
-        """Call it after a pass over all rows, to drop the results that none of them needs."""
+        """Drop the results that the last pass did not ask for, once they are the majority."""
         if self._written > 2 * len(self._asked):
             self._journal.keep_only(sorted(self._frames[key] for key in self._asked))
 

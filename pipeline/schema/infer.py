@@ -249,8 +249,8 @@ class Inference:
         elif node.families().keys() >= {"integer", "float"}:  # these two agree, if none is wide
             del sides[_WORDS["integer"]]
             sides |= {_WIDE: node.wide} if node.wide else {}
-        # Two types may have the same label, and then the one side stands for both.
-        (first, there), (second, here), *_ = [*sides.items(), *sides.items()]
+        (first, there), *others = sides.items()
+        second, here = others[0] if others else (first, there)  # two types may have one label
         if here == PUBLISHED or (here[0] == there[0] and here < there):
             first, there, second, here = second, here, first, there
         label = field_label(path)

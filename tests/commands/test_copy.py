@@ -199,7 +199,7 @@ def test_a_text_that_was_read_from_a_file_is_not_taken_for_a_path(folders):
 
 def test_a_row_that_names_the_split_it_is_in_joins_those_that_name_none(folders):
     source, target = folders
-    publish(source, [{"id": n, "to": to} for n, to in enumerate([None, "train", "test", None])])
+    publish(source, [{"id": n, "to": to} for n, to in enumerate(["", "train", "test", None])])
     copy(source, target, split={"column": "to"}, drop=["to"])
     assert target.rows() == [{"id": 0}, {"id": 1}, {"id": 3}]
     assert target.rows("default", "test") == [{"id": 2}]
