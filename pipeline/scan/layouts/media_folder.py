@@ -48,7 +48,8 @@ class MediaFolder(Layout):
         return [path for path in self.listing if self._kinds.get(suffix_of(path)) == kind]
 
     def records(self) -> Iterator[Record]:
-        kind, paths, self.asset_base = self._kind, self.media, self.base
+        kind, paths = self._kind, self.media
+        self.asset_base = self.base
         self.assets = [Asset(("file_name",), Type(kind, decode=asset_type(paths).decode), kind)]
         used = {suffix_of(asset.template) for asset in self.subset.assets if asset.template}
         used |= set(map(suffix_of, paths))

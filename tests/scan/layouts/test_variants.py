@@ -283,3 +283,37 @@ def test_webdataset(read, members, cause):
 def test_every_coco_file_is_read_however_many_there_are(read):
     files = {f"{n}/x.jpg": PHOTO for n in range(60)} | {f"{n}/a.json": coco() for n in range(60)}
     assert len(read(files)) == 60
+
+
+TWINS = {"a/x.jpg": PHOTO, "b/x.jpg": PHOTO}
+IMAGES = '{"categories": [], "annotations": [],\n"images": [{"id": 1, "file_name": "x.jpg"},\n%s]}'
+VOICE = {"clips/a.wav": sound()}
+
+
+@pytest.mark.parametrize(
+    ("name", "files", "cause"),
+    [
+        ("masks", TWINS | {"masks/x.png": PHOTO}, "its image could be a/x.jpg or b/x.jpg"),
+        ("voc", TWINS | {"x.xml": voc()}, "x.xml: its image could be a/x.jpg or b/x.jpg"),
+        (
+            "yolo",
+            {"img/x.jpg": PHOTO, "rgb/x.jpg": PHOTO, "labels/x.txt": YOLO[LABEL]},
+            "labels/x.txt: its image could be img/x.jpg or rgb/x.jpg",
+        ),
+        ("masks", dict.fromkeys(["x.jpg", "x_gt.png", "x_mask.png"], PHOTO), "a mask of x.jpg too"),
+        ("coco", {"a.json": IMAGES % '{"id": 2}'}, "a.json:3: this image is not valid"),
+        ("coco", {"a.json": IMAGES % '{"id": 1, "file_name": "y"}'}, "a.json:3: an earlier image"),
+        (
+            "common_voice",
+            VOICE | {"dev.tsv": "path\tsentence\tup_votes\na.wav\tHi\tx"},
+            "dev.tsv:2: up_votes is 'x'",
+        ),
+    ],
+    ids=lambda each: "",
+)
+def test_an_unusable_annotation_is_a_problem_with_its_place(project, name, files, cause):
+    for path, content in files.items():
+        project.write(path, content)
+    findings = Scan(project.root, format=name).scanned.findings
+    [problem] = [str(Problem(each)) for each in findings if each.is_problem]
+    assert cause in problem
