@@ -87,11 +87,11 @@ class FolderTarget:
             return None
 
     def _stamps(self) -> dict[str, Stamp]:
-        stamps = {}
-        for parent, folders, names in os.walk(self._folder):
+        stamps, top = {}, os.path.join(self._folder, "")  # pathlib would double the time
+        for parent, folders, names in os.walk(top):
             folders[:] = [name for name in folders if name not in (".git", _STAGING)]
-            inside = Path(parent).relative_to(self._folder)
-            for path in ((inside / name).as_posix() for name in names):
+            for name in names:
+                path = os.path.join(parent, name).removeprefix(top).replace(os.sep, "/")
                 if stamp := self._stamp(path):
                     stamps[path] = stamp
         return stamps

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -24,8 +25,8 @@ class Stamp(NamedTuple):
 
     @classmethod
     def of(cls, folder: Path, path: str) -> Stamp:
-        status = (folder / path).stat()
-        changed = system.change_time(str(folder / path), status)
+        status = os.stat(file := os.path.join(folder, path))
+        changed = system.change_time(file, status)
         return cls(path, status.st_size, status.st_mtime_ns, changed)
 
 
