@@ -23,7 +23,7 @@ SAMPLE := sample
 endif
 
 .DEFAULT_GOAL := help
-.PHONY: help upload diff verify release test test-hub test-sweep test-windows lint bench constraints dataset sample
+.PHONY: help upload diff verify release test test-hub test-sweep test-windows lint bench constraints dataset sample compiled
 
 help: ## List these targets
 	@awk -F':.*## ' '/^[a-z-]+:.*## / {printf "  make %-13s %s\n", $$1, $$2}' Makefile
@@ -47,13 +47,14 @@ release: dataset $(READY) ## For a scheduled job: diff, upload if anything chang
 		{ echo "A release needs ROOT=dir, or a root in the config that exists." >&2; exit 2; }
 	@$(BIN)/shardship release $(PLACES) $(ARGS)
 
-test: $(DEV) ## Run the tests
-	$(BIN)/pytest -n auto $(ARGS)
+test: compiled ## Run the tests
+	$(BIN)/pytest -n auto --dist worksteal $(ARGS)
 
-test-sweep: $(DEV) ## Fail and kill at every point, and play many histories of two publishers
-	$(BIN)/pytest -n auto --full-sweep tests/push/test_sweep.py tests/push/test_two_actors.py \
-		tests/changes/test_many_patches.py tests/changes/test_edit.py tests/compare/test_slips.py \
-		tests/commands/test_erase.py tests/writer/test_kills.py $(ARGS)
+# The longest come first, and go to the workers one at a time.
+test-sweep: compiled ## Fail and kill at every point, and play many histories of two publishers
+	$(BIN)/pytest -n auto --maxschedchunk 1 --full-sweep tests/push/test_sweep.py \
+		tests/push/test_two_actors.py tests/changes/test_many_patches.py tests/changes/test_edit.py \
+		tests/writer/test_kills.py tests/commands/test_erase.py tests/compare/test_slips.py $(ARGS)
 
 test-hub: $(DEV) ## Try the real Hub, in a new repo REPO=you/name that this creates and deletes
 	@[ -n "$$REPO" ] || { echo "Set REPO to the name of a repo that does not exist yet." >&2; exit 2; }
@@ -74,6 +75,10 @@ bench: $(DEV) ## Measure shardship beside its peers. ARGS names single cases
 constraints: $(DEV) ## Pin the versions that are installed now
 	{ echo '# The versions that the tests ran with. `make constraints` writes this.'; \
 		$(BIN)/pip freeze --exclude-editable; } > constraints.txt
+
+# Where Python may not write bytecode, each process that a test starts would compile the package.
+compiled: $(DEV)
+	@$(BIN)/python -m compileall -q pipeline tests/support
 
 dataset:
 	@[ -f $(CONFIG) ] || { echo "Set DATASET to one of:" \

@@ -1,5 +1,6 @@
 """Points every client at a loopback Hub, before any of them is imported."""
 
+import gc
 import os
 import re
 import shutil
@@ -8,6 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import certifi
 import pytest
 
 from tests.support.loophub import Limits, LoopHub
@@ -22,7 +24,13 @@ os.environ |= _HUB.client_env(_HOME / "client") | {
     "XDG_CACHE_HOME": str(_HOME / "cache"),
     "HF_DATASETS_DISABLE_PROGRESS_BARS": "1",
     "HF_HUB_DISABLE_SYMLINKS": "0" if HAS["links"] else "1",
+    # Each new client would parse all of the system's certificates, and Xet wants at least one.
+    "SSL_CERT_FILE": str(_HOME / "one.pem"),
 }
+os.environ.pop("SSL_CERT_DIR", None)
+(_HOME / "one.pem").write_text(
+    re.findall("-+BEGIN.+?END CERTIFICATE-+", certifi.contents(), re.S)[0]
+)
 
 
 def _only_loopback(event, arguments):
@@ -37,6 +45,20 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 def pytest_addoption(parser):
     parser.addoption("--full-sweep", action="store_true", help="every failure point, not a slice")
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """One more than the cores, since many tests wait for a retry or for another process."""
+    from shardship.system import cores
+
+    return cores() + 1
+
+
+def pytest_collection_finish():
+    """As on the command line, the collector need not visit the modules again and again."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 def pytest_runtest_setup(item):

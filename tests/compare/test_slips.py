@@ -23,7 +23,8 @@ def pytest_generate_tests(metafunc):
     metafunc.parametrize("seed", range(LONG if metafunc.config.getoption("full_sweep") else QUICK))
 
 
-def test_no_slip_loses_anything_and_ordinary_work_goes_on(project, seed):
+def test_no_slip_loses_anything_and_ordinary_work_goes_on(project, monkeypatch, seed):
+    monkeypatch.setattr("os.fsync", lambda _: None)  # only a power cut could tell
     history = History(project, seed)
     steps = [history.slip] * 4 + [history.patch] * 3 + [history.ordinary_upload] * 2
     steps += [history.edit] if history.has_key else []
@@ -68,6 +69,7 @@ class History:
         self.written = {}  # by (subset, split, id): the cells that patches have written
         self.deleted = {}  # likewise, the rows that they have removed
         self.ever_patched = set()
+        self.seen = {}  # what each state of a subset loads as, so that none is loaded twice
         splits = ["train", "test"][: self.random.choice([1, 2, 2])]
         subsets = ["en", "fr"] if seed & 4 else ["default"]
         source = {name: {split: self.new_rows(8) for split in splits} for name in subsets}
@@ -143,17 +145,22 @@ class History:
 
     def load(self):
         self.loaded, self.features = {}, {}
-        for subset in (each["config_name"] for each in self.project.metadata()["configs"]):
-            splits = self.project.load(subset, streaming=True)
-            self.features[subset] = next(iter(splits.values())).features
-            self.loaded[subset] = {
-                str(name): [
-                    row
-                    | ({"image": row["image"] and row["image"]["path"]} if "image" in row else {})
-                    for row in rows.decode(False)
-                ]
-                for name, rows in splits.items()
-            }
+        metadata, shards = self.project.metadata(), self.project.shards()
+        for entry in metadata["configs"]:
+            subset = entry["config_name"]
+            infos = [each for each in metadata["dataset_info"] if each["config_name"] == subset]
+            own = [each for each in shards.items() if each[0].startswith(f"{subset}/")]
+            if (state := (repr([entry, infos]), *own)) not in self.seen:
+                self.seen[state] = self.load_subset(subset)
+            self.features[subset], self.loaded[subset] = self.seen[state]
+
+    def load_subset(self, subset):
+        def by_path(row):
+            return row | {"image": row["image"]["path"]} if row.get("image") else row
+
+        splits = self.project.load(subset, streaming=True)
+        rows = {str(name): list(map(by_path, each.decode(False))) for name, each in splits.items()}
+        return next(iter(splits.values())).features, rows
 
     def judge_memory(self):
         """Promise 11: the key, the asset, the declared type, the rule and the `drop` all hold."""

@@ -119,6 +119,8 @@ def scene(request, new_project, monkeypatch, target, kind):
         pytest.skip("only in the full sweep")
     if kind == "large":
         monkeypatch.setattr("shardship.targets.hub.HubTarget.files_per_commit", FILES_PER_COMMIT)
+    monkeypatch.setenv("HF_XET_CLIENT_RETRY_BASE_DELAY", "10ms")
+    monkeypatch.setattr("os.fsync", lambda _: None)  # only a power cut could tell
     return Scene(new_project(target), kind)
 
 

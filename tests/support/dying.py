@@ -6,6 +6,7 @@ import subprocess
 import sys
 from contextlib import contextmanager
 
+from tests.support.preload import preload
 from tests.support.systems import KILLED
 
 
@@ -54,16 +55,12 @@ def _run_until(fatal):
 
 
 def _serve():
-    import huggingface_hub.hf_api  # noqa: F401
+    from shardship.targets.hub import HubTarget
 
-    import shardship.build.shard
-    import shardship.changes.patch
-    import shardship.cli
-    import shardship.commands.upload
-    import shardship.resolve.passes
-    import shardship.targets.hub
-
-    shardship.targets.hub.HubTarget.files_per_commit = int(sys.argv.pop(1))
+    HubTarget.files_per_commit = int(sys.argv.pop(1))
+    os.fsync = lambda _: None  # only a power cut could tell
+    if hasattr(os, "fork"):
+        preload()
     for line in sys.stdin:
         if hasattr(os, "fork") and (child := os.fork()):
             print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)

@@ -24,21 +24,32 @@ def loaded(files, hub=None):
 
     A link is replaced by its file, which must be among `files`, and at the commit that it names.
     """
-    metadata, infos = metadata_of(files), {}
-    for info in each if isinstance(each := metadata.get("dataset_info", []), list) else [each]:
-        infos[info.get("config_name", "default")] = info
+    subsets = _subsets(files.get("README.md", b""))
     shards = {path: data for path, data in files.items() if path.endswith(".parquet")}
-    if not metadata.get("configs"):
+    if not subsets:
         assert not shards, "with no card, `load_dataset` would take whatever files there are"
     state = {}
-    for entry in metadata.get("configs", ()):
+    for entry, card in subsets:
         name = entry["config_name"]
-        card = {"configs": [entry], "dataset_info": [infos[name]] if name in infos else []}
         # Only the folders that its patterns name, so that other subsets do not defeat the cache.
         own = tuple(each for each in shards.items() if each[0].split("/")[0] + "/" in str(entry))
-        if rows := _load(name, yaml.safe_dump(card), own):
+        if rows := _load(name, card, own):
             state[name] = tuple(tuple(_followed(cell, files, hub) for cell in row) for row in rows)
     return state
+
+
+@cache
+def _subsets(readme):
+    """Each subset's entry in the card, and the metadata of a card that has only that subset."""
+    metadata = metadata_of({"README.md": readme})
+    infos = metadata.get("dataset_info", [])
+    infos = infos if isinstance(infos, list) else [infos]
+    by_name = {info.get("config_name", "default"): [info] for info in infos}
+    subsets = []
+    for entry in metadata.get("configs") or ():
+        own = {"configs": [entry], "dataset_info": by_name.get(entry["config_name"], [])}
+        subsets.append((entry, yaml.dump(own, Dumper=yaml.CSafeDumper)))
+    return subsets
 
 
 def _followed(cell, files, hub):

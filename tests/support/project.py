@@ -1,6 +1,7 @@
 """A dataset's folder, config, work folder and target, as a test's user has them."""
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -132,8 +133,12 @@ class Project:
             exists = self.repo in self.hub.state["repos"]
             files = self.hub.files(self.repo, revision) if exists else {}
         else:
+            paths = [
+                os.path.join(top, name) for top, _, names in os.walk(self.out) for name in names
+            ]
             files = {
-                p.relative_to(self.out).as_posix(): p for p in self.out.rglob("*") if p.is_file()
+                path.removeprefix(f"{self.out}{os.sep}").replace(os.sep, "/"): Path(path)
+                for path in filter(os.path.isfile, paths)
             }
         ignored = (".gitattributes", ".shardship/lock")
         return {
@@ -147,7 +152,7 @@ class Project:
         return self.published()["README.md"].decode()
 
     def metadata(self):
-        return yaml.safe_load(self.card().split("\n---")[0])
+        return yaml.load(self.card().split("\n---")[0], yaml.CSafeLoader)
 
     def head(self):
         return self.hub.head(self.repo, "main")["id"]

@@ -3,17 +3,16 @@
 `python -m tests.support.workers` reads JSON: rounds of lives, which run side by side.
 """
 
-import importlib
 import itertools
 import json
 import os
-import pkgutil
 import signal
 import sys
 import traceback
 
+from tests.support.preload import preload
+
 ROWS, FLUSH_EVERY = 12, 4
-PRELOADED = ("commands", "targets", "scan", "resolve", "build", "changes", "compare", "expect")
 
 
 def live(worker, life, fatal_step, acknowledged, options):
@@ -60,16 +59,10 @@ def _start(settings):
 
 
 if __name__ == "__main__":
-    import huggingface_hub.hf_api  # noqa: F401
-    import pandas  # noqa: F401
+    from shardship.targets import retry
 
-    import shardship
-
-    for module in pkgutil.walk_packages(shardship.__path__, "shardship."):
-        if module.name.split(".")[1] in PRELOADED:
-            importlib.import_module(module.name)
-    shardship.targets.retry._FIRST_WAIT = 0.01
-    shardship.targets.retry._LONGEST_YIELD = 0.2
+    preload()
+    retry._FIRST_WAIT, retry._LONGEST_YIELD = 0.01, 0.2
     for lives in json.load(sys.stdin):
         for child in list(map(_start, lives)):
             print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)

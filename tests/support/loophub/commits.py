@@ -32,8 +32,8 @@ def preupload(call: Call, rev: str) -> Json:
     asked = json.loads(call.data)["files"]
     if len(asked) > call.hub.limits.paths_per_preupload:
         raise Refusal(413, "too many paths")
-    rules = call.hub.files(call.name, rev).get(".gitignore")
-    ignored = rules.read_text().split() if rules else []
+    rules = tree.get(".gitignore")
+    ignored = (call.hub.dir / "blobs" / rules["sha256"]).read_text().split() if rules else []
     for file in asked:
         old, binary = tree.get(file["path"], {}), 0 in base64.b64decode(file["sample"])
         lfs = binary or file["path"].endswith(LFS_SUFFIXES) or file["size"] > LFS_ABOVE

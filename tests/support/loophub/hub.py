@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import json
+import os
 import shutil
-import tempfile
 import threading
 import time
 from collections import Counter
@@ -56,12 +56,8 @@ class LoopHub:
         bandwidth: float | None = None,
         latency: float = 0.0,
     ) -> None:
-        self.dir, self.page_size, self.bandwidth, self.latency = (
-            Path(directory),
-            page_size,
-            bandwidth,
-            latency,
-        )
+        self.dir, self.page_size = Path(directory), page_size
+        self.bandwidth, self.latency = bandwidth, latency
         self.log: list[Request] = []
         self.stats: Counter[str] = Counter()  # commits, uploaded_bytes, strays
         self.faults: list[Fault] = []
@@ -127,10 +123,8 @@ class LoopHub:
 
     def files(self, repo: str, rev: str = "main") -> dict[str, Path]:
         """Each path's file on disk, so that a test can check the result without a client."""
-        return {
-            path: self.dir / "blobs" / entry["sha256"]
-            for path, entry in self.head(repo, rev)["tree"].items()
-        }
+        blobs, tree = self.dir / "blobs", self.head(repo, rev)["tree"]
+        return {path: blobs / entry["sha256"] for path, entry in tree.items()}
 
     def load(self, repo: str, folder: Path) -> None:
         """Make a repo from a saved one: its state in `repo.json`, and its files in `blobs/`."""
@@ -170,7 +164,11 @@ class LoopHub:
     def record(
         self, repo: str, ref: str, parent: str | None, tree: Json, title: str, message: str = ""
     ) -> str:
-        oid = hashlib.sha1(f"{repo}{parent}{title}{time.time_ns()}".encode()).hexdigest()
+        """A replay of a commit gets the same id, so shards that name it need no second load."""
+        number = len(self.state["repos"][repo]["commits"])
+        content = [repo, parent or time.time_ns(), number, title, message]
+        content += [path + entry["oid"] for path, entry in tree.items()]
+        oid = hashlib.sha1(ascii(content).encode()).hexdigest()
         date = time.strftime("%Y-%m-%dT%H:%M:%S.000Z", time.gmtime())
         commit = {
             "id": oid,
@@ -190,18 +188,16 @@ class LoopHub:
         self, folder: str, blocks: Iterable[bytes], *, name: str = "", sha256: str = ""
     ) -> tuple[str, int]:
         """Stream to disk, then rename into place; refuse content that does not match `sha256`."""
-        digest = hashlib.sha256()
-        with tempfile.TemporaryDirectory(dir=self.dir / "tmp") as scratch:
-            with (part := Path(scratch, "part")).open("wb") as out:
-                for block in blocks:
-                    if not name:
-                        digest.update(block)
-                    out.write(block)
-            if sha256 and sha256 != digest.hexdigest():
-                raise Refusal(400, f"content does not hash to {sha256}")
-            return digest.hexdigest(), part.replace(
-                self.dir / folder / (name or digest.hexdigest())
-            ).stat().st_size
+        digest, size, part = hashlib.sha256(), 0, f"{self.dir}/tmp/{threading.get_ident()}"
+        with open(part, "wb") as out:
+            for block in blocks:
+                if not name:
+                    digest.update(block)
+                size += out.write(block)
+        if sha256 and sha256 != digest.hexdigest():
+            raise Refusal(400, f"content does not hash to {sha256}")
+        os.replace(part, f"{self.dir}/{folder}/{name or digest.hexdigest()}")
+        return digest.hexdigest(), size
 
     def inline(self, content: bytes) -> Json:
         return {

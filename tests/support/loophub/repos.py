@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-from pathlib import PurePosixPath
 from urllib.parse import parse_qs
 
 import yaml
@@ -25,23 +24,21 @@ LFS_ABOVE = 5_000_000
 LFS_SUFFIXES = (".parquet", ".arrow", ".bin", ".zip", ".gz", ".png", ".jpg", ".wav", ".mp4")
 
 
-def listing(call: Call, rev: str) -> dict[str, Json]:
+def listing(call: Call, rev: str, prefix: str = "") -> dict[str, Json]:
+    """The files whose paths start so, and every folder above them."""
     found: dict[str, Json] = {}
     for path, entry in call.hub.head(call.name, rev)["tree"].items():
-        for folder in map(str, list(PurePosixPath(path).parents)[:-1]):
-            found[folder] = {
-                "type": "directory",
-                "path": folder,
-                "size": 0,
-                "oid": git_oid(folder.encode()),
-            }
+        if not path.startswith(prefix):
+            continue
         found[path] = {"type": "file", "path": path, "size": entry["size"], "oid": entry["oid"]}
         if "lfs" in entry:
-            found[path] |= {
-                "lfs": entry["lfs"],
-                "xetHash": call.hub.state["xet_hash"].get(entry["sha256"]),
-            }
-    return dict(sorted(found.items()))
+            xet_hash = call.hub.state["xet_hash"].get(entry["sha256"])
+            found[path] |= {"lfs": entry["lfs"], "xetHash": xet_hash}
+        folder = path
+        while (folder := folder.rpartition("/")[0]) and folder not in found:
+            oid = git_oid(folder.encode())
+            found[folder] = {"type": "directory", "path": folder, "size": 0, "oid": oid}
+    return {path: found[path] for path in sorted(found)}
 
 
 @route("GET", "/api/whoami-v2")
@@ -227,8 +224,9 @@ def commits(call: Call, rev: str) -> Reply:
 
 @route("GET", f"{API}/tree/{REV}(/(?P<folder>.*))?")
 def tree(call: Call, rev: str, folder: str = "") -> Reply:
-    found, prefix = listing(call, rev), f"{folder.rstrip('/')}/" if folder else ""
-    if folder and found.get(prefix[:-1], {}).get("type") != "directory":
+    prefix = f"{folder.rstrip('/')}/" if folder else ""
+    found = listing(call, rev, prefix)
+    if folder and not found:
         raise Refusal(404, f"no folder {folder}", "EntryNotFound")
     deep = call.query.get("recursive", "").lower() in ("true", "1")
     return call.page(

@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
+from http.client import HTTPMessage
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -65,9 +66,7 @@ class Fault:
 
 @dataclass
 class Reply:
-    body: Any = field(
-        default_factory=dict
-    )  # JSON data, bytes, or a Path (served with Range support)
+    body: Any = field(default_factory=dict)  # JSON data, bytes, or a Path, which may have a Range
     status: int = 200
     headers: dict[str, str] = field(default_factory=dict)
 
@@ -88,7 +87,7 @@ class Server(ThreadingHTTPServer):
     hub: LoopHub
 
 
-ROUTES: list[tuple[str, re.Pattern[str], bool, bool, Callable[..., Any]]] = []
+ROUTES: list[tuple[list[str], re.Pattern[str], bool, bool, Callable[..., Any]]] = []
 
 
 def route(
@@ -97,7 +96,7 @@ def route(
     """Unless `bulk`, the body is read into `call.data` and the handler runs under the lock."""
 
     def register(handler: Any) -> Any:
-        ROUTES.append((methods, re.compile(pattern), write, bulk, handler))
+        ROUTES.append((methods.split(), re.compile(pattern), write, bulk, handler))
         return handler
 
     return register
@@ -115,6 +114,16 @@ class Call(BaseHTTPRequestHandler):
         with suppress(ConnectionError):  # a killed client, or a drop that a test asked for
             super().handle()
 
+    def parse_request(self) -> bool:
+        """The usual one reads the headers as an email, which takes longer than most routes."""
+        self.command, self.path, _ = self.raw_requestline.decode("latin-1").split()
+        self.headers = HTTPMessage()
+        while line := self.rfile.readline().decode("latin-1").strip():
+            name, _, value = line.partition(":")
+            self.headers[name] = value.strip()
+        self.close_connection = self.headers["Connection"] == "close"
+        return True
+
     def serve(self) -> None:
         hub = self.hub = self.server.hub
         self.entry, self.stream = Request(self.command, self.path), self.read_body()
@@ -131,7 +140,8 @@ class Call(BaseHTTPRequestHandler):
             self.entry.fault = fault.how if fault else None
         if hub.on_request:
             hub.on_request(self.entry)
-        time.sleep(hub.latency)
+        if hub.latency:
+            time.sleep(hub.latency)
         if fault and fault.how == "hang":
             b"".join(self.stream)
             self.rfile.read(1)  # until the client gives up
@@ -165,7 +175,7 @@ class Call(BaseHTTPRequestHandler):
                 self.hub.stats["strays"] += 1
                 raise Refusal(403, "loophub forwards nothing")
             for methods, pattern, write, bulk, handler in ROUTES:
-                if self.command in methods.split() and (match := pattern.fullmatch(path)):
+                if self.command in methods and (match := pattern.fullmatch(path)):
                     args = {
                         key: unquote(value) for key, value in match.groupdict().items() if value
                     }
@@ -183,19 +193,14 @@ class Call(BaseHTTPRequestHandler):
             raise Refusal(404, "loophub has no such route")
         except Refusal as refusal:
             return refusal.reply
-        except (
-            KeyError,
-            TypeError,
-            ValueError,
-        ) as error:  # not a 5xx, which clients would quietly retry
+        except (KeyError, TypeError, ValueError) as error:  # clients would quietly retry a 5xx
             return Refusal(400, f"loophub could not understand this request: {error!r}").reply
 
     def authorize(self, repo: str, write: bool) -> None:
         self.name, self.repo = repo, self.hub.state["repos"].get(repo, {})
         if self.token.endswith("_invalid") or (write and not self.token):
-            raise Refusal(
-                401, "Invalid credentials in Authorization header"
-            )  # the client keys on this text
+            # The client keys on this text.
+            raise Refusal(401, "Invalid credentials in Authorization header")
         if repo and (not self.repo or (self.repo["private"] and not self.token)):
             raise Refusal(404 if self.token else 401, f"no repository {repo}", "RepoNotFound")
         if write and self.token.endswith("_readonly"):
@@ -242,11 +247,8 @@ class Call(BaseHTTPRequestHandler):
     def send(self, reply: Reply) -> None:
         for _ in self.stream:  # drain, so that the connection can be used again
             pass
-        body, status, headers = (
-            reply.body,
-            reply.status,
-            {k: v for k, v in reply.headers.items() if v},
-        )
+        body, status = reply.body, reply.status
+        headers = {key: value for key, value in reply.headers.items() if value}
         if not isinstance(body, (Path, bytes)):
             body, headers["Content-Type"] = json.dumps(body).encode(), "application/json"
         start, stop = 0, body.stat().st_size if isinstance(body, Path) else len(body)
@@ -257,20 +259,18 @@ class Call(BaseHTTPRequestHandler):
             )
             status, (start, stop) = (206, span) if valid else (416, (0, 0))
         self.entry.status, self.entry.answered_at = status, time.time()
-        self.send_response(status)
-        for key, value in (headers | {"Content-Length": str(stop - start)}).items():
-            self.send_header(key, value)
-        self.end_headers()
-        for block in (
-            ()
-            if self.command == "HEAD"
-            else blocks(body, start, stop)
-            if isinstance(body, Path)
-            else [body]
-        ):
-            self.hub.throttle(len(block))
-            self.entry.bytes_out += len(block)
-            self.wfile.write(block)
+        headers |= {"Date": self.date_time_string(), "Content-Length": str(stop - start)}
+        lines = [f"HTTP/1.1 {status} {self.responses.get(status, ['Unknown'])[0]}"]
+        lines += [f"{key}: {value}" for key, value in headers.items()]
+        unsent = "\r\n".join([*lines, "", ""]).encode("latin-1")
+        if self.command != "HEAD":
+            for block in blocks(body, start, stop) if isinstance(body, Path) else [body]:
+                self.hub.throttle(len(block))
+                self.entry.bytes_out += len(block)
+                self.wfile.write(unsent + block)  # in one packet, which wakes the client once
+                unsent = b""
+        if unsent:
+            self.wfile.write(unsent)
 
     def page(self, items: list[Any]) -> Reply:
         start = int(self.query.get("cursor", 0))

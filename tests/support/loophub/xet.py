@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import os
 import struct
 import time
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
+from tests.support.loophub.hub import LoopHub
 from tests.support.loophub.server import (
     API,
     STORAGE_FULL,
@@ -57,24 +60,21 @@ def xet_shard(call: Call) -> Json:
         terms: list[Any] = [
             (_hex(r), *struct.unpack_from("<III", r, 36)) for r in islice(rows, count)
         ]
-        extras = list(
-            islice(rows, count * (flags >> 31) + (flags >> 30 & 1))
-        )  # proofs, then the sha256
-        is_lost = not all((hub.dir / "xorbs" / term[0]).exists() for term in terms)
-        if is_lost and not hub.limits.xet_refuses_lost_chunks:
+        # The proofs, then the sha256.
+        extras = list(islice(rows, count * (flags >> 31) + (flags >> 30 & 1)))
+        try:
+            runs = [(_uploaded(hub, xorb), first, last) for xorb, _, first, last in terms]
+        except Refusal:
+            if hub.limits.xet_refuses_lost_chunks:
+                raise
             continue
-        content = (
-            c
-            for xorb, _, first, last in terms
-            for c in _chunks(hub.dir / "xorbs" / xorb, first, last)
-        )
+        content = (chunk for run in runs for chunk in _chunks(*run))
         sha, size = hub.store("blobs", content, sha256=_hex(extras[-1]) if flags >> 30 & 1 else "")
         with hub.lock:
             hub.state["repos"][call.token.split(":")[1]]["objects"][sha] = size
             hub.state["xet_hash"][sha], hub.state["terms"][_hex(row)] = _hex(row), terms
-    index = list(
-        iter(rows.__next__, BOOKEND)
-    )  # the new xorbs and their chunks: the answer to later dedup queries
+    # The new xorbs and their chunks, which are the answer to later dedup queries.
+    index = list(iter(rows.__next__, BOOKEND))
     end, now = 48 * (len(index) + 3), int(time.time())
     footer = struct.pack("<9Q32x2Q72xQ", 1, 48, 96, end, 0, end, 0, end, 0, now, now + 86400, end)
     name, _ = hub.store(
@@ -86,9 +86,9 @@ def xet_shard(call: Call) -> Json:
 
 
 @route("GET", "/v1/chunks/[^/]+/(?P<chunk>[0-9a-f]{64})")
-def xet_dedup(call: Call, chunk: str) -> Path:
+def xet_dedup(call: Call, chunk: str) -> Path | Reply:
     if chunk not in call.hub.state["chunks"]:
-        raise Refusal(404, "unknown chunk")
+        return Reply(b"", 404)  # the client would hang up rather than read a body
     return call.hub.dir / "shards" / str(call.hub.state["chunks"][chunk])
 
 
@@ -102,10 +102,7 @@ def xet_reconstruct(call: Call, file: str) -> Json:
     plan: Json = {"terms": [], "xorbs": {}}
     for xorb, length, first, last in terms:
         if at < stop and at + length > start:
-            offsets, chunks = (
-                _offsets(call.hub.dir / "xorbs" / xorb, last),
-                {"start": first, "end": last},
-            )
+            offsets, chunks = _offsets(_uploaded(call.hub, xorb)), {"start": first, "end": last}
             ranges = [
                 {"chunks": chunks, "bytes": {"start": offsets[first], "end": offsets[last] - 1}}
             ]
@@ -122,20 +119,24 @@ def _hex(raw: bytes) -> str:
     return "".join(f"{word:016x}" for word in struct.unpack_from("<4Q", raw))
 
 
-def _offsets(xorb: Path, count: int) -> list[int]:
-    """Where each of a xorb's first `count` chunks starts, then where the last one ends."""
-    if not xorb.exists():
-        raise Refusal(400, f"xorb {xorb.name} was not uploaded")
+@lru_cache(64)
+def _offsets(xorb: Path) -> list[int]:
+    """Where each of a xorb's chunks starts, then where the last one ends."""
     offsets = [0]
     with xorb.open("rb", buffering=0) as source:
-        for _ in range(count):
-            source.seek(offsets[-1] + 1)
-            offsets.append(offsets[-1] + 8 + int.from_bytes(source.read(3), "little"))
+        while (header := source.read(8)) and header[0] == 0:  # a footer starts with a letter
+            offsets.append(source.seek(int.from_bytes(header[1:4], "little"), os.SEEK_CUR))
     return offsets
 
 
+def _uploaded(hub: LoopHub, name: str) -> Path:
+    if not (xorb := hub.dir / "xorbs" / name).exists():
+        raise Refusal(400, f"xorb {name} was not uploaded")
+    return xorb
+
+
 def _chunks(xorb: Path, first: int, last: int) -> Iterator[bytes]:
-    for start, stop in pairwise(_offsets(xorb, last)[first:]):
+    for start, stop in pairwise(_offsets(xorb)[first : last + 1]):
         packed = b"".join(blocks(xorb, start, stop))
         data = packed[8:]
         if packed[4]:
