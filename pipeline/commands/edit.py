@@ -65,84 +65,80 @@ def edit(
         raise ConfigError("--html needs --dry-run.")
     edit = Edit.parse(as_names(options.pop("drop", None)), rename, cast, rename_class)
     page = Path(html).absolute() if html else None
-    request, template = _request(config, edit, options)
+    for key in filter(options.get, _FOR_A_SOURCE):
+        raise ConfigError(f"`{key}` is for a source, and an edit has none. Leave it out.")
+    if not edit and not options.get("transform"):
+        raise ConfigError(
+            "Say what to change: --drop, --rename, --cast, --rename-class or --transform."
+        )
+    request = _request(config, options)
     with start_run(request, progress_for(progress)) as run:
         published = run.read_target() if dry_run else run.read_target_for_writing()
-        run = replace(run, request=_with_subsets(request, template, published, options))
+        run = replace(run, request=_for_published(request, published))
         pool = run.pool(None, sending_to=None if dry_run else published.target)
+        early = partial(build_early, run, pool, may_build=not dry_run)
+        change = partial(plan_edits, run, edit, pool, early)
         if dry_run:
             run.report.changes = []
-            early = partial(build_early, run, pool, may_build=False)
-            preview(run, published, partial(plan_edits, run, edit, pool, early), pool, page)
+            preview(run, published, change, pool, page)
         else:
-            early = partial(build_early, run, pool, may_build=True)
-            publish(run, published, partial(plan_edits, run, edit, pool, early), pool)
+            publish(run, published, change, pool)
             request.work.attempt.unlink(missing_ok=True)
     return run.report
 
 
-def _request(config: Location | None, edit: Edit, options: Keywords) -> tuple[Request, Subset]:
-    """A config gives only the target and the rules. Its own `drop` or transform is no edit."""
-    for key in filter(options.get, _FOR_A_SOURCE):
-        raise ConfigError(f"`{key}` is for a source, and an edit has none. Leave it out.")
-    settings: dict[str, Any] = {key: options.get(key) for key in _OF_THE_TRANSFORM}
-    if not edit and not settings["transform"]:
-        raise ConfigError(
-            "Say what to change: --drop, --rename, --cast, --rename-class or --transform."
-        )
+def _request(path: Location | None, options: Keywords) -> Request:
+    """A config gives only the target and the rules. Its own `drop` or transform is no edit.
+
+    If no subset is named, `each_subset` holds the settings until the dataset has been read.
+    """
     others: Any = {key: each for key, each in options.items() if key not in _OF_THE_TRANSFORM}
-    request, hooks = target_request(config, **others), Path.cwd()
-    if callable(function := settings["transform"]):
-        settings["transform"] = GIVEN_FUNCTION
+    request, hooks = target_request(path, **others), Path.cwd()
+    own = (*_OF_THE_TRANSFORM, "expect", "shard_size")
+    given: dict[str, Any] = {k: v for k, v in options.items() if k in own and v is not None}
+    if callable(function := given.get("transform")):
+        given["transform"] = GIVEN_FUNCTION
     elif function:
-        folder, settings["transform"] = os.path.split(function)
+        folder, given["transform"] = os.path.split(function)
         hooks = hooks / folder
-    given = {key: each for key, each in settings.items() if each is not None}
-    template = changed(read_subset("default", [Section(None, given)]), mode="edit")
-    own = changed(
+    template = read_subset("default", [Section(None, given)])
+
+    def with_rules_of(subset: Subset) -> Subset:
+        return changed(
+            template,
+            name=subset.name,
+            mode="edit",
+            accept=tuple(sorted(request.config.accept)),
+            expect=subset.expect,
+            stated={key: each for key, each in subset.stated.items() if key == "expect"},
+            shard_size=subset.shard_size,
+        )
+
+    named = list(map(with_rules_of, request.subsets))
+    every = changed(with_rules_of(request.config.each_subset or template), name="default")
+    config = changed(
         request.config,
         path=hooks / CONFIG_NAME,
         card={},
         card_body=None,
         files=None,
-        each_subset=None,
+        subsets=request.config.subsets | {each.name: each for each in named},
+        each_subset=None if named else every,
         default_subset=None,
     )
-    subsets = [_with_rules(changed(template, name=each.name), each) for each in request.subsets]
-    request = replace(
-        request,
-        config=own,
-        subsets=subsets or [template],
-        work=request.work.inner("edit"),
-        transform=function,
-    )
-    return request, template
+    work = request.work.inner("edit")
+    return replace(request, config=config, subsets=named or [every], work=work, transform=function)
 
 
-def _with_rules(subset: Subset, configured: Subset) -> Subset:
-    stated = {key: each for key, each in configured.stated.items() if key == "expect"}
-    return changed(
-        subset, expect=configured.expect, stated=stated, shard_size=configured.shard_size
-    )
-
-
-def _with_subsets(
-    request: Request, template: Subset, published: Published, options: Keywords
-) -> Request:
+def _for_published(request: Request, published: Published) -> Request:
     """Every published subset is edited, unless --subset or the config names some."""
     if not published.configs:
         raise ConfigError(f"{published.target.name} has no dataset to edit. Check the name.")
-    named = {each.name: each for each in request.subsets if each is not template}
-    names = chosen_subsets(replace(request, subsets=[*named.values()]), published)
-    given = {k: v for k, v in options.items() if k in ("expect", "shard_size") and v is not None}
-    rules = read_subset("default", [Section(None, given)])
-    subsets = {
-        name: named.get(name) or _with_rules(changed(template, name=name), rules) for name in names
-    }
-    subsets = {
-        name: changed(each, accept=tuple(sorted(request.config.accept)))
-        for name, each in subsets.items()
-    }
-    return replace(
-        request, config=changed(request.config, subsets=subsets), subsets=[*subsets.values()]
-    )
+    if every := request.config.each_subset:
+        subsets = {name: changed(every, name=name) for name in published.configs}
+    else:
+        subsets = {
+            name: request.config.subsets[name] for name in chosen_subsets(request, published)
+        }
+    config = changed(request.config, subsets=subsets, each_subset=None)
+    return replace(request, config=config, subsets=list(subsets.values()))

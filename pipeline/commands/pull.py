@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-import shutil
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 
 from ..config.load import CONFIG_NAME
@@ -12,13 +12,11 @@ from ..config.options import Location, as_names, check_token, retry_seconds
 from ..dataset.history import refuse_erased
 from ..dataset.published import Published
 from ..errors import ConfigError, DataError, TargetError
-from ..execution.progress import Progress
-from ..model.findings import notice
 from ..model.phrases import count, nearest
 from ..report.findings import Findings, reporting
 from ..report.model import FileCounts, Report
 from ..restore.files import FileWriter
-from ..restore.project import Project, Pulled, own_paths
+from ..restore.project import Project, own_paths
 from ..restore.shards import Puller
 from ..run.opening import open_dataset
 from ..run.overview import loaded_paths, report_on, total_size
@@ -60,17 +58,16 @@ def pull(
         notes = work.target(published.target.key)
         files = FileWriter(folder, own_paths(published, names), notes / "pulled-files")
         puller = Puller(published, files, notes / "pulled-shards")
-        project = Project(published, files)
-        try:
-            if pulled := _pull_all(published, names, puller, shown):
-                report.config = project.write(pulled)
-        finally:
-            files.save()
-            shutil.rmtree(files.scratch, ignore_errors=True)
+        size = total_size(published, loaded_paths(published, names))
+        with closing(files):
+            with shown.stage("pull", "bytes", size) as advance:
+                pulled = puller.pull(names, lambda path: advance(total_size(published, [path])))
+            if pulled:
+                report.config = Project(published, files).write(pulled)
         report.files = FileCounts(files.total, files.written)
         report.changed = files.changed
         findings = Findings(report)
-        findings.add(None, [*puller.findings, *map(notice, files.notices + project.notices)])
+        findings.add(None, files.findings)
         findings.save(work.problems)
         if report.problems:
             raise DataError(
@@ -78,24 +75,3 @@ def pull(
                 "not the rows, since uploading those would lose data."
             )
     return report
-
-
-def _pull_all(
-    published: Published, names: list[str], puller: Puller, progress: Progress
-) -> Pulled | None:
-    """Pull every shard of these subsets. None if anything could not be restored."""
-    pulled: Pulled = {name: {} for name in names}
-    size = total_size(published, loaded_paths(published, names))
-    with progress.stage("pull", "bytes", size) as advance:
-        for name in names:
-            for split, paths in published.shard_paths(name).items():
-                for path in paths:
-                    if shard := puller.pull(name, split, path):
-                        pulled[name].setdefault(split, []).append(shard)
-                    advance(total_size(published, [path]))
-    if any(finding.is_problem for finding in puller.findings):
-        return None
-    puller.forget_others(
-        [each for splits in pulled.values() for s in splits.values() for each in s]
-    )
-    return pulled

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shutil
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, Unpack
 
 from ..build import plan
@@ -12,8 +13,15 @@ from ..config.model import Subset
 from ..config.options import Keywords, Location, Request
 from ..errors import TransientError
 from ..execution.progress import SILENT
-from ..journals.journal import CHECKPOINTS, LOCKS, address, journals_in, turn
-from ..journals.set_aside import SET_ASIDE, set_aside_manifests
+from ..journals.journal import (
+    CHECKPOINTS,
+    LOCKS,
+    SET_ASIDE,
+    SET_ASIDE_ROWS,
+    address,
+    journals_in,
+    turn,
+)
 from ..model.shards import ShardPlan
 from ..push.uploads import Uploads
 from ..run.opening import open_target
@@ -106,12 +114,17 @@ def _unpublished(request: Request) -> dict[str, Any]:
         }
         for journal in journals_in(request.journals)
     ]
-    files = set_aside_manifests(request.journals)
+    files = sorted(request.journals.glob(f"{SET_ASIDE}/*/{SET_ASIDE_ROWS}"))
     return {
         "unpublished": sum(journal["rows"] for journal in journals),
         "journals": journals,
-        "set_aside": [{"path": str(path), "rows": rows} for path, rows in files.items()],
+        "set_aside": [{"path": str(path), "rows": _lines_in(path)} for path in files],
     }
+
+
+def _lines_in(path: Path) -> int:
+    with path.open("rb") as file:
+        return sum(1 for _ in file)
 
 
 def _free_flushes(request: Request) -> int:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..config.load import locate
+from ..config.load import CONFIG_NAME, locate
 from ..config.options import Keywords, Request, as_names, make_data_request, with_each_subset
 from ..errors import ConfigError
 from ..guess.folder import guess
@@ -28,7 +28,6 @@ from ..storage.split_names import split_mentioned, splits_in_names
 from ..storage.store import is_settled
 from ..storage.urls import is_url
 from ..work import checkpoints
-from .nearby import refuse_inner_config
 
 # With one of these, the caller has said how the data is to be read.
 _INSTEAD_OF_GUESSING = ("format", "source", "subsets")
@@ -46,7 +45,7 @@ def guessed_request(place: str, options: Keywords) -> Request:
     request = make_data_request(Path(place), place_settings, **unnamed)
     finder = open_finder(request)
     if "manifest" not in place_settings or not os.path.isfile(place):
-        refuse_inner_config(finder.root, list(finder.store.names("")))
+        _refuse_inner_config(finder.root, list(finder.store.names("")))
     if any(options.get(key) for key in _INSTEAD_OF_GUESSING):
         return make_data_request(Path(place), place_settings, **options)
     subset = request.config.each_subset or request.subsets[0]
@@ -107,7 +106,7 @@ def _guess_once(request: Request, given: Given, paths: list[str]) -> Guesses:
     finder = given.finder
     listing = paths or finder.walk("")
     if not paths:
-        refuse_inner_config(finder.root, listing)
+        _refuse_inner_config(finder.root, listing)
     # Of media only the names count, except that a video may turn out to hold only sound.
     finder.prefetch(readable := [path for path in listing if not media_kind(path)])
     files = [file for file in map(finder.probe, readable) if isinstance(file, File)]
@@ -186,3 +185,14 @@ def _overlaid(guessed: dict[str, Any], place: dict[str, Any], options: Keywords)
     if is_dropped or options.get("transform"):  # which may give other columns
         settings.pop("key", None)
     return settings
+
+
+def _refuse_inner_config(root: str, listing: list[str]) -> None:
+    """Stop at a config inside the data, as in an archive, a bucket or a subfolder."""
+    for path in listing:
+        if path.rpartition("/")[2] == CONFIG_NAME:
+            raise ConfigError(
+                f"{root} holds the config {path}, which may leave out some of the data. Give that "
+                "config. If it is in an archive or a bucket, give a copy of it, and name the data "
+                "with --root."
+            )

@@ -2,30 +2,46 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import xxhash
 
 from ..build.checks import check
 from ..build.screening import Screening
+from ..config.expect import Rule
 from ..config.model import Subset
 from ..errors import ConfigError
+from ..expect.values import tests_for
 from ..model import limits
+from ..model.arrays import values_at
 from ..model.assets import Asset
-from ..model.fields import FieldPath, field_label, named_columns, parse_field, slots
-from ..model.findings import Fault, brief
+from ..model.columns import to_column, to_values
+from ..model.fields import (
+    EACH,
+    FieldPath,
+    field_label,
+    is_within,
+    named_columns,
+    parse_field,
+    slots,
+)
+from ..model.findings import Fault, Finding, brief
 from ..model.phrases import nearest
-from ..model.schema import Type
+from ..model.questions import secret_found
+from ..model.schema import STRING, Type
+from ..model.secrets import hints, secret_in
 from ..model.values import Values, as_mapping, pack, plain
 from ..readers.objects import ObjectTypes
+from ..schema.declared import value_reader
+from ..schema.features import type_label
+from ..schema.json_text import JsonDecoder
 from ..storage.finder import Finder
 from ..storage.urls import is_url
-from .journal import Journal, Types, decode
+from .journal import Journal, Types
 from .keys import KeyTable, PublishedKeys, key_hash, key_of
-from .rows import BadRow, implied_types
-from .rules import ValueRules
-from .shapes import as_written, grown, refuse_other_units
+from .row_types import BadRow, as_written, grown, implied_types, unpublished_fields
 
 _TAKEN = (
     "the key {!r} is {} already, with other values. Ask `key in out` before making a row. "
@@ -34,6 +50,8 @@ _TAKEN = (
 
 
 class Prepared(NamedTuple):
+    """A row that has passed the checks which depend on no other row."""
+
     values: Values  # plain, with the bytes of its files
     types: Types
     key: str
@@ -53,28 +71,25 @@ class RowChecks:
         self.published: PublishedKeys | None = None
         source_names = {str(each.published[0]): str(each.field[0]) for each in subset.assets}
         self._key = [source_names.get(name, name) for name in subset.key]
-        self._rules, self._screening = ValueRules(subset), Screening.of(subset)
+        self._rules, self._screening = _ValueRules(subset), Screening.of(subset)
+        self._schema, self._assets = Type("struct"), list(subset.assets)
         self._set_schema(as_written(schema or Type("struct"), subset))
         self._columns = set(self._schema.fields) if schema else None
 
     def _set_schema(self, schema: Type) -> None:
-        known = {path: Asset(path, type_) for path, type_ in schema.assets()}
-        self._assets = list((known | {each.field: each for each in self._subset.assets}).values())
-        self._schema = schema
+        if schema is not self._schema:
+            known = {path: Asset(path, type_) for path, type_ in schema.assets()}
+            self._assets = [*(known | {each.field: each for each in self._subset.assets}).values()]
+            self._schema = schema
 
     def learn(self, journal: Journal) -> None:
         """Take in the keys and the types of another writer's rows."""
         for segment in journal.segments():
-            types: Types = {}
-            for values, stated in map(decode, segment.payloads()):
-                types |= stated
+            for _, values in segment.rows():
                 if key := self._key_of(values):
                     self._written.add(key_hash(key), xxhash.xxh3_64_intdigest(_packed(values)))
-                try:
-                    if (schema := grown(self._schema, values, (), types)) is not self._schema:
-                        self._set_schema(schema)
-                except BadRow:
-                    continue  # its flush will set it aside
+                with suppress(BadRow):  # its flush will set it aside
+                    self._set_schema(grown(self._schema, values, (), segment.types))
         if self._columns is not None:
             self._columns = set(self._schema.fields)
 
@@ -91,7 +106,7 @@ class RowChecks:
         return self._written.get(hash_) is not None or hash_ in (self.published or ())
 
     def prepare(self, row: Any, types: Types) -> Prepared:
-        """The checks that depend on no other row, which threads may run side by side."""
+        """Threads may call this side by side."""
         try:
             if not (fields := as_mapping(row)):
                 raise Fault("hook_result", brief(row))
@@ -127,19 +142,24 @@ class RowChecks:
         if self._columns is not None and not values.keys() <= self._columns:
             name = next(name for name in values if name not in self._columns)
             raise BadRow(Fault("unknown_column", nearest(name, self._columns)), (name,))
-        refuse_other_units(row.types, self._type_at)
+        for path, type_ in row.types.items():
+            if type_.kind == "duration":
+                self._refuse_other_unit(path, type_)
         schema = grown(self._schema, values, (), row.types)
         if self._key and not self._is_new(row):
             return
         keep(values, row.types)
         if self._key:
             self._written.add(key_hash(row.key), row.digest)
-        if schema is not self._schema:
-            self._set_schema(schema)
+        self._set_schema(schema)
 
-    def _type_at(self, path: FieldPath) -> Type | None:
+    def _refuse_other_unit(self, path: FieldPath, duration: Type) -> None:
+        """A duration's plain value is a count, which means something else in another unit."""
         declared = dict((*self._subset.recalled_columns, *self._subset.columns))
-        return declared.get(path) or self._schema.at(path)
+        old = declared.get(path) or self._schema.at(path)
+        if old and old.kind == "duration" and old != duration:
+            complaint = f"this is {type_label(duration)}. Cast it to the field's {type_label(old)}."
+            raise BadRow(Fault("bad_row", complaint), path)
 
     def _is_new(self, row: Prepared) -> bool:
         """A row that looks like the published one is kept too, for its append to compare."""
@@ -209,3 +229,70 @@ class RowChecks:
 def _packed(values: Values) -> bytes:
     """The same for rows that differ only in the order of their columns."""
     return pack(sorted(values.items()))
+
+
+class _ValueRules:
+    """The checks that judge each value by itself: secrets, declared types and `expect`."""
+
+    def __init__(self, subset: Subset) -> None:
+        self._accepted, self._unpublished = subset.accept, unpublished_fields(subset)
+        self._readers = {
+            path: value_reader(leaf, ".", JsonDecoder())
+            for top, type_ in (*subset.recalled_columns, *subset.columns)
+            for path, leaf in type_.leaves(top)
+            if not leaf.is_file
+        }
+        renamed = {asset.published[0] for asset in subset.assets if asset.rename}
+        rules = [rule for rule in subset.expect.rules if rule.field[0] not in renamed]
+        # These go first, so that no other complaint quotes what they forbid.
+        self._rules = [rule for rule in rules if rule.name == "forbid"]
+        for rule in self._rules:
+            tests_for(rule, STRING)  # refuses a bad pattern
+        self._rules += [rule for rule in rules if rule.name in ("not_null", "values", "range")]
+
+    def check(self, values: Values, packed: bytes) -> None:
+        """Raises BadRow. `packed` is the row as bytes, in which a secret is quick to rule out."""
+        if any(True for _ in hints(packed)):
+            self._refuse_secrets(values)
+        for rule in self._rules:
+            # The rule may suit the column's type and not yet this value's, as a date is text.
+            with suppress(ConfigError):
+                _refuse_broken(rule, values)
+        for path, read in self._readers.items():
+            try:
+                for holder, at in slots(values, path):
+                    read(holder[at])
+            except Fault as fault:
+                raise BadRow(fault, path) from None
+
+    def _refuse_secrets(self, values: Values) -> None:
+        for path, text in _texts(values, ()):
+            is_published = not any(is_within(path, each) for each in self._unpublished)
+            if is_published and (kind := secret_in(text)):
+                finding = secret_found(kind, field=field_label(path))
+                if finding.kind not in self._accepted:
+                    raise BadRow(finding)
+
+
+def _refuse_broken(rule: Rule, values: Values) -> None:
+    name = str(rule.field[0])
+    column = to_column([values.get(name)])
+    if not (type_ := column.type.at(rule.field[1:])):
+        return
+    for path, test in tests_for(rule, type_):
+        found, _ = values_at({name: column}, path)
+        if len(found.array) and (is_broken := test(found)).any():
+            is_shown = rule.name in ("values", "range")
+            facts = [brief(to_values(found)[is_broken.argmax()])] if is_shown else []
+            raise BadRow(Finding(f"expect_{rule.name}", (*facts,), field=field_label(path)))
+
+
+def _texts(value: Any, path: FieldPath) -> Iterator[tuple[FieldPath, str]]:
+    if isinstance(value, str):
+        yield path, value
+    elif isinstance(value, list):
+        for item in value:
+            yield from _texts(item, (*path, EACH))
+    elif isinstance(value, dict):
+        for name, item in value.items():
+            yield from _texts(item, (*path, name))

@@ -29,6 +29,7 @@ from ..work.durable import replacing, sync
 
 FORMAT = 1
 CHECKPOINTS = "checkpoints"  # the work folder of the flushes, beside the journals
+SET_ASIDE, SET_ASIDE_ROWS = "set-aside", "rows.jsonl"
 LOCKS = (_TURN, _LOOKING) = ("turn", "looking")
 Types = dict[FieldPath, Type]
 """The types that a row's objects had and its plain values do not show, such as image or date."""
@@ -37,20 +38,24 @@ _MARK = b"\xffrow"
 _FRAME = struct.Struct("<4sIQ")  # the mark, the payload's length, and its checksum
 
 
-def decode(payload: bytes) -> tuple[Values, Types]:
-    values, types = unpack(payload)
-    return values, {tuple(path): from_feature(feature) for path, feature in types}
-
-
 class Segment:
     """A file of rows that is published by one append, whole or not at all."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self.start = int(path.stem)  # how many rows the writer wrote before these
-        self.is_damaged = False  # known once `payloads` has run to its end
+        # These are known once the rows have been read to their end.
+        self.types: Types = {}
+        self.is_damaged = False
 
-    def payloads(self) -> Iterator[bytes]:
+    def rows(self) -> Iterator[tuple[int, Values]]:
+        """Each with its number, which is its place in all that its writer wrote, from 1."""
+        for number, payload in enumerate(self._payloads(), self.start + 1):
+            values, types = unpack(payload)
+            self.types.update({tuple(path): from_feature(feature) for path, feature in types})
+            yield number, values
+
+    def _payloads(self) -> Iterator[bytes]:
         """Those of the sound frames. A last one that is cut short is a `write` that never ended."""
         try:
             file = self.path.open("rb")
@@ -72,7 +77,7 @@ class Segment:
                     offset = _next_mark(file, offset + 1, size)
 
     def count(self) -> int:
-        return sum(1 for _ in self.payloads())
+        return sum(1 for _ in self._payloads())
 
 
 def _next_mark(file: BinaryIO, start: int, size: int) -> int:

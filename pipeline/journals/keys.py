@@ -21,7 +21,7 @@ from ..model.schema import Type
 from ..model.shards import Identity
 from ..model.values import Values, key_text
 from ..schema.convert import MISFITS, cast
-from .shapes import unpublished_fields
+from .row_types import unpublished_fields
 
 _FETCHES_AT_ONCE = 8
 _RECENT_KEYS = 100_000  # are kept in a dict, where each takes ten times the room

@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from ..errors import ConfigError, DataError, ShardshipError, TransientError
 from ..model.findings import Finding, Problem
@@ -18,12 +18,10 @@ from ..model.phrases import count
 from ..model.values import Values
 from ..report.model import Report
 from ..work.durable import sync, writing_under
+from .checks import RowChecks
 from .journal import Journal, OpenSegment, Segment, Types
 from .publisher import Publisher
-from .rows import BadRow, rows_in
-
-if TYPE_CHECKING:
-    from .checks import RowChecks
+from .row_types import BadRow, rows_in
 
 _SYNC_SECONDS = 0.5
 _REST_SECONDS = 60  # after a flush that failed, however many rows are waiting
@@ -119,7 +117,8 @@ class Writer:
             if error is None:
                 raise
             # The job's own exception is the one that its caller expects.
-            error.add_note("\n".join([f"The last flush failed too: {failure}", *failure.__notes__]))
+            notes = getattr(failure, "__notes__", [])
+            error.add_note("\n".join([f"The last flush failed too: {failure}", *notes]))
 
     def _refuse_other_process(self) -> None:
         if os.getpid() != self._process:

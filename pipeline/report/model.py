@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import Any
+
+import msgspec
 
 from ..model.findings import Problem
 
@@ -120,12 +122,9 @@ class Report:
 
     def as_json(self) -> dict[str, Any]:
         """What `--json` prints."""
-        values = {each.name: getattr(self, each.name) for each in fields(self)}
-        return {
-            name: _as_json(value)
-            for name, value in values.items()
-            if value is not None or name not in ("changes", "files", "config")
-        }
+        values = msgspec.to_builtins(self, enc_hook=Problem._as_json)
+        optional = ("changes", "files", "config")
+        return {k: v for k, v in values.items() if v is not None or k not in optional}
 
 
 def all_splits(report: Report) -> list[SplitChanges]:
@@ -134,11 +133,3 @@ def all_splits(report: Report) -> list[SplitChanges]:
 
 def rows_before(rows: RowCounts) -> int:
     return rows.total - rows.added + rows.removed
-
-
-def _as_json(value: Any) -> Any:
-    if isinstance(value, list):
-        return list(map(_as_json, value))
-    if isinstance(value, Problem):
-        return value._as_json()
-    return asdict(value) if hasattr(value, "__dataclass_fields__") else value

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import base64
+import colorsys
 import io
 import re
 from typing import BinaryIO, NamedTuple
 
-from PIL import Image
+import numpy as np
+from PIL import Image, ImageOps
 from PIL.Image import Resampling
 
 from .examples import ShownFile
-from .pictures import read_picture
 
 _PAGE_BYTES = 20_000_000
 _SOUND_BYTES = 1_000_000
@@ -34,6 +35,10 @@ _VIDEOS = {
 }
 # The format is named, since FFmpeg would follow a playlist to other files and addresses.
 _FORMATS = {"video/mp4": "mov", "video/webm": "matroska", "video/x-msvideo": "avi"}
+_MOST_CLASSES = 64
+_DARK = 32  # no photograph is this dark throughout
+_IGNORED = 255  # what masks have where no class applies
+_MASK_NAME = re.compile("mask|label|annotation|seg", re.IGNORECASE)
 
 
 class Preview(NamedTuple):
@@ -72,7 +77,7 @@ def _media_type(file: ShownFile) -> str | None:
     return next((kind for kind, start in signatures if re.match(start, head, re.DOTALL)), None)
 
 
-def picture_bytes(file: ShownFile) -> bytes:
+def _picture_bytes(file: ShownFile) -> bytes:
     """All of it, unless it is a sound, a video, or too large to be worth fetching."""
     return b"" if file.size > _PICTURE_BYTES or _media_type(file) else file.read(file.size)
 
@@ -121,15 +126,26 @@ def _with_frames(player: Preview, stream: BinaryIO, container: str) -> Preview:
 
 
 def _picture(file: ShownFile, side: int) -> Preview | None:
-    content = picture_bytes(file)
-    if not (picture := read_picture(content, file.field_name)):
+    content = _picture_bytes(file)
+    if not (image := _decode(content)):
         is_svg = b"<svg" in content[:1024] and len(content) <= _SVG_BYTES
         # Inside <img>, a browser runs none of an SVG's scripts.
         return Preview("image", _address("image/svg+xml", content)) if is_svg else None
-    image, classes, scale = picture
-    size = image.size
+    size, remark, classes = image.size, "", {}
+    # A browser would show a mask, or a 16-bit or float picture, all black or all white.
+    if (values := _single_channel(image)) is not None:
+        numbers, positions = np.unique(values, return_inverse=True)
+        finite = numbers[np.isfinite(numbers)]
+        if _is_mask(numbers, file.field_name):
+            classes = {int(number): _colour(int(number)) for number in numbers}
+            palette = np.array([[*bytes.fromhex(each[1:])] for each in classes.values()], np.uint8)
+            image = Image.fromarray(palette[positions.reshape(values.shape)])
+        elif values.dtype != np.uint8 and len(finite):
+            low, high = float(finite[0]), float(finite[-1])
+            shares = np.nan_to_num((values.astype(np.float64) - low) / (high - low or 1)).clip(0, 1)
+            image = Image.fromarray((shares * 255).round().astype(np.uint8))
+            remark = f"black is {low:g} and white is {high:g}"
     image.thumbnail((side, side), Resampling.NEAREST if classes else Resampling.BICUBIC)
-    remark = f"black is {scale[0]:g} and white is {scale[1]:g}" if scale else ""
     address = _webp_address(image, lossless=bool(classes))
     return Preview("image", address, size, remark, tuple(classes.items()))
 
@@ -137,3 +153,58 @@ def _picture(file: ShownFile, side: int) -> Preview | None:
 def _webp_address(image: Image.Image, **options: bool) -> str:
     image.convert("RGBA").save(small := io.BytesIO(), "WEBP", quality=80, **options)
     return _address("image/webp", small.getvalue())
+
+
+class Region(NamedTuple):
+    pixels: int
+    box: tuple[int, int, int, int]  # x, y, width and height
+
+
+def _decode(content: bytes) -> Image.Image | None:
+    try:
+        with Image.open(io.BytesIO(content)) as opened:
+            return ImageOps.exif_transpose(opened)  # as `datasets` shows it to readers
+    except Exception:  # not a picture that Pillow knows
+        return None
+
+
+def _single_channel(image: Image.Image) -> np.ndarray | None:
+    """Its values, unless it has colours of its own."""
+    if image.mode == "L" or image.mode[0] in "IF":
+        return np.asarray(image)
+    if image.mode in ("P", "RGB") and "transparency" not in image.info:
+        colours = image.convert("RGB").getcolors(_MOST_CLASSES)
+        if colours and all(len(set(np.ravel(colour))) == 1 for _, colour in colours):
+            return np.asarray(image.convert("L"))
+    return None
+
+
+def _is_mask(numbers: np.ndarray, field: str) -> bool:
+    """The name of the field may say that a bright picture is a mask too."""
+    if numbers.dtype.kind == "f" or len(numbers) > _MOST_CLASSES:
+        return False
+    classes = numbers[(numbers != 0) & (numbers != _IGNORED)]
+    return bool(len(classes) and (abs(classes).max() < _DARK or _MASK_NAME.search(field)))
+
+
+def _colour(number: int) -> str:
+    """It depends on the number alone, so two masks agree. Seven hues come in three shades."""
+    if number in (0, _IGNORED):
+        return "#ffffff" if number else "#000000"
+    hue = (number - 1) * 3 % 7 / 7 + (number - 1) // 21 * 0.047
+    saturation, value = [(0.85, 0.95), (0.35, 1.0), (0.9, 0.5)][(number - 1) // 7 % 3]
+    shares = colorsys.hsv_to_rgb(hue % 1, saturation, value)
+    return "#" + bytes(round(share * 255) for share in shares).hex()
+
+
+def changed_region(old: ShownFile, new: ShownFile) -> Region | None:
+    """The pixels that differ, if the two are pictures of one size and kind."""
+    before, after = _decode(_picture_bytes(old)), _decode(_picture_bytes(new))
+    if not before or not after or (before.size, before.mode) != (after.size, after.mode):
+        return None
+    if before.mode == "P" and before.getpalette() != after.getpalette():
+        before, after = before.convert("RGBA"), after.convert("RGBA")
+    then, now = np.atleast_3d(np.asarray(before)), np.atleast_3d(np.asarray(after))
+    differs = ((then != now) & ~(np.isnan(then) & np.isnan(now))).any(axis=2)
+    left, top, right, bottom = Image.fromarray(differs).getbbox() or (0, 0, 0, 0)
+    return Region(int(differs.sum()), (left, top, right - left, bottom - top))

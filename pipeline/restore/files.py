@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 import re
+import shutil
 from collections.abc import Callable, Iterable
 from itertools import count
 from pathlib import Path
@@ -16,7 +17,7 @@ import xxhash
 from .. import system
 from ..model import limits
 from ..model.assets import PULLED, UNNAMED
-from ..model.findings import Fault
+from ..model.findings import Fault, Finding, notice
 from ..work import checkpoints
 from ..work.durable import PARTIAL, partial_path
 
@@ -64,15 +65,16 @@ class FileWriter:
         self._digests: dict[str, int] = {}
         self.written = 0
         self.changed = False
-        self.notices: list[str] = []
+        self.findings: list[Finding] = []
 
     @property
     def total(self) -> int:
         return len(self._digests)
 
-    def save(self) -> None:
+    def close(self) -> None:
         with checkpoints.writing(self._checkpoint, "") as writer:
             writer.seal(self.pulled)
+        shutil.rmtree(self.scratch, ignore_errors=True)
 
     def still_holds(self, files: list[Restored]) -> bool:
         """Whether what an earlier run wrote is still there. If so, it counts as written."""
@@ -154,7 +156,7 @@ class FileWriter:
         names = (f"{folder}{slash}{start}.{number}.bak" for number in count(1))
         aside = next(each for each in names if not os.path.lexists(self.folder / each))
         system.replace(self.folder / path, self.folder / aside)
-        self.notices.append(f"{path} had other content, which is now in {aside}.")
+        self.findings.append(notice(f"{path} had other content, which is now in {aside}."))
 
 
 def _is_plain_name(name: str) -> bool:

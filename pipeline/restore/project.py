@@ -21,7 +21,7 @@ from ..dataset.published import Published
 from ..model.batches import row_count
 from ..model.digests import hash_texts, repeats
 from ..model.fields import field_label, parse_field
-from ..model.findings import Fault
+from ..model.findings import Fault, notice
 from ..model.keys import row_keys
 from ..model.schema import MEDIA_KINDS, STRING, Type
 from ..model.shards import Identity
@@ -29,14 +29,11 @@ from ..targets.target import CARD
 from ..work.durable import partial_path
 from .files import Content, FileWriter, digest_of
 from .manifests import ENDINGS, can_be_asset, write_json_lines, write_parquet
-from .shards import PulledShard
+from .shards import Pulled, PulledShard
 
 _HEADER = "# Written by `shardship pull`."
 _FIRST_LINE = f"{_HEADER} Edit the rows or the files, then see `shardship diff`."
 _SPARE_CARD = "README.pulled.md"  # for a folder that has a README of its own
-
-Pulled = dict[str, dict[str, list[PulledShard]]]
-"""By subset and split."""
 
 
 def manifest_name(subset: str, split: str, ending: str) -> str:
@@ -58,14 +55,14 @@ class Project:
     def __init__(self, published: Published, files: FileWriter) -> None:
         self._published, self._files, self._folder = published, files, files.folder
         self._drafts: dict[str, Path] = {}
-        self.notices: list[str] = []
 
     def write(self, pulled: Pulled) -> str | None:
         """Returns the config's path, unless something stands in the way."""
         try:
             return self._write(pulled)
         except _InTheWay as reason:
-            self.notices.append(f"{reason}, so only the files were restored, and not the rows.")
+            text = f"{reason}, so only the files were restored, and not the rows."
+            self._files.findings.append(notice(text))
             return None
 
     def _write(self, pulled: Pulled) -> str:
@@ -87,9 +84,8 @@ class Project:
         earlier = self._files.pulled.get(CONFIG_NAME)
         if CONFIG_NAME in taken and found[CONFIG_NAME] != earlier:
             if digests[CONFIG_NAME] != earlier:
-                self.notices.append(
-                    f"{CONFIG_NAME} was edited, so it stays. It may be out of date."
-                )
+                text = f"{CONFIG_NAME} was edited, so it stays. It may be out of date."
+                self._files.findings.append(notice(text))
             self._files.pulled[CONFIG_NAME] = digests.pop(CONFIG_NAME)
         for name in reversed(digests):  # the config first, since it marks the others as ours
             self._files.write(name, Content(digests[name], partial(_copy, self._drafts[name])))
@@ -122,12 +118,12 @@ class Project:
     def _subset(self, name: str, splits: dict[str, list[PulledShard]]) -> dict[str, Any]:
         """Writes its manifests, and returns its settings."""
         shards = list(chain(*splits.values()))
-        fields = {k: v for shard in shards for k, v in shard.summary.type.fields.items()}
+        fields = {k: v for shard in shards for k, v in shard.type.fields.items()}
         type_ = Type("struct", fields=fields)
         files = {path: file for path, file in type_.files() if can_be_asset(file)}
         for path in files:
             type_ = type_.with_leaf(path, STRING)
-        is_json = all(shard.summary.fits_json for shard in shards)
+        is_json = all(shard.fits_json for shard in shards)
         ending = "jsonl" if is_json else "parquet"
         manifests = {split: manifest_name(name, split, ending) for split in splits}
         for split, manifest in manifests.items():
@@ -144,7 +140,7 @@ class Project:
         # Without a key, the first asset field is the one that identifies a row.
         first = parse_field(identity.fields[0]) if identity.by == "asset" else None
         order = sorted(files, key=lambda path: path != first)
-        linked = {label for shard in shards for label in shard.summary.linked}
+        linked = {label for shard in shards for label in shard.linked}
         settings["assets"] = {
             field_label(path): _asset(files[path], field_label(path) in linked) for path in order
         }

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -40,64 +39,79 @@ _ENDINGS = {
 }
 
 
-class _Summary(Struct):
+class PulledShard(Struct):
+    """The summary of a shard's checkpoint."""
+
     type: Type  # with its files, which the frames have as paths
-    frames: list[int]
-    files: list[Restored]
-    fits_json: bool
-    notices: list[Finding]
+    checkpoint: str = ""
+    frames: list[int] = []
+    files: list[Restored] = []
+    fits_json: bool = True
+    notices: list[Finding] = []
     linked: set[str] = set()  # the fields whose files are not embedded
 
-
-@dataclass
-class PulledShard:
-    checkpoint: Path
-    summary: _Summary
-
     def rows(self) -> Iterator[Columns]:
-        for frame in self.summary.frames:
-            yield unpack_columns(checkpoints.read_frame(self.checkpoint, frame))
+        for frame in self.frames:
+            yield unpack_columns(checkpoints.read_frame(Path(self.checkpoint), frame))
+
+
+Pulled = dict[str, dict[str, list[PulledShard]]]
+"""By subset and split."""
 
 
 class Puller:
     def __init__(self, published: Published, files: FileWriter, folder: Path) -> None:
         """`folder` is for the checkpoints."""
         self._published, self._files, self._folder = published, files, folder
+        self._findings = files.findings
         self._copies: dict[str, LocalCopy] = {}
-        self.findings: list[Finding] = []
 
-    def pull(self, subset: str, split: str, shard: str) -> PulledShard | None:
+    def pull(self, subsets: list[str], advance: Callable[[str], None]) -> Pulled | None:
+        """Pull every shard, and tell `advance` of each. None if anything could not be restored."""
+        pulled: Pulled = {name: {} for name in subsets}
+        unused = set(self._folder.glob("*"))
+        for name in subsets:
+            for split, paths in self._published.shard_paths(name).items():
+                for path in paths:
+                    if shard := self._shard(name, split, path):
+                        pulled[name].setdefault(split, []).append(shard)
+                        unused.discard(Path(shard.checkpoint))
+                    advance(path)
+        if any(finding.is_problem for finding in self._findings):
+            return None
+        for checkpoint in unused:
+            checkpoint.unlink()
+        return pulled
+
+    def _shard(self, subset: str, split: str, shard: str) -> PulledShard | None:
         """Restore one shard, or reuse its checkpoint. None if any of it could not be restored."""
         if not (file := self._published.files.get(shard)):
-            self.findings.append(
+            self._findings.append(
                 Finding("damaged", ("the card lists it, but it is missing.",), shard)
             )
             return None
         checkpoint = self._folder / digest(subset, shard)
         inputs = digest(file.version, self._published.schema(subset) or self._leaders(subset))
-        summary = checkpoints.load(checkpoint, inputs, _Summary)
+        summary = checkpoints.load(checkpoint, inputs, PulledShard)
         if not summary or not self._files.still_holds(summary.files):
             with checkpoints.writing(checkpoint, inputs) as writer:
                 if not (summary := self._download(subset, split, shard, writer)):
                     return None
                 writer.seal(summary)
-        self.findings += summary.notices
-        return PulledShard(checkpoint, summary)
+        self._findings += summary.notices
+        summary.checkpoint = str(checkpoint)
+        return summary
 
     def _leaders(self, subset: str) -> list[str]:
         """The version of each split's first file. One gives the types if the card does not."""
         firsts = (path for paths in self._published.splits(subset).values() for path in paths[:1])
         return [file.version for file in map(self._published.files.get, firsts) if file]
 
-    def forget_others(self, shards: list[PulledShard]) -> None:
-        for path in {*self._folder.glob("*")} - {shard.checkpoint for shard in shards}:
-            path.unlink()
-
     def _download(
         self, subset: str, split: str, shard: str, writer: checkpoints.Writer
-    ) -> _Summary | None:
-        before, first = len(self.findings), 1
-        summary = _Summary(self._published.schema(subset) or Type("struct"), [], [], True, [])
+    ) -> PulledShard | None:
+        before, first = len(self._findings), 1
+        summary = PulledShard(self._published.schema(subset) or Type("struct"))
         read = self._parquet_rows if shard.endswith(".parquet") else self._loaded_rows
         try:
             for type_, batch in read(subset, split, shard):
@@ -107,8 +121,8 @@ class Puller:
                 summary.fits_json &= fits_json(columns)
                 first += len(batch)
         except Fault as fault:
-            self.findings.append(fault.at(shard, None))
-        return None if any(each.is_problem for each in self.findings[before:]) else summary
+            self._findings.append(fault.at(shard, None))
+        return None if any(each.is_problem for each in self._findings[before:]) else summary
 
     def _parquet_rows(self, subset: str, split: str, shard: str) -> Iterator[tuple[Type, Any]]:
         with self._published.download(shard) as (file, blob):
@@ -143,7 +157,7 @@ class Puller:
             raise Fault("damaged", "the download is not what the target lists.")
 
     def _with_paths(
-        self, columns: Columns, subset: str, shard: str, first: int, summary: _Summary
+        self, columns: Columns, subset: str, shard: str, first: int, summary: PulledShard
     ) -> Columns:
         for field, type_ in summary.type.files():
             name, label = str(field[0]), field_label(field)
@@ -160,7 +174,7 @@ class Puller:
             columns[name] = columns[name].replace(field[1:], leaf)
         return columns
 
-    def _restored(self, content: Any, path: Any, place: _Place, summary: _Summary) -> Any:
+    def _restored(self, content: Any, path: Any, place: _Place, summary: PulledShard) -> Any:
         """The path that the rows are to have for a file."""
         where = place.shard, place.row
         link = Link.parse(path) if content is None else None
@@ -181,7 +195,7 @@ class Puller:
                 head = content or (link and self._head(place.subset, link)) or b""
                 restored = self._files.restore_unnamed(place.name(head), whole)
         except Fault as fault:
-            self.findings.append(fault.at(*where))
+            self._findings.append(fault.at(*where))
             return None
         summary.files.append(restored)
         return restored.path
@@ -202,8 +216,7 @@ class Puller:
             return file.read(4096)
 
 
-@dataclass
-class _Place:
+class _Place(Struct):
     subset: str
     shard: str
     row: int

@@ -267,3 +267,33 @@ def test_the_rows_that_wait_on_disk_stay_within_max_disk(project, monkeypatch):
     report = edit(project, rename={"body": "data"}, max_disk="500KB", workers=1)
     assert max(most) < 700_000 and report.shards.built == report.shards.total
     assert [row["data"] for row in project.rows()] == [row["body"] for row in rows]
+
+
+def test_what_an_edit_forbids_is_not_shown_though_no_subset_is_named(project):
+    shardship.upload([{"id": "mail ada@example.org", "n": 1}], key="id", **project.places)
+    with pytest.raises(DataError) as refusal:
+        edit(
+            project,
+            transform=lambda row, _: {"n": 2},
+            expect={"forbid": {"id": "@example"}},
+            dry_run=True,
+        )
+    assert [change.key for change in refusal.value.report.changes] == ["[hidden by expect.forbid]"]
+
+
+def test_an_edit_keeps_the_rules_of_a_config_whose_data_names_the_subsets(project):
+    project.write_rows([{"lang": "en", "text": "Hello."}])
+    project.configure(
+        manifest="rows.jsonl", name={"column": "lang"}, expect={"forbid": {"text": "@example"}}
+    ).upload()
+    with pytest.raises(DataError) as refusal:
+        edit(project, config=project.config, transform=lambda *_: {"text": "ada@example.org"})
+    assert [problem.kind for problem in refusal.value.report.problems] == ["expect_forbid"]
+    assert project.rows("en") == [{"lang": "en", "text": "Hello."}]
+
+
+def test_the_page_of_an_edit_may_go_to_stdout(project):
+    project.gallery(2)
+    project.upload()
+    result = project.cli("edit", "--drop", "note", "--dry-run", "--html", "-", cwd=project.folder)
+    assert "- column note" in result.stdout and "<!doctype html>" in result.stdout

@@ -2,11 +2,13 @@
 
 import json
 import os
+import sys
 
 import pytest
 
 import shardship
 from shardship import ConfigError, TransientError
+from tests.support.project import run
 from tests.support.systems import needs
 from tests.writer.conftest import abandon, notes, open_writer, wait_until
 
@@ -85,3 +87,18 @@ def test_a_full_disk_fails_one_write(project):
         out.write(notes(1, 2))
     assert project.rows() == notes(0, 2)
     assert not list(project.work.rglob("*.rows"))
+
+
+@needs("posix")
+def test_a_fork_may_exit_inside_the_block(project):
+    program = """if True:
+        import os, sys, shardship
+        with shardship.writer(out=sys.argv[1], work=sys.argv[2]) as out:
+            out.write({"id": 0, "note": "n0"})
+            if not os.fork():
+                sys.exit(7)
+            assert os.waitstatus_to_exitcode(os.wait()[1]) == 7
+    """
+    result = run([sys.executable, "-c", program, project.out, project.work])
+    assert result.returncode == 0, result.stderr
+    assert project.rows() == notes(0, 1)

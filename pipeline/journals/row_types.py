@@ -1,11 +1,11 @@
-"""Whether a row's values fit the types that the dataset and the earlier rows have.
+"""The rows that `write` is given, and whether they fit the types of the earlier ones.
 
 An append decides the types. This only foresees, one row at a time, what it would refuse.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from msgspec.structs import replace
@@ -14,14 +14,17 @@ from ..config.model import Subset
 from ..model import limits
 from ..model.columns import NATURAL_TYPES
 from ..model.fields import EACH, FieldPath, field_label
-from ..model.findings import Fault, brief
+from ..model.findings import Fault, Finding, brief
 from ..model.schema import JSON, NULL, Type
+from ..model.values import as_mapping
+from ..readers.memory import arrow_batches
+from ..readers.objects import ObjectTypes
+from ..readers.reading import Reading
 from ..schema.declared import value_reader
 from ..schema.features import type_label
 from ..schema.infer import RESERVED_NAMES
 from ..schema.json_text import JsonDecoder
 from .journal import Types
-from .rows import BadRow
 
 _NUMBERS = (int, float)
 # The Python types that each family takes. Any other, such as a date's, takes text.
@@ -38,6 +41,50 @@ _TAKES: dict[str, tuple[type, ...]] = {
 }
 _DECODER = JsonDecoder()
 _NEW = NATURAL_TYPES | {list: Type("list", NULL), dict: Type("struct")}
+# Plain values show these by themselves.
+_PLAIN_KINDS = ("null", "bool", "int64", "float64", "string", "large_string", "bytes", "mixed")
+
+
+class BadRow(Exception):
+    def __init__(self, fault: Fault | Finding, path: FieldPath = ()) -> None:
+        field = field_label(path) or None
+        self.finding = fault.at(None, None, field) if isinstance(fault, Fault) else fault
+
+
+def rows_in(data: Any) -> Iterable[tuple[Any, Types]]:
+    """Each row, with the types that its table states. What is not rows is one bad row."""
+    if type(data) is dict or as_mapping(data) is not None:
+        return [(data, {})]
+    if hasattr(data, "__arrow_c_stream__") or hasattr(data, "features"):
+        return _table_rows(data)
+    if isinstance(data, Iterable) and not isinstance(data, str | bytes):
+        return ((row, {}) for row in data)
+    return [(data, {})]
+
+
+def _table_rows(data: Any) -> Iterator[tuple[Any, Types]]:
+    objects = ObjectTypes(times=True)
+    batches = arrow_batches(data, Reading("<rows>", lambda _: None), objects)
+    if batches is None:
+        yield from ((row, {}) for row in data)
+        return
+    for batch in batches:
+        schema = Type("struct", fields={name: each.type for name, each in batch.columns.items()})
+        types = dict(_telling(schema, ())) | implied_types(objects)
+        yield from ((row, types) for row in batch.rows())
+
+
+def _telling(type_: Type, path: FieldPath) -> Iterator[tuple[FieldPath, Type]]:
+    """The fields whose type could not be told from their plain values."""
+    if type_.kind in ("list", "struct") and not (type_.feature or type_.options):
+        for step, child in type_.children.items():
+            yield from _telling(child, (*path, step))
+    elif type_.kind not in _PLAIN_KINDS:
+        yield path, type_
+
+
+def implied_types(objects: ObjectTypes) -> Types:
+    return objects.types() | {asset.field: asset.type for asset in objects.assets()}
 
 
 def as_written(schema: Type, subset: Subset) -> Type:
@@ -100,15 +147,6 @@ def _refuse_bad_time(type_: Type, text: str, path: FieldPath) -> None:
         value_reader(finest, ".", _DECODER)(text)
     except Fault as fault:
         raise BadRow(fault, path) from None
-
-
-def refuse_other_units(implied: Types, known: Callable[[FieldPath], Type | None]) -> None:
-    """A duration's plain value is a count, which means something else in another unit."""
-    for path, type_ in implied.items():
-        old = known(path) if type_.kind == "duration" else None
-        if old and old.kind == "duration" and old != type_:
-            complaint = f"this is {type_label(type_)}. Cast it to the field's {type_label(old)}."
-            raise BadRow(Fault("bad_row", complaint), path)
 
 
 def _one_of_each_kind(items: list[Any]) -> list[Any]:
