@@ -51,6 +51,7 @@ if typing.TYPE_CHECKING:
     from .commands.diff import diff
     from .commands.edit import edit
     from .commands.erase import erase
+    from .commands.flush import flush
     from .commands.init import init
     from .commands.log import log
     from .commands.pull import pull
@@ -58,15 +59,14 @@ if typing.TYPE_CHECKING:
     from .commands.status import clean, status
     from .commands.upload import release, upload
     from .commands.verify import verify
-    from .commands.writer import flush, writer
-    from .journals.writer import Writer
+    from .commands.writer import Writer, writer
 else:
 
     def __getattr__(name: str) -> object:
         """Import a command on its first use, so that none waits for the libraries of another."""
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        shared = {"clean": "status", "release": "upload", "flush": "writer", "Writer": "writer"}
+        shared = {"clean": "status", "release": "upload", "Writer": "writer"}
         return getattr(
             importlib.import_module(f".commands.{shared.get(name, name)}", __name__), name
         )

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from importlib import metadata
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..config.document import yaml_lines
 from ..config.load import CONFIG_NAME
@@ -28,6 +28,7 @@ from ..schema.features import card_label, to_card
 from ..storage.archives import is_archive
 from ..storage.finder import Finder
 from ..work.durable import writing_under
+from ..work.resolved import Resolved
 from .calls import command
 
 _COMMENTS = {
@@ -45,13 +46,6 @@ _COMMENTS = {
     "files": "These are published as they are, beside the data.",
 }
 _SHOWN_NOTICES = 10
-
-
-class _Trial(NamedTuple):
-    splits: dict[str, list[str]]  # by subset
-    rows: int
-    columns: dict[str, str]
-    findings: list[Finding]
 
 
 @command()
@@ -80,14 +74,15 @@ def _write_config(data: Path) -> dict[str, Any]:
     if is_packed:
         settings = settings | {"root": f"{data.name}/{settings.get('root', '')}".rstrip("/")}
     text = "\n".join(_lines(settings)) + "\n"
-    trial = _try_out(settings, path.parent.absolute() / settings.get("root", ""))
-    findings = [*guesses.doubts, *trial.findings]
-    problems = [each for each in findings if each.is_problem]
+    resolved, findings = _try_out(settings, path.parent.absolute() / settings.get("root", ""))
+    fields = [field for each in resolved.values() for field in to_card(each.schema)["struct"]]
+    columns = {field["name"]: card_label(field) for field in fields}
+    problems = [each for each in (*guesses.doubts, *findings) if each.is_problem]
     remarks = [_doubt(each) for each in guesses.doubts if not each.is_problem]
-    others = [each for each in trial.findings if not each.is_problem]
+    others = [each for each in findings if not each.is_problem]
     others.sort(key=lambda each: not each.is_question)
     remarks += map(str, map(Problem, [*problems[:1], *others[:_SHOWN_NOTICES]]))
-    listed = [f"#   {printable(name)}: {printable(kind)}" for name, kind in trial.columns.items()]
+    listed = [f"#   {printable(name)}: {printable(kind)}" for name, kind in columns.items()]
     text += "".join(f"\n# {printable(remark)}\n" for remark in remarks)
     text += "\n".join(["", "# The columns that this publishes:", *listed, "# drop: [a_column]", ""])
     with writing_under(path.parent), path.open("x", encoding="utf-8") as file:
@@ -95,9 +90,9 @@ def _write_config(data: Path) -> dict[str, Any]:
     return {
         "config": str(path),
         "format": settings.get("format"),
-        "subsets": trial.splits,
-        "rows": trial.rows,
-        "columns": trial.columns,
+        "subsets": {name: list(each.splits) for name, each in resolved.items()},
+        "rows": sum(each.rows for each in resolved.values()),
+        "columns": columns,
         "problems": len(problems),
         "remarks": remarks,
     }
@@ -108,7 +103,7 @@ def _doubt(finding: Finding) -> str:
     return ": ".join(filter(None, [finding.field, str(finding.facts[0])]))
 
 
-def _try_out(settings: dict[str, Any], root: Path) -> _Trial:
+def _try_out(settings: dict[str, Any], root: Path) -> tuple[dict[str, Resolved], list[Finding]]:
     """Run the config as far as resolve, so that what is reported of it is real."""
     text = "\n".join(yaml_lines({key: each for key, each in settings.items() if key != "card"}))
     with tempfile.TemporaryDirectory() as scratch:
@@ -119,17 +114,11 @@ def _try_out(settings: dict[str, Any], root: Path) -> _Trial:
                 scans = scan_subsets(run, None)
                 sources = resolve_subsets(scans, None, local_pool(1))
         except (ConfigError, DataError) as error:
-            return _Trial({}, 0, {}, [Finding("bad_row", (str(error),))])
+            return {}, [Finding("bad_row", (str(error),))]
     subsets = {source.subset.name: source.resolved for source in sources}
     findings = [finding for each in scans.subsets for finding in each.scanned.findings]
     findings += [finding for each in subsets.values() for finding in each.findings]
-    columns = [column for each in subsets.values() for column in to_card(each.schema)["struct"]]
-    return _Trial(
-        splits={name: list(each.splits) for name, each in subsets.items()},
-        rows=sum(each.rows for each in subsets.values()),
-        columns={column["name"]: card_label(column) for column in columns},
-        findings=findings,
-    )
+    return subsets, findings
 
 
 def _lines(settings: dict[str, Any]) -> Iterator[str]:

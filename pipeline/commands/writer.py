@@ -1,47 +1,56 @@
-"""`writer` and `flush`: opening a writer, and publishing what dead writers left."""
+"""`writer`: the object that a long job writes its rows to."""
 
 from __future__ import annotations
 
 import json
+import logging
 import os
 import random
+import threading
 import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from itertools import islice
-from typing import Any, Unpack, cast
+from types import TracebackType
+from typing import Any, Self, Unpack
 
 from ..changes.memory import recalled, safeguard_questions
 from ..changes.settings import before_scan, completed, patched_schema
-from ..config.model import CONFIG_KEYS, Subset
-from ..config.options import Keywords, Location, Request, as_names, with_each_subset
+from ..config.model import CONFIG_KEYS
+from ..config.options import Keywords, Request
 from ..dataset.card import Card
 from ..dataset.published import Published
-from ..errors import ConfigError, DataError, ShardshipError
-from ..execution.progress import SILENT, Progress
+from ..errors import ConfigError, DataError, ShardshipError, TransientError
+from ..execution.progress import SILENT
 from ..journals.checks import RowChecks
-from ..journals.journal import CHECKPOINTS, Journal, address, journals_in, turn
+from ..journals.journal import (
+    Journal,
+    OpenSegment,
+    Segment,
+    Types,
+    address,
+    turn,
+)
 from ..journals.keys import PublishedKeys
-from ..journals.publisher import Publisher
-from ..journals.writer import Schedule, Writer
+from ..journals.row_types import BadRow, rows_in
 from ..model import limits
-from ..model.findings import describe
-from ..model.phrases import parse_duration
-from ..model.values import plain
-from ..readers.objects import TypedRows
+from ..model.findings import Finding, Problem, describe
+from ..model.phrases import count, parse_duration
+from ..model.values import Values, plain
 from ..report.model import Report
 from ..run.opening import open_finder, open_target
 from ..targets.read_cache import ReadCache
 from ..targets.target import Moved, Target
-from ..work.durable import writing_under
-from .calls import command, progress_for
-from .requests import source_request, target_request
-from .upload import run_upload
+from ..work.durable import sync, writing_under
+from .calls import command
+from .flush import Publisher
+from .requests import source_request
 
 # What a journal keeps of its writer's options. The others concern only one process.
 _KEPT = {*CONFIG_KEYS, "subset", "revision", "pr", "tag", "message"} - {"repo", "out", "name"}
-_OF_ONE_RUN = ("token", "max_disk")
 _NOT_FOR_WRITERS = {
     "transform": "Call the function on each row, and write what it returns.",
     "subsets": "Open a writer for each subset.",
@@ -53,6 +62,10 @@ _NOT_FOR_WRITERS = {
 # Background flushes leave a fifth of the Hub's quota for the flushes that end jobs.
 _QUOTA_SECONDS = 1200
 _QUOTA_COMMITS = limits.HUB_COMMITS_PER_HOUR * _QUOTA_SECONDS // 3600 * 4 // 5
+_SYNC_SECONDS = 0.5
+_REST_SECONDS = 60  # after a flush that failed, however many rows are waiting
+
+log = logging.getLogger("shardship")
 
 
 @command()
@@ -74,17 +87,236 @@ def writer(*, every: str | float = "10m", **options: Unpack[Keywords]) -> Writer
     if request.config.card:
         target.check_card(Card().edited(request.config.card, ""))
     with writing_under(request.journals):
-        subset, settings, checks = _read_what_is_known(request, options, target)
-        journal = Journal.create(request.journals, address(request), settings)
-        quota_wait = partial(_quota_wait, target)
-        schedule = Schedule(seconds, subset.shard_size, request.max_disk, quota_wait)
-        return Writer(journal, checks, _publisher(request, options, settings, SILENT), schedule)
+        return Writer(*_read_what_is_known(request, options, target), target, seconds)
+
+
+class Writer:
+    """Takes rows, keeps each on disk at once, and publishes them in the background.
+
+    `shardship.writer` makes one. Any number of threads may use it.
+    """
+
+    def __init__(
+        self, checks: RowChecks, publisher: Publisher, target: Target, every: float
+    ) -> None:
+        self._checks, self._publisher, self._target, self._every = checks, publisher, target, every
+        self._journal = Journal.create(
+            publisher.folder, address(publisher.request), publisher.settings
+        )
+        self._process = os.getpid()
+        self._flushing = threading.Lock()
+        self._state = threading.Condition()  # guards all that follows
+        self._open = OpenSegment(self._journal, 0)
+        self._sealed: OpenSegment | None = None  # it has been tried, so it may not grow
+        self._refusal: Exception | None = None  # of the last flush, if waiting will not mend it
+        self._is_closed = False
+        self._stopped = threading.Event()
+        for work in (self._keep_syncing, self._keep_publishing):
+            threading.Thread(target=work, name="shardship-writer", daemon=True).start()
+
+    def write(self, rows: Any) -> None:
+        """Keep a row, or a list, frame or table of rows. Once this returns, a kill loses none.
+
+        A bad row raises a DataError, after the others have been kept.
+        """
+        refused, total = {}, 0
+        for total, (row, types) in enumerate(rows_in(rows), 1):
+            try:
+                prepared = self._checks.prepare(row, types)
+                with self._state:
+                    self._wait_for_room()
+                    self._checks.admit(prepared, self._append)
+            except BadRow as bad:
+                refused[total] = bad.finding
+        if refused:
+            raise _refusal(refused, total)
+
+    def __contains__(self, key: object) -> bool:
+        """Whether a row with this key is published or written. Give a tuple for several columns."""
+        with self._state:
+            return self._checks.knows(key)
+
+    def flush(self) -> Report:
+        """Publish all that has been written. The report's problems are the rows set aside."""
+        self._refuse_other_process()
+        report = self._flush()
+        with self._flushing:
+            return self._publisher.with_set_aside(report)
+
+    def close(self) -> Report:
+        """Publish what is left. If that fails, the rows wait on disk for the next writer."""
+        self._refuse_other_process()
+        with self._state:
+            self._is_closed = True
+            self._state.notify_all()
+        try:
+            return self.flush()
+        except BaseException as error:
+            error.add_note(
+                f"No row is lost: those not published wait in {self._publisher.folder}. "
+                "Run the job again, or `shardship flush`."
+            )
+            raise
+        finally:
+            if not self._stopped.is_set():
+                self._finish()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: object, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        try:
+            if not self._is_closed:
+                self.close()
+        except ShardshipError as failure:
+            if error is None:
+                raise
+            # The job's own exception is the one that its caller expects.
+            notes = getattr(failure, "__notes__", [])
+            error.add_note("\n".join([f"The last flush failed too: {failure}", *notes]))
+
+    def _refuse_other_process(self) -> None:
+        if os.getpid() != self._process:
+            raise ConfigError("This writer belongs to another process. Open one in each process.")
+
+    def _waiting_bytes(self) -> int:
+        return self._open.size + (self._sealed.size if self._sealed else 0)
+
+    def _is_full(self) -> bool:
+        return self._waiting_bytes() >= self._publisher.request.max_disk
+
+    def _wait_for_room(self) -> None:
+        self._refuse_other_process()
+        while self._is_full() and not self._is_closed:
+            if self._refusal:
+                raise self._refusal
+            self._state.notify_all()
+            self._state.wait()
+        if self._is_closed:
+            raise ConfigError("This writer is closed. Open another with `shardship.writer`.")
+
+    def _append(self, values: Values, types: Types) -> None:
+        before = self._open.size
+        try:
+            self._open.append(values, types)
+        except OSError:
+            with writing_under(self._journal.path):
+                raise
+        if before < self._checks.subset.shard_size <= self._open.size:
+            self._state.notify_all()
+
+    def _flush(self) -> Report:
+        since = time.monotonic()
+        with self._flushing:
+            try:
+                own = None if self._stopped.is_set() else (self._journal, self._segments())
+                return self._publisher.publish(since, own)
+            finally:
+                with self._state:
+                    self._state.notify_all()
+
+    def _segments(self) -> Iterator[Segment]:
+        """The segment whose flush failed, if any, and then the open one.
+
+        Each is forgotten when the next is asked for, which shows that it has been published.
+        """
+        if self._sealed:
+            yield Segment(self._sealed.path)
+        with self._state:
+            self._sealed = self._refusal = None
+            if not (last := self._open).rows:
+                return
+            self._sealed, self._open = last, OpenSegment(self._journal, last.start + last.rows)
+            self._state.notify_all()
+        last.close()
+        sync(last.path)
+        yield Segment(last.path)
+        with self._state:
+            self._sealed = None
+
+    def _finish(self) -> None:
+        """Let go of the journal. If it still has rows, it is now a dead writer's."""
+        self._stopped.set()
+        with self._state:
+            self._open.close()
+            if self._waiting_bytes():
+                with suppress(OSError):
+                    sync(self._open.path)
+                self._journal.release()
+            else:
+                self._journal.remove()
+
+    def _keep_syncing(self) -> None:
+        """Put new rows on the disk itself, where they survive a loss of power."""
+        synced = self._open, 0
+        while not self._stopped.wait(_SYNC_SECONDS):
+            segment = self._open
+            if (now := (segment, segment.size)) != synced:
+                try:
+                    sync(segment.path)
+                    synced = now
+                except OSError as error:
+                    if segment.path.exists():
+                        log.warning(f"Cannot sync {segment.path}: {error.strerror}.")
+
+    def _keep_publishing(self) -> None:
+        every, shard_size = self._every, self._checks.subset.shard_size
+
+        def is_urgent() -> bool:
+            return self._is_closed or self._is_full()
+
+        def is_due() -> bool:
+            return is_urgent() or self._open.size >= shard_size
+
+        pause = 0.0 if self._publisher.has_dead_writers() else every
+        # Workers that started together should not flush together.
+        while self._wait(is_due, pause * random.uniform(0.8, 1)):
+            pause = every
+            try:
+                if self._waiting_bytes() or self._publisher.has_dead_writers():
+                    if not self._wait(is_urgent, _quota_wait(self._target)):
+                        return
+                    self._flush()
+            except Exception as error:
+                log.warning(f"The rows wait in {self._publisher.folder}, unpublished. {error}")
+                with self._state:
+                    is_stuck = self._sealed and not isinstance(error, TransientError)
+                    self._refusal = error if is_stuck else None
+                    self._state.notify_all()
+                rest = min(every, _REST_SECONDS)
+                self._stopped.wait(rest)
+                pause = every - rest
+
+    def _wait(self, is_time: Callable[[], bool], seconds: float) -> bool:
+        """False if the writer has been closed meanwhile."""
+        with self._state:
+            self._state.wait_for(is_time, min(seconds, threading.TIMEOUT_MAX))
+            return not self._is_closed
+
+
+def _refusal(refused: dict[int, Finding], total: int) -> DataError:
+    """`refused` has the bad rows of one `write`, by their numbers in it."""
+    report = Report()
+    for number, finding in refused.items():
+        listed = report.questions if finding.is_question else report.problems
+        listed.append(Problem(finding.placed("<rows>", number) if total > 1 else finding))
+    shown = "\n".join(map(str, [*report.problems, *report.questions][:10]))
+    if total == 1:
+        error = DataError(f"The row is not written. {shown}")
+    else:
+        error = DataError(
+            f"{count(len(refused), 'row')} of {total:,} not written. The others are.\n{shown}"
+        )
+    error.report = report
+    return error
 
 
 def _read_what_is_known(
     request: Request, options: Keywords, target: Target
-) -> tuple[Subset, dict[str, Any], RowChecks]:
-    """The settings as the dataset completes them, and checks that know every earlier row."""
+) -> tuple[RowChecks, Publisher]:
+    """Both have the settings as the dataset completes them. The checks know every earlier row."""
     backoff = target.retry.backoff()
     while True:
         try:
@@ -93,41 +325,23 @@ def _read_what_is_known(
                 subset = completed(
                     before_scan(request, published).subsets[0], frozenset(), published
                 )
-                _refuse_going_round(subset, request, published)
+                # With no schema, since a writer may add any column that a safeguard was there for.
+                for asked in safeguard_questions(subset, request, published, schema=None):
+                    if asked.kind not in request.config.accept:
+                        raise DataError(describe(asked))
                 subset = recalled(subset, request, published)
                 settings = _settings(request, options) | {"subset": subset.name}
                 schema = patched_schema(published, subset.name)
                 checks = RowChecks(subset, schema, partial(open_finder, request))
-                for each in journals_in(request.journals):
-                    if _adds_to_the_same_rows(each, request, settings):
-                        checks.learn(each)
+                publisher = Publisher(request, options, settings, SILENT)
+                for journal in publisher.journals():
+                    checks.learn(journal)
             if schema and subset.key:
                 checks.published = PublishedKeys(published, subset, schema)
-            return subset, settings, checks
+            return checks, publisher
         except Moved:  # a folder keeps no files of an earlier release
             if not backoff.wait(f"{target.name} has moved on"):
                 raise
-
-
-def _refuse_going_round(subset: Subset, request: Request, published: Published) -> None:
-    """A writer may add any column, so no safeguard that it lacks can be shown to be needless."""
-    for asked in safeguard_questions(subset, request, published, schema=None):
-        if asked.kind not in request.config.accept:
-            raise DataError(describe(asked))
-
-
-@command()
-def flush(
-    config: Location | None = None, *, progress: bool = False, **options: Unpack[Keywords]
-) -> Report:
-    """Publish the rows that dead writers left in the work folder, without running their job."""
-    request = target_request(config, **options)
-    publisher = _publisher(request, options, {}, progress_for(progress))
-    report = Report()
-    if publisher.has_dead_writers():
-        report = publisher.with_set_aside(publisher.publish(time.monotonic()))
-    report.target = request.config.repo or str(request.config.out)
-    return report
 
 
 def _settings(request: Request, options: Keywords) -> dict[str, Any]:
@@ -141,48 +355,6 @@ def _settings(request: Request, options: Keywords) -> dict[str, Any]:
     if body := settings.get("card", {}).get("body"):
         settings["card"] = settings["card"] | {"body": os.path.abspath(body)}
     return dict(json.loads(json.dumps(settings, default=plain)))
-
-
-def _adds_to_the_same_rows(journal: Journal, request: Request, settings: dict[str, Any]) -> bool:
-    usual = {"subset": None, "split": "train", "revision": "main"}
-    return journal.target == address(request) and all(
-        journal.settings.get(key, value) == settings.get(key, value) for key, value in usual.items()
-    )
-
-
-def _publisher(
-    request: Request, options: Keywords, own: dict[str, Any], progress: Progress
-) -> Publisher:
-    """Rows go by their journal's settings, but a restarted job's `own` ones can correct those."""
-    of_this_run = {key: value for key, value in options.items() if key in _OF_ONE_RUN} | {
-        "workers": options.get("workers") or 1,  # the cores and the memory are the job's
-        "repo": request.config.repo,
-        "out": request.config.out,
-        "work": request.journals / CHECKPOINTS,
-        "mode": "append",
-    }
-
-    def append(
-        rows: TypedRows, settings: dict[str, Any], position: tuple[str, int], retry_for: float
-    ) -> Report:
-        accepted = sorted({*as_names(settings.get("accept")), *request.config.accept})
-        given = (
-            settings | own | of_this_run | {"accept": accepted, "retry_for": round(retry_for, 3)}
-        )
-        appending = source_request(rows, **cast(Keywords, given))
-        appending = replace(appending, position=position, cache=request.cache)
-        # `write` has refused any column that should not be added.
-        return run_upload(with_each_subset(appending, adds_columns=True), progress)
-
-    def takes_over(journal: Journal) -> bool:
-        if own:
-            return _adds_to_the_same_rows(journal, request, own)
-        named = as_names(options.get("subset"))
-        return journal.target == address(request) and (
-            not named or journal.settings["subset"] in named
-        )
-
-    return Publisher(request.journals, takes_over, append, request.retry_for)
 
 
 def _quota_wait(target: Target) -> float:

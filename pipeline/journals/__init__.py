@@ -1,1 +1,1 @@
-"""The writer: a journal in front of the append path."""
+"""A writer's rows on disk, and the checks of each `write`."""

@@ -66,7 +66,7 @@ class RowChecks:
         open_finder: Callable[[], Finder],
     ) -> None:
         """`schema` is the published one. With none, rows may have any columns."""
-        self._subset, self._open_finder = subset, open_finder
+        self.subset, self._open_finder = subset, open_finder
         self._written = KeyTable()
         self.published: PublishedKeys | None = None
         source_names = {str(each.published[0]): str(each.field[0]) for each in subset.assets}
@@ -79,7 +79,7 @@ class RowChecks:
     def _set_schema(self, schema: Type) -> None:
         if schema is not self._schema:
             known = {path: Asset(path, type_) for path, type_ in schema.assets()}
-            self._assets = [*(known | {each.field: each for each in self._subset.assets}).values()]
+            self._assets = [*(known | {each.field: each for each in self.subset.assets}).values()]
             self._schema = schema
 
     def learn(self, journal: Journal) -> None:
@@ -110,8 +110,8 @@ class RowChecks:
         try:
             if not (fields := as_mapping(row)):
                 raise Fault("hook_result", brief(row))
-            if (keep := self._subset.keep) is not None:
-                needed = named_columns([*keep, *self._key, self._subset.split_column or ""])
+            if (keep := self.subset.keep) is not None:
+                needed = named_columns([*keep, *self._key, self.subset.split_column or ""])
                 fields = {name: value for name, value in fields.items() if name in needed}
             values, objects = plain(fields), ObjectTypes(times=True)
             objects.observe(fields)
@@ -155,7 +155,7 @@ class RowChecks:
 
     def _refuse_other_unit(self, path: FieldPath, duration: Type) -> None:
         """A duration's plain value is a count, which means something else in another unit."""
-        declared = dict((*self._subset.recalled_columns, *self._subset.columns))
+        declared = dict((*self.subset.recalled_columns, *self.subset.columns))
         old = declared.get(path) or self._schema.at(path)
         if old and old.kind == "duration" and old != duration:
             complaint = f"this is {type_label(duration)}. Cast it to the field's {type_label(old)}."
@@ -216,11 +216,11 @@ class RowChecks:
             if asset.download and is_url(path.strip()):
                 return path  # the flush fetches it
             finder = self._open_finder()  # a new one, since a job may use one name for every file
-            file = finder.file(finder.normalise(path, self._subset.base or ""))
+            file = finder.file(finder.normalise(path, self.subset.base or ""))
             content, path = finder.read(file), file.path
         name, field = path or asset.label, field_label(asset.published)
         data = memoryview(bytearray(content))  # screening may take a GPS position out of it
-        check(name, data, asset.type, self._subset.check == "full")
+        check(name, data, asset.type, self.subset.check == "full")
         if finding := self._screening.screen(name, data, asset.type.kind, field):
             raise BadRow(finding)
         return {"bytes": bytes(data), "path": path}
