@@ -100,6 +100,7 @@ class Writer:
         self, checks: RowChecks, publisher: Publisher, target: Target, every: float
     ) -> None:
         self._checks, self._publisher, self._target, self._every = checks, publisher, target, every
+        self._first_pause = 0.0 if publisher.has_dead_writers() else every
         self._journal = Journal.create(
             publisher.folder, address(publisher.request), publisher.settings
         )
@@ -270,7 +271,7 @@ class Writer:
         def is_due() -> bool:
             return is_urgent() or self._open.size >= shard_size
 
-        pause = 0.0 if self._publisher.has_dead_writers() else every
+        pause = self._first_pause
         # Workers that started together should not flush together.
         while self._wait(is_due, pause * random.uniform(0.8, 1)):
             pause = every
