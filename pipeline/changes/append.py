@@ -6,9 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..model.arrays import (
-    Numbers,
-)
+from ..model.arrays import Numbers
 from ..model.digests import mix
 from ..model.findings import Finding, notice
 from ..model.phrases import count

@@ -75,7 +75,7 @@ def _has_its_packs(published: Published, name: str, split: str) -> bool:
 
 def _whole_shards(origin: Published, name: str, split: str) -> list[PublishedShard]:
     for shard in (shards := origin.shards(name, split)):
-        if shard.is_damaged or not (shard.entry or shard.footer()):
+        if shard.is_damaged or not (shard.entry or shard.footer):
             raise DataError(
                 f"{shard.path} in {origin.target.name} is missing or damaged. Upload that dataset "
                 "again, or name an earlier release of it with @REV."

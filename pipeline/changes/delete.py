@@ -14,13 +14,7 @@ from ..dataset.published import Published
 from ..dataset.published_shard import PublishedShard, reading
 from ..errors import ConfigError
 from ..execution.threads import map_ahead
-from ..model.arrays import (
-    Column,
-    Columns,
-    Numbers,
-    numbers,
-    values_at,
-)
+from ..model.arrays import Column, Columns, Numbers, numbers, values_at
 from ..model.batches import Places, row_count
 from ..model.digests import hash_texts, positions_in
 from ..model.fields import EACH, FieldPath
@@ -60,7 +54,7 @@ def delete_by(request: Request, published: Published, source: Source) -> SubsetP
     for shard, (positions, values) in zip(shards, searched, strict=True):
         if len(positions):
             is_found[values] = True
-            delta.remove(shard, positions, shard.printed().prints.hashes[positions])
+            delta.remove(shard, positions, shard.fingerprinted().prints.hashes[positions])
     unmatched = numbers(pc.is_in(texts, distinct.filter(~is_found)))
     findings = [
         Fault("no_such_value", texts[row].as_py()).at(*places.at(row), by)

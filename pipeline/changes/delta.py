@@ -12,15 +12,13 @@ from ..build.task import ShardTask
 from ..dataset.index import IndexedSplit, Remembered
 from ..dataset.patched_rows import PatchedRows, marks
 from ..dataset.published_shard import PublishedShard
-from ..model.arrays import (
-    Numbers,
-)
+from ..model.arrays import Numbers
 from ..model.fields import field_label
 from ..model.findings import notice
 from ..model.schema import Type
 from ..schema.features import card_label, to_card
 from .parts import Part, joined, old_rows, without
-from .plan import SplitPlan, SubsetPlan, stated_shard_size
+from .plan import SplitPlan, SubsetPlan
 from .rewrite import Rewrite, Rewriter
 
 # The shards that appends left at the tail are merged once this many are of about one size. So
@@ -59,9 +57,7 @@ class Delta:
             return SubsetPlan(
                 subset, old or schema, identity, {}, published.remembered(name), before
             )
-        retyped, findings = _stored_otherwise(old, schema) if old else None, []
-        if retyped and subset.mode != "edit":
-            findings.append(notice(f"{retyped}, so this rewrites every shard of {name}."))
+        retyped = _stored_otherwise(old, schema) if old else None
         slots = {}
         for split in dict.fromkeys([*before, *self.added]):
             shards = published.shards(name, split)
@@ -74,16 +70,10 @@ class Delta:
         tasks = iter(cuts)
         splits = {k: self._split_plan(rewriter, k, own, tasks) for k, own in slots.items()}
         unchanged = tuple(split for split in before if split not in slots)
-        return SubsetPlan(
-            subset,
-            schema,
-            identity,
-            splits,
-            remembered,
-            unchanged,
-            findings=findings,
-            spooled=spooled,
-        )
+        plan = SubsetPlan(subset, schema, identity, splits, remembered, unchanged, spooled=spooled)
+        if retyped and subset.mode != "edit":
+            plan.findings.append(notice(f"{retyped}, so this rewrites every shard of {name}."))
+        return plan
 
     def _with_changes(self, shards: list[PublishedShard], *, rewrites_all: bool) -> list[_Slot]:
         slots: list[_Slot] = []
@@ -123,8 +113,7 @@ class Delta:
             identity=identity,
             patches=old.patches + 1,
             batches=batches[-_BATCHES_REMEMBERED:],
-            shard_size=stated_shard_size(rewriter.subset)
-            or published.shard_size(rewriter.subset.name),
+            shard_size=rewriter.chosen_shard_size,
             edited=sorted({*old.edited, *self.columns}),
             # The record of the earlier patches goes by the identity that the rows had then.
             untracked=old.untracked or bool(old.patched_rows and old.identity != identity),

@@ -16,18 +16,10 @@ from ..dataset.patched_rows import PatchedRows, marks
 from ..dataset.published import Published
 from ..dataset.published_shard import PublishedShard
 from ..errors import ConfigError, DataError
-from ..model.arrays import (
-    Column,
-    Numbers,
-    numbers,
-    values_at,
-)
+from ..model.arrays import Column, Numbers, numbers, values_at
 from ..model.batches import Batch, Places
 from ..model.digests import hash_texts, repeats
-from ..model.fields import (
-    RETURNED,
-    FieldPath,
-)
+from ..model.fields import RETURNED, FieldPath
 from ..model.keys import key_texts, row_keys
 from ..model.limits import CLASSES
 from ..model.schema import NULL, Type, as_published
@@ -153,7 +145,7 @@ def _transformed(
     dropped = np.delete(np.arange(shard.rows), kept)
     changed = {name: own for name, flags in results.changed.items() if (own := flags[rows]).any()}
     if len(dropped) or mended & changed.keys():
-        old_marks = marks(shard.printed().prints.hashes)
+        old_marks = marks(shard.fingerprinted().prints.hashes)
         cells = {name: old_marks[kept[changed[name]]] for name in mended & changed.keys()}
         delta.mark(shard.split, PatchedRows(old_marks[dropped], cells))
     left = without(old_rows(shard), dropped)
@@ -184,7 +176,7 @@ def _refuse_repeated_keys(plan: SubsetPlan) -> None:
         hashes = []
         for shard in split.shards:
             if isinstance(shard, PublishedShard):
-                hashes.append(shard.printed().prints.hashes)
+                hashes.append(shard.fingerprinted().prints.hashes)
             else:
                 hashes += [measures.keys[rows] for measures, rows in shard.rows.measured()]
         if repeated := len(repeats([hash_texts(pa.array([""])), *hashes])):

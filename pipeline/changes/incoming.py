@@ -41,8 +41,8 @@ class IncomingRows:
         self.plan_numbers = np.repeat(np.arange(len(shards)), counts)
 
         given, sizes = [np.zeros((0, len(self.names)), bool)], [np.zeros(0, np.int64)]
+        linked = tasks[0].job.plan.linked if tasks else ()
         for batch in self.stored:
-            linked = tasks[0].job.plan.linked if tasks else ()
             measures = without_linked_bytes(source.measures(batch), source.files(batch), linked)
             sizes.append(measures.sizes)
             if GIVEN in resolved.schema.fields:

@@ -13,10 +13,7 @@ import pyarrow.compute as pc
 from ..dataset.fingerprints import fingerprint, short_hashes, unpack_short_hashes
 from ..dataset.published_shard import PublishedShard, reading
 from ..execution.threads import map_ahead
-from ..model.arrays import (
-    Numbers,
-    numbers,
-)
+from ..model.arrays import Numbers, numbers
 from ..model.batches import row_count
 from ..model.digests import hash_texts, mix, positions_in
 from ..model.fields import named_columns
@@ -65,10 +62,10 @@ def find_keys(
 
     def match(shard: PublishedShard) -> Matches:
         if shard.span("digests", identity):
-            prints, is_whole = shard.printed().prints, True
+            prints, is_whole = shard.fingerprinted().prints, True
         else:
             names = list(dict.fromkeys([*named_columns(identity.fields), *columns]))
-            prints = shard.read_and_print(identity, names=names).prints
+            prints = shard.read_fingerprints(identity, names=names).prints
             is_whole = set(names) >= set(incoming.names)
         positions, at = positions_in(hashes, prints.hashes)
         # The keys themselves are compared too, since their hashes could be alike by chance.

@@ -86,6 +86,7 @@ def _with_assets(subset: Subset, known: Subset, schema: Type) -> Subset:
         }
         of_schema = read_subset(subset.name, [Section(None, {"assets": plain})]).assets
         assets += [replace(asset, type=schema.at(asset.field) or NULL) for asset in of_schema]
+    # A guess still says where this source's files are, but no longer what they are.
     guessed = {asset.field: asset for asset in subset.assets}
     found = [replace(a, template=guessed[a.field].template) for a in assets if a.field in guessed]
     others = [g for g in subset.assets if not any(overlap(g.field, a.field) for a in assets)]

@@ -7,16 +7,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from ..build.task import ShardTask
-from ..dataset.index import (
-    FORMAT,
-    Index,
-    IndexedShard,
-    IndexedSplit,
-    blob_of,
-    encode_index,
-    index_shards,
-    pack_ranges,
-)
+from ..dataset.index import FORMAT, Index, IndexedShard, IndexedSplit, blob_of, encode_index
 from ..dataset.published import Published
 from ..dataset.published_shard import PublishedShard
 from ..model import naming
@@ -24,6 +15,7 @@ from ..push.desired import Desired, dataset_info, split_order
 from ..push.shard_names import name_shards, split_folder
 from ..schema.features import to_card
 from ..targets.target import Addition
+from .packs import Packs
 from .plan import SubsetPlan
 
 _WRITERS_REMEMBERED = 1000
@@ -45,8 +37,11 @@ def outcome(published: Published, plan: SubsetPlan) -> Desired:
         if plan.built_shards(split):
             entries[split] = _index_split(published, plan, split, shards, desired)
         elif planned.patched_rows:  # so that the guard still knows which rows were deleted
-            entry = entries[split] = replace(planned.entry, shards=[], packs={}, batches=[])
-            entry.patched_rows = _add_pack(name, planned.patched_rows.pack(), entry, desired)
+            packs = Packs(published, name, split, desired.files)
+            path = packs.add(planned.patched_rows.pack())
+            entries[split] = replace(
+                planned.entry, shards=[], packs=packs.blobs, batches=[], patched_rows=path
+            )
     desired.kept = {path for entry in entries.values() for path in entry.files()}
     if entries:
         _add_index(published, plan, entries, desired)
@@ -100,31 +95,27 @@ def _index_split(
     name, planned, shards = plan.name, plan.splits[split], plan.built_shards(split)
     kept = {s: s.indexed(plan.identity) for s in shards if isinstance(s, PublishedShard)}
     paths = desired.splits[split] = _paths(published, plan, split, kept, all_shards, desired)
-    new = [(s, path) for s, path in zip(shards, paths, strict=True) if isinstance(s, ShardTask)]
-    old = published.known_splits(name).get(split)
-    known = old.packs_with_ranges() if old else {}
-    known = {path: pack for path, pack in known.items() if published.holds(path, pack.blob)}
-    built, packs = index_shards(name, [s.shard() for s, _ in new], [p for _, p in new], known)
-    desired.files |= packs | {entry.path: Addition(entry.blob) for entry in built}
-    entry = replace(planned.entry, packs={path: each.blob for path, each in packs.items()})
+    packs = Packs(published, name, split, desired.files)
     holder = plan.origin if plan.origin and plan.copied else published  # of the kept shards' packs
-    repacked = iter(_repacked(published, holder, name, split, [*kept.values()], entry, desired))
-    built_entries, entry.shards = iter(built), []
+    built = iter(packs.of_new([shard.shard() for shard in shards if isinstance(shard, ShardTask)]))
+    repacked = iter(packs.of_kept(holder, [*kept.values()]))
+    entry = replace(planned.entry, shards=[], packs=packs.blobs)
     for shard, path in zip(shards, paths, strict=True):
         if isinstance(shard, ShardTask):
-            entry.shards.append(replace(next(built_entries), appended=shard in planned.appended))
-            continue
-        entry.shards.append(replace(next(repacked), path=path))
-        if holder is not published:  # a copy counts as a whole upload
-            entry.shards[-1].appended = False
-        if not published.holds(path, kept[shard].blob):
-            is_stored = shard.published.files[shard.path].sha256
-            read = None if is_stored else partial(shard.published.read, shard.path)
-            desired.files[path] = Addition(kept[shard].blob, read)
+            own = replace(next(built), path=path, appended=shard in planned.appended)
+            desired.files[path] = Addition(own.blob)
+        else:
+            own = replace(next(repacked), path=path)
+            own.appended &= holder is published  # a copy counts as a whole upload
+            if not published.holds(path, own.blob):
+                is_stored = shard.file and shard.file.sha256
+                read = None if is_stored else partial(shard.published.read, shard.path)
+                desired.files[path] = Addition(own.blob, read)
+        entry.shards.append(own)
     if planned.patched_rows:
-        entry.patched_rows = _add_pack(name, planned.patched_rows.pack(), entry, desired)
-    elif old and entry.patched_rows:
-        entry.packs[entry.patched_rows] = old.packs[entry.patched_rows]
+        entry.patched_rows = packs.add(planned.patched_rows.pack())
+    elif packs.old and entry.patched_rows:
+        entry.packs[entry.patched_rows] = packs.old.packs[entry.patched_rows]
     if plan.subset.is_patch:
         desired.absorbed.update(published.splits(name).get(split, ()))
     return entry
@@ -157,41 +148,3 @@ def _paths(
             f"pattern gives the shards of {plan.name}/{split} in order."
         )
     return paths
-
-
-def _repacked(
-    published: Published,
-    holder: Published,
-    subset: str,
-    split: str,
-    kept: list[IndexedShard],
-    entry: IndexedSplit,
-    desired: Desired,
-) -> list[IndexedShard]:
-    """The kept shards, in packs that lack those which leave, so that no deleted key stays."""
-    kept, old = list(kept), holder.indexed_splits(subset).get(split)
-    for path, blob in old.packs.items() if old else ():
-        members = [at for at, each in enumerate(kept) if each.digests and each.digests[0] == path]
-        # A pack has all the keys first, and then all the digests.
-        parts = [*(kept[at].keys for at in members), *(kept[at].digests for at in members)]
-        spans = [(start, stop) for _, start, stop in filter(None, parts)]
-        if not spans:
-            continue
-        if sum(stop - start for start, stop in spans) == blob.size:
-            entry.packs[path] = blob
-            if not published.holds(path, blob):
-                desired.files[path] = Addition(blob, partial(holder.read, path))
-            continue
-        whole = holder.read(path)
-        new = _add_pack(subset, b"".join(whole[a:b] for a, b in spans), entry, desired)
-        moved = pack_ranges(new, [stop - start for start, stop in spans])
-        for at, (keys, digests) in zip(members, moved, strict=True):
-            kept[at] = replace(kept[at], keys=keys, digests=digests)
-    return kept
-
-
-def _add_pack(subset: str, content: bytes, entry: IndexedSplit, desired: Desired) -> str:
-    blob = blob_of(content)
-    path = naming.pack_path(subset, blob.sha256)
-    entry.packs[path], desired.files[path] = blob, Addition(blob, partial(bytes, content))
-    return path

@@ -10,11 +10,7 @@ import pyarrow as pa
 
 from ..dataset.published_shard import PublishedShard, reading
 from ..errors import DataError
-from ..model.arrays import (
-    Column,
-    Columns,
-    Numbers,
-)
+from ..model.arrays import Column, Columns, Numbers
 from ..model.batches import Batch, Places, row_count
 from ..model.fields import field_label
 from ..model.schema import Type

@@ -12,9 +12,7 @@ from ..build.task import ShardTask
 from ..config.options import Request
 from ..dataset.published import Published
 from ..errors import ConfigError, TargetError
-from ..model.arrays import (
-    Numbers,
-)
+from ..model.arrays import Numbers
 from ..model.assets import published_names
 from ..model.findings import Fault, Finding, notice
 from ..model.phrases import count

@@ -23,7 +23,7 @@ def as_it_was(published: Published, earlier: Published, name: str) -> Desired:
     for path in dict.fromkeys(paths):
         if not (file := earlier.files.get(path)):
             raise TargetError(f"That release is not whole: it lacks {path}. Choose another.")
-        if file.sha256:
+        if file.sha256:  # the target still stores it, so nothing need be sent
             desired.files[path] = Addition(earlier.blob(path))
         elif published.files.get(path) == file:
             desired.kept.add(path)

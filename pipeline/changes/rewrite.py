@@ -69,10 +69,13 @@ class Rewriter:
     build_early: Callable[[list[ShardTask]], None] | None = None
 
     @property
+    def chosen_shard_size(self) -> int:
+        """The stated one, or else the one that the subset was published with. 0 is the default."""
+        return stated_shard_size(self.subset) or self.published.shard_size(self.subset.name)
+
+    @property
     def shard_size(self) -> int:
-        """The stated one, or else the one that the subset was published with."""
-        stated = stated_shard_size(self.subset)
-        return stated or self.published.shard_size(self.subset.name) or self.subset.shard_size
+        return self.chosen_shard_size or self.subset.shard_size
 
     def shards(self, rewrites: list[Rewrite]) -> tuple[list[list[ShardTask]], int]:
         """Each rewrite's shards, and the bytes that wait in the work folder for them."""

@@ -5,9 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ..dataset.patched_rows import PatchedRows, marks
-from ..model.arrays import (
-    Numbers,
-)
+from ..model.arrays import Numbers
 from ..model.findings import Finding
 from ..model.phrases import count
 from ..model.questions import question

@@ -70,7 +70,7 @@ class Side:
                 self.total += shard.rows
                 continue
             try:
-                prints, checksum = terms.printed(shard)
+                prints, checksum = terms.fingerprinted(shard)
             except UNREADABLE:
                 if not isinstance(shard, PublishedShard):
                     raise

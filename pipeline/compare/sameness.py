@@ -72,7 +72,7 @@ def _has_same_rows(published: Published, plan: SubsetPlan, split: str) -> bool:
 
 
 def _checksum(shard: ComparedShard, terms: Terms) -> int:
-    checksum = terms.printed(shard).checksum
+    checksum = terms.fingerprinted(shard).checksum
     if checksum is None and isinstance(shard, PublishedShard):
-        checksum = shard.read_and_print(terms.identity, terms.leniency).checksum
+        checksum = shard.read_fingerprints(terms.identity, terms.leniency).checksum
     return checksum or 0

@@ -14,7 +14,7 @@ from ..build.task import ShardTask
 from ..changes.plan import SubsetPlan
 from ..dataset.linked_files import listed_links
 from ..dataset.published import Published
-from ..dataset.published_shard import UNREADABLE, Printed, PublishedShard
+from ..dataset.published_shard import UNREADABLE, Fingerprinted, PublishedShard
 from ..model.assets import published_path
 from ..model.links import Link
 from ..model.schema import Type
@@ -47,15 +47,15 @@ class NewShard:
     def filled(self) -> dict[str, int]:
         return self.shard.content.filled
 
-    def printed(self, identity: Identity, leniency: Leniency) -> Printed:
+    def fingerprinted(self, identity: Identity, leniency: Leniency) -> Fingerprinted:
         from ..dataset.fingerprints import Fingerprints
 
         task, shard = self.task, self.shard
         if not leniency:
-            return Printed(Fingerprints.unpack(shard.digests()), shard.content.checksum)
+            return Fingerprinted(Fingerprints.unpack(shard.digests()), shard.content.checksum)
         known = task.receipts.known_digests(shard.plan, task.receipt)
         outcome = survey_shard(replace(task.job, known=known), leniency)
-        return Printed(Fingerprints.unpack(outcome.digests), outcome.content.checksum)
+        return Fingerprinted(Fingerprints.unpack(outcome.digests), outcome.content.checksum)
 
     def planned_prints(self) -> Fingerprints:
         """What is known of its rows before a survey: all but the cells that hold files."""
@@ -101,8 +101,8 @@ class Terms(NamedTuple):
     leniency: Leniency = Leniency.NONE
     old_identity: Identity | None = None  # for published shards, if an edit renames the key
 
-    def printed(self, shard: ComparedShard) -> Printed:
-        return shard.printed(self.old_identity or self.identity, self.leniency)
+    def fingerprinted(self, shard: ComparedShard) -> Fingerprinted:
+        return shard.fingerprinted(self.old_identity or self.identity, self.leniency)
 
 
 def shards_after(published: Published, plan: SubsetPlan, split: str) -> list[ComparedShard]:

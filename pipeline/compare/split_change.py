@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
@@ -20,29 +19,32 @@ from .rows import Matching
 from .sides import ComparedShard, Terms, terms_for
 
 
-@dataclass(frozen=True)
 class SplitChange:
     """Nothing is fetched until it is asked for."""
 
-    base: Published
-    plan: SubsetPlan
-    split: str
-    stage: Literal["planned", "built"]  # until shards are built, files are known only by path
-    leaving: list[PublishedShard]
-    arriving: list[ComparedShard]
-
-    @property
-    def name(self) -> str:
-        return f"{self.plan.name}/{self.split}"
-
-    @property
-    def shards(self) -> list[PublishedShard]:
-        """All that are published, with those that stay."""
-        return self.base.shards(self.plan.name, self.split)
-
-    @cached_property
-    def old_schema(self) -> Type:
-        return self.base.schema(self.plan.name) or Type("struct")
+    def __init__(
+        self,
+        base: Published,
+        plan: SubsetPlan,
+        split: str,
+        stage: Literal["planned", "built"],  # until shards are built, files are known only by path
+        leaving: list[PublishedShard],
+        arriving: list[ComparedShard],
+    ) -> None:
+        self.base, self.plan, self.stage = base, plan, stage
+        self.split, self.leaving, self.arriving = split, leaving, arriving
+        self.name = f"{plan.name}/{split}"
+        self.shards = base.shards(plan.name, split)  # those that leave, and those that stay
+        self.old_schema = old = base.schema(plan.name) or Type("struct")
+        self.common_columns = [name for name in old.fields if name in plan.schema.fields]
+        # Those that the user has given another type or shape, which alters their digests.
+        self.retyped_columns = {
+            path[0]
+            for path, was in old.walk()
+            if plan.asks_for(path) and was.kind != (plan.schema.at(path) or NULL).kind
+        }
+        has_same_names = old.fields.keys() == plan.schema.fields.keys()
+        self.keeps_its_columns = has_same_names and not self.retyped_columns
 
     @cached_property
     def new_terms(self) -> Terms:
@@ -74,11 +76,7 @@ class SplitChange:
             return readable_prints(shard, self.new_terms)
         if self.stage == "planned":
             return shard.planned_prints()
-        return self.new_terms.printed(shard).prints._replace(texts=None)
-
-    @cached_property
-    def common_columns(self) -> list[str]:
-        return [name for name in self.old_schema.fields if name in self.plan.schema.fields]
+        return self.new_terms.fingerprinted(shard).prints._replace(texts=None)
 
     @cached_property
     def known_columns(self) -> list[str]:
@@ -92,20 +90,6 @@ class SplitChange:
             if type_.is_file or (is_respelt and type_.kind == "json")
         }
         return [name for name in self.common_columns if name not in unknown]
-
-    @cached_property
-    def retyped_columns(self) -> set[str | None]:
-        """Those that the user has given another type or shape, which alters their digests."""
-        return {
-            path[0]
-            for path, was in self.old_schema.walk()
-            if self.plan.asks_for(path) and was.kind != (self.plan.schema.at(path) or NULL).kind
-        }
-
-    @property
-    def keeps_its_columns(self) -> bool:
-        has_same_names = self.old_schema.fields.keys() == self.plan.schema.fields.keys()
-        return has_same_names and not self.retyped_columns
 
     @cached_property
     def key(self) -> Identity | None:
@@ -161,6 +145,6 @@ def cells(prints: Fingerprints, column: str) -> Numbers:
 def readable_prints(shard: PublishedShard, terms: Terms) -> Fingerprints:
     """A shard that does not load has no rows to lose."""
     try:
-        return terms.printed(shard).prints._replace(texts=None)
+        return terms.fingerprinted(shard).prints._replace(texts=None)
     except UNREADABLE:
         return Fingerprints.join([])

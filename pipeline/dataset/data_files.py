@@ -41,8 +41,8 @@ def unlisted_data(files: Iterable[str], card_body: str) -> list[str]:
     ]
 
 
-def implied_splits(files: Collection[str]) -> dict[str, list[str]]:
-    """The splits that `datasets` finds by file names, each with its files in loading order."""
+def implied_patterns(files: Collection[str]) -> dict[str, list[str]]:
+    """The splits that `datasets` finds by file names, with a pattern for each file in order."""
     if not files:
         return {}
     from datasets.data_files import _get_data_files_patterns
@@ -53,7 +53,7 @@ def implied_splits(files: Collection[str]) -> dict[str, list[str]]:
     except (FileNotFoundError, ValueError):
         return {}
     splits = {str(split): loadable(listing.matching(each)) for split, each in patterns.items()}
-    return {split: _of_one_format(paths) for split, paths in splits.items() if paths}
+    return {k: [*map(literal, _of_one_format(paths))] for k, paths in splits.items() if paths}
 
 
 def loadable(paths: list[str]) -> list[str]:
@@ -102,7 +102,3 @@ def patterns_by_split(entry: dict[str, Any], files: Collection[str]) -> dict[str
         }
     except (KeyError, TypeError):
         raise unreadable_card("each of `data_files` needs a `split` and a `path`") from None
-
-
-def implied_patterns(files: Collection[str]) -> dict[str, list[str]]:
-    return {split: list(map(literal, paths)) for split, paths in implied_splits(files).items()}

@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import hashlib
-from collections import defaultdict
-from collections.abc import Iterator
-from functools import partial
-from itertools import accumulate, pairwise, zip_longest
-from typing import Any, NamedTuple
+from itertools import zip_longest
+from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -15,23 +12,13 @@ from msgspec import Struct
 from ..errors import TargetError
 from ..model import naming
 from ..model.fields import field_label
-from ..model.shards import Blob, Identity, Shard
-from ..model.values import digest
+from ..model.shards import Blob, Identity
 from ..schema.features import from_card
-from ..targets.target import Addition
 
 FORMAT = 3
-_SHARDS_PER_PACK = 64  # on average
-_PACK_BYTES = 4_000_000
-
 
 PackRange = tuple[str, int, int]
 """A pack's path, and the start and stop of a range in it."""
-
-
-class Pack(NamedTuple):
-    blob: Blob
-    ranges: list[tuple[PackRange, PackRange]]  # of each of its shards' keys and digests
 
 
 class IndexedShard(Struct, omit_defaults=True):
@@ -72,13 +59,6 @@ class IndexedSplit(Struct, omit_defaults=True):
 
     def files(self) -> dict[str, Blob]:
         return {shard.path: shard.blob for shard in self.shards} | self.packs
-
-    def packs_with_ranges(self) -> dict[str, Pack]:
-        ranges: dict[str, set[tuple[PackRange, PackRange]]] = defaultdict(set)
-        for shard in self.shards:
-            if shard.keys and shard.digests:
-                ranges[shard.digests[0]].add((shard.keys, shard.digests))
-        return {path: Pack(blob, sorted(ranges[path])) for path, blob in self.packs.items()}
 
 
 class Remembered(Struct, frozen=True, omit_defaults=True):
@@ -147,73 +127,3 @@ def decode_index(subset: str, path: str, content: bytes) -> Index | None:
     for split in index.splits.values():
         split.untracked |= version < 3 and split.patches > 0
     return index
-
-
-def _runs(shards: list[Shard]) -> Iterator[list[Shard]]:
-    """Shards that share a pack. The cuts depend on content, so an edit rewrites one pack."""
-    run: list[Shard] = []
-    size = 0
-    for shard in shards:
-        run.append(shard)
-        size += shard.content.keys_size + shard.content.digests_size
-        if size >= _PACK_BYTES or int(shard.content.id[:4], 16) % _SHARDS_PER_PACK == 0:
-            yield run
-            run, size = [], 0
-    if run:
-        yield run
-
-
-def _pack_content(shards: list[Shard]) -> bytes:
-    """A pack's bytes. All the keys come first, so that one request fetches them."""
-    return b"".join([*(shard.keys() for shard in shards), *(shard.digests() for shard in shards)])
-
-
-def pack_ranges(path: str, sizes: list[int]) -> list[tuple[PackRange, PackRange]]:
-    """Each shard's two ranges, given the sizes of all the keys and then of all the digests."""
-    spans = [(path, start, stop) for start, stop in pairwise(accumulate(sizes, initial=0))]
-    shards = len(spans) // 2
-    return list(zip(spans[:shards], spans[shards:], strict=True))
-
-
-def _new_pack(path: str, shards: list[Shard]) -> Pack:
-    sizes = [s.content.keys_size for s in shards] + [s.content.digests_size for s in shards]
-    return Pack(blob_of(_pack_content(shards)), pack_ranges(path, sizes))
-
-
-def index_shards(
-    subset: str, shards: list[Shard], paths: list[str], known: dict[str, Pack]
-) -> tuple[list[IndexedShard], dict[str, Addition]]:
-    """The entries of new shards, and the packs of their fingerprints.
-
-    `known` packs are at the target already. They keep their own ranges, since another version of
-    zstd may have given the same fingerprints other sizes.
-    """
-    entries, packs = list[IndexedShard](), dict[str, Addition]()
-    for run in _runs(shards):
-        pack_path = naming.pack_path(subset, digest([shard.content.id for shard in run]))
-        pack = known.get(pack_path)
-        # A known pack is of use only if the index gives a range for each of its shards.
-        if not pack or len(pack.ranges) != len(run):
-            pack = _new_pack(pack_path, run)
-        packs[pack_path] = Addition(pack.blob, partial(_pack_content, run))
-        for shard, (keys, digests) in zip(run, pack.ranges, strict=True):
-            plan, content = shard.plan, shard.content
-            blob = shard.blob or Blob(plan.most_bytes, "")
-            entry = IndexedShard(
-                path=paths[len(entries)],
-                size=blob.size,
-                sha256=blob.sha256,
-                rows=content.rows,
-                num_bytes=plan.size,
-                plan=plan.id,
-                content=content.id,
-                filled=content.filled,
-                labels=content.labels,
-                keys=keys,
-                digests=digests,
-                linked=content.linked,
-                address=shard.address,
-                checksum=f"{content.checksum:016x}",
-            )
-            entries.append(entry)
-    return entries, packs

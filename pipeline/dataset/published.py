@@ -293,10 +293,6 @@ class Published:
         self._footers[path] = parquet.metadata
         return parquet
 
-    def footer(self, path: str) -> Any:
-        """A shard's Parquet metadata, which is fetched only once."""
-        return self._footers.get(path) or self.parquet(path).metadata
-
     def copy(self, path: str, file: BinaryIO) -> Blob:
         size = (self.files.get(path) or self.snapshot.linked.get()[path]).size
         return copy_file(partial(self.read, path), size, file)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
 from msgspec.structs import replace
@@ -26,7 +27,7 @@ UNREADABLE = (ValueError, OSError, Erased)
 """What reading a missing or damaged shard raises."""
 
 
-class Printed(NamedTuple):
+class Fingerprinted(NamedTuple):
     """What a comparison knows of a shard's rows."""
 
     prints: Fingerprints
@@ -59,7 +60,7 @@ class PublishedShard:
         index = published.index(subset)
         self._split = index.splits.get(split) if index else None
         self.identity = self._split.identity if self._split else KEYLESS
-        self._printed: dict[tuple[Identity, Leniency], Printed] = {}
+        self._fingerprinted: dict[tuple[Identity, Leniency], Fingerprinted] = {}
 
     @property
     def id(self) -> str:
@@ -90,10 +91,11 @@ class PublishedShard:
         is_ours = self.split in self.published.indexed_splits(self.subset)
         return not self.file or bool(is_ours and not self.entry and parse_shard_path(self.path))
 
+    @cached_property
     def footer(self) -> Any:
-        """None if the shard cannot be read."""
+        """Its Parquet metadata. None if the shard cannot be read."""
         try:
-            return self.published.footer(self.path)
+            return self.published.parquet(self.path).metadata
         except UNREADABLE:
             return None
 
@@ -101,14 +103,14 @@ class PublishedShard:
     def rows(self) -> int:
         if self.entry:
             return self.entry.rows
-        return footer.num_rows if (footer := self.footer()) else 0
+        return self.footer.num_rows if self.footer else 0
 
     @property
     def num_bytes(self) -> int:
         """About how much memory its rows take."""
         if self.entry:
             return self.entry.num_bytes
-        if not (footer := self.footer()):
+        if not (footer := self.footer):
             raise damaged(self.path)
         return sum(footer.row_group(n).total_byte_size for n in range(footer.num_row_groups))
 
@@ -133,25 +135,25 @@ class PublishedShard:
         num_bytes, blob = self.num_bytes, self.published.blob(self.path)
         return IndexedShard(self.path, blob.size, blob.sha256, self.rows, num_bytes)
 
-    def printed(
+    def fingerprinted(
         self, identity: Identity | None = None, leniency: Leniency = Leniency.NONE
-    ) -> Printed:
+    ) -> Fingerprinted:
         """From the index if it can say, and otherwise from the rows. Each is fetched once."""
         from .fingerprints import Fingerprints
 
         identity = identity or self.identity
-        if (key := (identity, leniency)) not in self._printed:
+        if (key := (identity, leniency)) not in self._fingerprinted:
             if not leniency and self.entry and (span := self.span("digests", identity)):
                 prints = Fingerprints.unpack(self.published.read(*span))
                 checksum = int(self.entry.checksum, 16) if self.entry.checksum else None
-                self._printed[key] = Printed(prints, checksum)
+                self._fingerprinted[key] = Fingerprinted(prints, checksum)
             else:
-                self._printed[key] = self.read_and_print(identity, leniency)
-        return self._printed[key]
+                self._fingerprinted[key] = self.read_fingerprints(identity, leniency)
+        return self._fingerprinted[key]
 
-    def read_and_print(
+    def read_fingerprints(
         self, identity: Identity, leniency: Leniency = Leniency.NONE, names: list[str] | None = None
-    ) -> Printed:
+    ) -> Fingerprinted:
         from .fingerprints import Fingerprints, fingerprint
 
         runs, checksum = [], 0
@@ -159,7 +161,7 @@ class PublishedShard:
             prints = fingerprint(columns, identity, leniency)
             checksum += prints.checksum()
             runs.append(prints.narrowed())
-        return Printed(Fingerprints.join(runs), checksum % 2**64)
+        return Fingerprinted(Fingerprints.join(runs), checksum % 2**64)
 
     def columns(self, names: list[str] | None = None, positions: Any = None) -> Iterator[Columns]:
         from .published_rows import shard_columns

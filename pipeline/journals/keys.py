@@ -86,7 +86,7 @@ class PublishedKeys:
         identity = identity if identity.fields == key else Identity("key", key)
 
         def read(shard: PublishedShard) -> tuple[Numbers, Numbers]:
-            prints = shard.printed(identity).prints
+            prints = shard.fingerprinted(identity).prints
             return prints.hashes, self._row_digests(prints.cells, len(prints.hashes))
 
         self._table = KeyTable()
