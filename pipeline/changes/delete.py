@@ -47,8 +47,8 @@ def delete_by(request: Request, published: Published, source: Source) -> SubsetP
     distinct = distinct.take(order)
     delta, is_found = Delta(), np.zeros(len(distinct), bool)
     shards = published.all_shards(subset.name) if len(distinct) else []
-    if subset.split_is_named and not request.guessed:
-        shards = [shard for shard in shards if shard.split == subset.split]
+    if _names_splits(request, subset.name):
+        shards = [shard for shard in shards if shard.split in source.resolved.splits]
     search = partial(_search, by, field_named(schema, by) or (), distinct, listed[order])
     searched = map_ahead(search, shards, _FETCHES_AT_ONCE)
     for shard, (positions, values) in zip(shards, searched, strict=True):
@@ -65,6 +65,13 @@ def delete_by(request: Request, published: Published, source: Source) -> SubsetP
     plan = delta.plan(rewriter, source.remembered)
     plan.findings.extend(findings)
     return plan
+
+
+def _names_splits(request: Request, name: str) -> bool:
+    """Whether the user said where to search. A file's name or a rule for new rows does not."""
+    subset = next(each for each in request.subsets if each.name == name)
+    has_rule = subset.split_column or subset.split_folder or subset.shares
+    return subset.split_is_named and not (has_rule or request.guessed & {"manifest", "split"})
 
 
 def _listed_values(source: Source, by: str) -> tuple[pa.Array, Places]:

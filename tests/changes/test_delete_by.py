@@ -74,3 +74,29 @@ def test_only_that_column_is_fetched_to_find_the_rows(project, patch, monkeypatc
     monkeypatch.setattr(FolderTarget, "read", lambda *a: fetched.append(read(*a)) or fetched[-1])
     assert not patch(project, "delete", "who\nnobody\n", by="who").changed
     assert 0 < sum(map(len, fetched)) < sum(map(len, project.shards().values())) / 3
+
+
+@pytest.mark.parametrize(
+    ("name", "split", "left"),
+    [("who.txt", "test", ["train"]), ("who.csv", "test", ["train"]), ("test.csv", None, [])],
+)
+def test_only_the_split_flag_narrows_the_search(project, name, split, left):
+    rows = [{"who": who} for who in "abc"]
+    shardship.upload({"train": rows, "test": rows}, **project.places)
+    listed = project.folder / "elsewhere" / name
+    listed.parent.mkdir()
+    listed.write_text("a\n" if name.endswith(".txt") else "who\na\n")
+    shardship.upload(listed, mode="delete", by="who", split=split, **project.places)
+    assert [k for k, rows in project.load().items() if "a" in rows["who"]] == left
+
+
+@pytest.mark.parametrize("rule", [{"column": "part"}, {"shares": {"train": 0.5, "test": 0.5}}])
+def test_a_configs_rule_for_splits_does_not_narrow_the_search(project, rule):
+    project.write_rows(
+        {"id": n, "who": f"a{n % 5}", "part": ["train", "test"][n % 2]} for n in range(60)
+    )
+    project.amend(key="id", split=rule).upload()
+    assert all("a0" in rows["who"] for rows in project.load().values())
+    project.write_rows([{"who": "a0"}], "gone.jsonl")
+    project.upload(manifest="gone.jsonl", mode="delete", by="who")
+    assert [k for k, rows in project.load().items() if "a0" in rows["who"]] == []
