@@ -8,6 +8,8 @@ from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from urllib.parse import unquote
 
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
+# A password with a bare `/`, `?` or `#`. It stands where a port would, and is no number.
+_BROKEN_LOGIN = re.compile(r"^([^/]*//)[^/?#@:\[]*:(?!\d*[/?#])[^@]*@")
 _NAT64 = ip_network("64:ff9b::/96")
 # Some versions of Python call these global, but clouds keep their own services there.
 _CLOUD_SERVICES = (ip_network("192.0.0.0/24"), ip_network("168.63.129.16/32"))
@@ -24,6 +26,7 @@ def is_web_url(text: str) -> bool:
 
 def without_secrets(url: str) -> str:
     """The URL without its password, query and `;parameter`, any of which may be a secret."""
+    url = _BROKEN_LOGIN.sub(r"\1", url)
     return re.sub(r"//[^/]*@", "//", re.split(r"[?#]", url)[0]).partition(";")[0]
 
 

@@ -50,6 +50,17 @@ def test_a_published_path_holds_no_secret_and_is_safe_to_restore(url, path):
     assert "secret" not in without_secrets(url)
 
 
+@pytest.mark.parametrize("password", ["se/cret", "se#cret", "se?cret", "se;c/r:et"])
+def test_a_password_that_was_not_escaped_is_not_shown(password):
+    assert without_secrets(f"https://me:{password}@a.example/1.png") == "https://a.example/1.png"
+
+
+@pytest.mark.parametrize("host", ["a.example", "a.example:8080", "a.example:", "[::1]:80"])
+def test_an_at_sign_in_a_path_is_no_password(host):
+    url = f"https://{host}/x/1@2x.png"
+    assert without_secrets(url) == without_secrets(url.replace("//", "//me:secret@")) == url
+
+
 @pytest.mark.parametrize(
     ("name", "kind", "content_type", "start", "verdict"),
     [
