@@ -171,15 +171,14 @@ def _request(config: Config, subsets: list[Subset], origin: Path, options: Keywo
     for flag in ("revision", "pr", "tag"):
         if options.get(flag) and not config.repo:
             raise ConfigError(f"--{flag} is for the Hub, and the target is a folder. Add --repo.")
-    work = options.get("work")
+    work = local_path(given) if (given := options.get("work")) else None
     # By default all writers to one target share a folder, whatever their subsets.
     target = Path(config.repo or str(config.out))
-    journals = (Path(work).absolute() if work else default_work_folder(target)) / JOURNALS
     settled = {
-        "journals": journals,
+        "journals": (work or default_work_folder(target)) / JOURNALS,
         "config": config,
         "subsets": subsets,
-        "work": WorkFolder(Path(work).absolute() if work else default_work_folder(origin)),
+        "work": WorkFolder(work or default_work_folder(origin)),
         "max_disk": parse_size(options.get("max_disk") or "4GB", "--max-disk"),
         "message": (options.get("message") or "").strip() or None,
         "retry_for": retry_seconds(options.get("retry_for")),
@@ -187,8 +186,8 @@ def _request(config: Config, subsets: list[Subset], origin: Path, options: Keywo
         "picks_subsets": bool(options.get("subset")),
     }
     known = {field.name for field in fields(Request)}
-    given = {key: value for key, value in options.items() if key in known}
-    return Request(**given | settled)  # type: ignore[arg-type]
+    as_given = {key: value for key, value in options.items() if key in known}
+    return Request(**as_given | settled)  # type: ignore[arg-type]
 
 
 def with_each_subset(request: Request, **changes: Any) -> Request:
@@ -197,6 +196,11 @@ def with_each_subset(request: Request, **changes: Any) -> Request:
     each_subset = config.each_subset and change(config.each_subset)
     config = replace(config, subsets=subsets, each_subset=each_subset)
     return dataclasses.replace(request, config=config, subsets=list(map(change, request.subsets)))
+
+
+def local_path(given: Location) -> Path:
+    """Neither Python nor a shell expands the `~` of `out="~/x"` or `--out=~/x`."""
+    return Path(os.path.expanduser(given)).absolute()
 
 
 def as_names(given: str | Sequence[str] | None) -> list[str]:
@@ -287,4 +291,5 @@ def _with_target(config: Config, options: Keywords, name: str | None) -> Config:
     if out and is_url(os.fspath(out)):
         raise ConfigError(f"--out: {out} is a URL. Give a local folder, or use --repo.")
     _check_path(out or "", "out")
-    return replace(config, repo=None, out=Path(os.path.abspath(out or Path("out", name or ""))))
+    folder = local_path(out or Path("out", name or ""))
+    return replace(config, repo=None, out=Path(os.path.normpath(folder)))

@@ -181,6 +181,28 @@ def test_data_needs_no_config_and_keeps_its_work_folder():
         request(repo=None)
 
 
+def test_a_tilde_is_the_home_folder_in_every_place(project, tmp_path, monkeypatch):
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path))
+    request = make_request(project.config, root="~/a", out="~/b", work="~/c")
+    found = (
+        request.config.root,
+        request.config.out,
+        request.work.path.parent,
+        request.journals.parent,
+    )
+    assert list(map(str, found)) == [str(tmp_path / name) for name in "abcc"]
+
+
+def test_a_key_from_a_yaml_merge_counts(project):
+    text = "subsets:\n  a: &a {key: id, check: %s}\n  b:\n    <<: *a\n    base: x\n"
+    project.config.write_text(text % "full")
+    assert [each.key for each in make_request(project.config).subsets] == [("id",)] * 2
+    project.config.write_text(text % "ful")
+    with pytest.raises(ConfigError, match=r":2: subsets\.a\.check"):
+        make_request(project.config)
+
+
 def test_a_target_alone_means_every_published_subset(project, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert make_target_request(None, repo="a/b").subsets == []
