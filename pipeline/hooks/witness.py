@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib.util
 import os
+import re
 import site
 import stat
 import sys
@@ -22,6 +23,7 @@ Stamps = dict[str, str]
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 # Asked for now, because sysconfig opens a file on first use, and a witness would hear that.
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
+_SYSTEM = re.compile(r"/dev/(?!shm/)|/proc/|/sys/|<frozen")  # /dev/shm holds ordinary files
 _EVENTS = frozenset({"open", "os.listdir", "os.scandir", "sqlite3.connect"})
 _SMALL_BYTES = 1_000_000
 _current: ContextVar[Witness | None] = ContextVar("witness", default=None)
@@ -32,14 +34,14 @@ def package_folders() -> list[str]:
 
 
 @cache
-def _foreign_folders() -> tuple[str, ...]:
-    folders = [_STANDARD_LIBRARY, *package_folders(), _PACKAGE, "/dev", "/proc", "/sys"]
+def _library_folders() -> tuple[str, ...]:
+    folders = [_STANDARD_LIBRARY, *package_folders(), _PACKAGE]
     return tuple(os.path.join(folder, "") for folder in folders)
 
 
 def is_users(path: str) -> bool:
     """Whether a file belongs neither to the system, nor to Python, nor to an installed package."""
-    return not path.startswith((*_foreign_folders(), "<frozen"))
+    return not (path.startswith(_library_folders()) or _SYSTEM.match(path))
 
 
 def stamp(path: str) -> str:

@@ -1,7 +1,9 @@
 """Unless it is `pure`, a transform gives what `--fresh` gives, and a stopped run still resumes."""
 
 import json
+import os
 import sys
+import tempfile
 import threading
 
 import pytest
@@ -100,6 +102,15 @@ def test_a_pure_transform_sees_an_edit_of_what_it_imports(project, upload):
     assert (upload(pure=True), upload(pure=True)) == (200, 0)
     project.write("../lib/rules.py", "NAME = 2")
     assert upload(pure=True) == 200
+
+
+@pytest.mark.skipif(not os.access("/dev/shm", os.W_OK), reason="needs /dev/shm")
+def test_a_file_in_shared_memory_is_the_users_and_no_device(project, upload):
+    with tempfile.NamedTemporaryFile("w", dir="/dev/shm", buffering=1) as file:
+        hook(project, STOPPING + LOADED_ONCE.format(f"open({file.name!r}).read()"))
+        upload(stop_at=150)
+        file.write("edited\n")
+        assert upload() == 200
 
 
 def test_one_that_remembers_rows_sees_them_all_in_order(project, upload):
