@@ -22,8 +22,7 @@ from ..config.model import Subset
 from ..config.options import Request
 from ..dataset.published import Published
 from ..errors import TransientError
-from ..execution.memory import release_freed_memory
-from ..execution.threads import map_ahead
+from ..execution.threads import map_ahead, release_freed_memory
 from ..model.batches import Batch, ResolvedBatch
 from ..model.digests import cell_digests, cell_sizes, hash_texts
 from ..model.keys import row_keys

@@ -15,8 +15,8 @@ from typing import Any, Unpack
 from .. import system
 from ..config.options import Keywords, Location, Request, as_names, with_each_subset
 from ..errors import DataError, ShardshipError, TransientError
-from ..execution.memory import release_freed_memory
 from ..execution.progress import Progress
+from ..execution.threads import release_freed_memory
 from ..journals.journal import (
     CHECKPOINTS,
     Journal,

@@ -18,7 +18,6 @@ from .commits import HASH_DIGITS
 from .history import History, Revision, large_files
 from .index import decode_index
 
-_AT_ONCE = 8
 # The tag that `shardship release` gives by itself. Any other is a person's choice.
 _AUTOMATIC_TAG = re.compile(r"release-\d{4}-\d\d-\d\d-([0-9a-f]{7})")
 
@@ -50,7 +49,7 @@ class Eraser:
     def plan(self, refs: Refs, stored: dict[str, int]) -> Erasure:
         history = History(self._target, self._snapshot(refs.branches[self._target.branch]))
         kept = dict(self._newest_releases(history)) | dict(self._kept_refs(refs, history))
-        trees = fan_out(self.files_at, sorted(set(kept.values())), _AT_ONCE)
+        trees = fan_out(self.files_at, sorted(set(kept.values())))
         used = {sha256 for tree in trees for sha256 in tree.values()}
         unused = stored.keys() - used
         return Erasure(refs, history, stored, kept, self._our_files(history, unused), used)
@@ -95,7 +94,7 @@ class Eraser:
             for child, parent in pairwise(revisions)
             if child.drops is None or beginnings.intersection(child.drops)
         ]
-        fan_out(self._snapshot, [parent.id for parent, _ in steps], _AT_ONCE)
+        fan_out(self._snapshot, [parent.id for parent, _ in steps])
         files: dict[str, str] = {}
         for parent, child in steps:
             tree = self.files_at(parent.id)

@@ -14,11 +14,13 @@ from functools import cache
 from itertools import count
 from typing import Any, TypeVar
 
-from ..system import cores
+from ..system import cores, trim_heap
 
 A = TypeVar("A")
 R = TypeVar("R")
 
+REQUESTS_AT_ONCE = 8
+"""For many small requests to a target."""
 _IO_THREADS = 32
 _TASK_BYTES, _TASK_FILES = 64_000_000, 50
 _LEAST_SAMPLE = 3
@@ -69,7 +71,9 @@ def io_map(function: Callable[[A], R], items: Sequence[A]) -> list[R]:
     return results
 
 
-def fan_out(function: Callable[[A], R], items: Sequence[A], threads: int) -> list[R]:
+def fan_out(
+    function: Callable[[A], R], items: Sequence[A], threads: int = REQUESTS_AT_ONCE
+) -> list[R]:
     """Like `map`, on this many threads. The first error stops them all."""
     queue, results = deque(enumerate(items)), dict[int, R]()
 
@@ -166,3 +170,15 @@ def local_pool(workers: int | None) -> Pool:
     """A pool of threads, which suffice: reading, hashing, Parquet and decoding release the GIL."""
     width = workers or min(cores(), 8)
     return Pool(ThreadPoolExecutor(width, "shardship-worker"), width)
+
+
+def release_freed_memory() -> None:
+    """For the end of a stage that held rows.
+
+    Arrow's allocator and glibc's both keep what a thread has freed, for that thread. The next
+    stage runs on other threads, so without this a run's memory is the sum of its stages' peaks.
+    """
+    import pyarrow as pa
+
+    pa.default_memory_pool().release_unused()
+    trim_heap()

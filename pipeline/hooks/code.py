@@ -12,7 +12,7 @@ from functools import lru_cache
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
 import cloudpickle
 
@@ -33,19 +33,10 @@ def _read_package(folder: Path) -> dict[str, bytes]:
     return {p.relative_to(folder.parent).with_suffix("").as_posix(): p.read_bytes() for p in files}
 
 
-class _Sent:
-    """A function for another process, which unpickles it once for all of its tasks."""
-
-    def __init__(self, pickled: bytes) -> None:
-        self._pickled = pickled
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickled, (self._pickled,)
-
-
 @lru_cache(maxsize=1)
-def _unpickled(pickled: bytes) -> Any:
-    return cloudpickle.loads(pickled)
+def _unpickled(pickled: bytes) -> Callable[..., Any]:
+    """A worker unpickles the caller's function once for all of its tasks."""
+    return cast(Callable[..., Any], cloudpickle.loads(pickled))
 
 
 class HookCode(importlib.abc.MetaPathFinder, importlib.abc.Loader):
@@ -62,24 +53,19 @@ class HookCode(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         self.run = os.urandom(8).hex()
         # Keeps a hook file apart from an installed package, and from its copy in another run.
         self._prefix = f"_shardship_{self.run}_"
-        self._sent: _Sent | None = None
+        self._pickled = b""  # `_given`, for other processes
         self._modules: dict[str, ModuleType] = {}
         self.witness = Witness()
         self.loaded: Stamps = {}  # what the hooks' files read while they were being imported
         self.is_copy = False  # whether it has been sent to another process
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {
-            "_given": self._sent,
-            "_modules": {},
-            "witness": Witness(),
-            "is_copy": True,
-        }
+        return vars(self) | {"_given": None, "_modules": {}, "witness": Witness(), "is_copy": True}
 
     def prepare_for_workers(self) -> None:
         """Pickle the caller's function once, and not with each task."""
         try:
-            self._sent = _Sent(cloudpickle.dumps(self._given))
+            self._pickled = cloudpickle.dumps(self._given)
         except Exception as error:
             raise ConfigError(
                 f"The transform cannot be sent to another process: {error}. Make that object "
@@ -132,8 +118,8 @@ class HookCode(importlib.abc.MetaPathFinder, importlib.abc.Loader):
 
     def function(self, name: str) -> Callable[..., Any]:
         """The function that a name such as `hooks.py:to_row` stands for."""
-        if name == GIVEN_FUNCTION and self._given:
-            return self._given
+        if name == GIVEN_FUNCTION and (self._given or self._pickled):
+            return self._given or _unpickled(self._pickled)
         stem, _, attribute = name.partition(".py:")
         if stem not in self._sources:
             files = [f"{each}.py" for each in self._sources if "/" not in each]
