@@ -34,6 +34,7 @@ _HINTS = (
     rb"K(?<=PRIVATE K)",
 )
 _BEFORE_HINT, _AFTER_HINT = 32, 512
+_BLOCK_BYTES = 100_000
 _SHORTEST_TOKEN = 12  # anything shorter is a stand-in, and might be an ordinary word
 
 _given_tokens: set[str] = set()
@@ -51,18 +52,21 @@ def _own_tokens() -> tuple[bytes, ...]:
 
 
 @cache
-def _hint_patterns(tokens: tuple[bytes, ...]) -> list[re.Pattern[bytes]]:
-    """A token with an underscore shares the search for that byte."""
+def _hint_patterns(tokens: tuple[bytes, ...]) -> list[tuple[bytes, re.Pattern[bytes]]]:
+    """Each with its first byte. A token with an underscore shares the search for that byte."""
     own = [re.escape(each.partition(b"_")[2]) for each in tokens if b"_" in each]
     underscore = b"_(?:%s)" % b"|".join([_HINTS[0][1:], *own])
-    others = [re.escape(each) for each in tokens if b"_" not in each]
-    return [re.compile(each) for each in (underscore, *_HINTS[1:], *others)]
+    fixed = [(each[:1], re.compile(each)) for each in (underscore, *_HINTS[1:])]
+    return fixed + [(each[:1], re.compile(re.escape(each))) for each in tokens if b"_" not in each]
 
 
 def hints(data: bytes | memoryview) -> Iterator[int]:
     """The positions at which a secret may be, found at about the speed of reading."""
-    for pattern in _hint_patterns(_own_tokens()):
-        yield from (match.start() for match in pattern.finditer(data))
+    starts = range(0, len(data), _BLOCK_BYTES)
+    for byte, pattern in _hint_patterns(_own_tokens()):
+        # `in` rules a byte out several times as fast as `re` does, but only for `bytes`.
+        if any(byte in bytes(data[at : at + _BLOCK_BYTES]) for at in starts):
+            yield from (match.start() for match in pattern.finditer(data))
 
 
 def secret_in(content: str | bytes | memoryview) -> str | None:
