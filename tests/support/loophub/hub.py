@@ -63,6 +63,7 @@ class LoopHub:
         self.faults: list[Fault] = []
         self.limits = Limits()
         self.buckets: dict[str, dict[str, bytes]] = {}  # the content of each path
+        self.unassembled: dict[str, Callable[[], object]] = {}  # by SHA-256: what stores the file
         self.on_request: Callable[[Request], object] | None = None  # before the body is read
         self.on_applied: Callable[[Request], object] | None = None  # before the reply
         self.lock, self._link_lock, self._link_free = threading.RLock(), threading.Lock(), 0.0

@@ -268,5 +268,8 @@ def resolve(call: Call, rev: str, path: str) -> Reply:
 
 @route("GET HEAD", "/cdn/(?P<sha256>[0-9a-f]{64})")
 def cdn(call: Call, sha256: str) -> Reply:
+    with call.hub.lock:
+        if assemble := call.hub.unassembled.pop(sha256, None):
+            assemble()
     headers = {"ETag": f'"{sha256}"', "Accept-Ranges": "bytes"}
     return Reply(call.hub.dir / "blobs" / sha256, headers=headers)

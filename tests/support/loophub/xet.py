@@ -6,7 +6,7 @@ import os
 import struct
 import time
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
@@ -69,7 +69,12 @@ def xet_shard(call: Call) -> Json:
                 raise
             continue
         content = (chunk for run in runs for chunk in _chunks(*run))
-        sha, size = hub.store("blobs", content, sha256=_hex(extras[-1]) if flags >> 30 & 1 else "")
+        sha, size = _hex(extras[-1]) if flags >> 30 & 1 else "", sum(term[1] for term in terms)
+        assemble = partial(hub.store, "blobs", content, sha256=sha)
+        if sha and hub.bandwidth:  # Xet assembles a file only for a download, and so does this
+            hub.unassembled[sha] = assemble
+        else:  # at once, which checks the hash
+            sha, size = assemble()
         with hub.lock:
             hub.state["repos"][call.token.split(":")[1]]["objects"][sha] = size
             hub.state["xet_hash"][sha], hub.state["terms"][_hex(row)] = _hex(row), terms
