@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,9 @@ from .shard_ids import plan_id
 _ROWS_PER_SHARD, _MOST_ROW_WEIGHT = 256_000, 1_000
 _FILES_PER_SHARD, _MOST_FILE_WEIGHT = 16_000, 16_000
 _LINK_BYTES = 200  # about what a link adds to a path. Shard ids depend on it
+# Nothing is sent until a shard is built and hashed, so a split's first shard is cut into pieces
+# if it is large. Each is ready while those before it are on their way. Shard ids depend on these.
+_PIECE_ENDS, _LARGEST_WHOLE = (3_000_000, 18_000_000, 60_000_000), 64_000_000
 
 
 def cut(
@@ -127,15 +131,21 @@ class SplitPlanner:
         self._waiting = [joined.slice(rest)]
         self._planned_weight = int(offsets[rest])
         self._waiting_weight = int(offsets[-1] - offsets[rest])
-        return [self._plan(joined.slice(start, stop)) for start, stop in runs]
+        return [self._next_plan(joined.slice(start, stop)) for start, stop in runs]
 
-    def _plan(self, rows: _Waiting) -> ShardPlan:
-        """The plan of the split's next rows."""
-        start, stop = self._planned_rows, self._planned_rows + len(rows.sizes)
-        own = bisect_left(self._file_rows, stop)
-        files = self._files[:own]
-        del self._files[:own], self._file_rows[:own]
-        self._planned_rows = stop
+    def _next_plan(self, rows: _Waiting) -> ShardPlan:
+        plan = self._plan(rows, self._planned_rows)
+        if not self._planned_rows:
+            plan.pieces.extend(self._plan(rows.slice(*run), run[0]) for run in _pieces(rows.sizes))
+        self._planned_rows += len(rows.sizes)
+        planned = bisect_left(self._file_rows, self._planned_rows)
+        del self._files[:planned], self._file_rows[:planned]
+        return plan
+
+    def _plan(self, rows: _Waiting, start: int) -> ShardPlan:
+        """The plan of these rows, of which the first is the split's row `start`."""
+        stop, file_rows = start + len(rows.sizes), self._file_rows
+        files = self._files[bisect_left(file_rows, start) : bisect_left(file_rows, stop)]
         schema, offsets = self._rows.schema, running_total(rows.sizes)
         groups, size = _groups(schema, offsets, rows.scores), int(offsets[-1])
         return ShardPlan(
@@ -148,6 +158,14 @@ class SplitPlanner:
             stamps=digest(files),
             linked=self._linked,
         )
+
+
+def _pieces(sizes: Numbers) -> Iterable[tuple[int, int]]:
+    """Runs of a shard's rows that start small. There are none for a small shard or large rows."""
+    offsets = running_total(sizes)
+    if offsets[-1] <= _LARGEST_WHOLE or sizes.max() > limits.ROW_GROUP_BYTES:
+        return ()
+    return pairwise(sorted({0, *np.searchsorted(offsets, _PIECE_ENDS).tolist(), len(sizes)}))
 
 
 def without_linked_bytes(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -34,6 +35,14 @@ def overflowing_row(plans: list[ShardPlan]) -> int | None:
             if sum(pooled) >= _POOL_BYTES:
                 return max(pooled)
     return None
+
+
+def in_pieces(plans: list[ShardPlan], exists: Callable[[ShardPlan], bool]) -> list[ShardPlan]:
+    """The shards to make. One that has pieces gives way to them, unless it `exists` already."""
+    chosen = []
+    for plan in plans:
+        chosen += plan.pieces if plan.pieces and not exists(plan) else [plan]
+    return chosen
 
 
 def load_plans(resolved: Resolved, shard_size: int, folder: Path) -> list[ShardPlan] | None:

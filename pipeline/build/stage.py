@@ -100,8 +100,10 @@ class _Schedule:
         firsts: dict[tuple[str, str], ShardTask] = {}
         for task in tasks:
             firsts.setdefault((task.subset, task.job.plan.id), task)
-        # Largest first, so that the run does not end on one long build and send.
-        self._load(sorted(firsts.values(), key=lambda task: -task.job.plan.size))
+        # The first shards are small, and get the sending started. Of the rest the largest go
+        # first, so that the run does not end on one long build and send.
+        distinct, few = list(firsts.values()), self._most_sending
+        self._load(distinct[:few] + sorted(distinct[few:], key=lambda task: -task.job.plan.size))
         try:
             self._examine_linked_files([*self._to_survey, *self._to_build])
             self._work(until=self._is_only_sending)

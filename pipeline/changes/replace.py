@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from ..build.embedding import known_ways, linked_fields
-from ..build.plan import plan_shards
+from ..build.plan import in_pieces, plan_shards
 from ..build.receipts import Receipts
 from ..build.task import ShardTask
 from ..config.model import Subset
@@ -25,6 +25,8 @@ def source_tasks(request: Request, published: Published, source: Source) -> list
     folder = request.work.subset(subset.name)
     linked = linked_fields(resolved, known_ways(published, subset), source.files)
     plans = plan_shards(resolved, rows, subset.shard_size, folder, linked)
+    known = {shard.plan for shard in published.intact_shards(subset.name).values()}
+    plans = in_pieces(plans, lambda plan: plan.id in known)
     receipts = Receipts(folder, subset, resolved.digest)
     if not request.limit:  # a trial should not cost the real release its receipts
         receipts.forget_others(plans)

@@ -79,7 +79,8 @@ def _subset_status(request: Request, subset: Subset, uploads: Uploads) -> dict[s
     resolved = checkpoints.load(folder / CHECKPOINT, None, Resolved)
     plans = resolved and plan.load_plans(resolved, subset.shard_size, folder)
     receipts = Receipts(folder, subset, resolved.digest if resolved else "")
-    states = [_shard_state(each, receipts, uploads) for each in plans or ()]
+    shards = plan.in_pieces(plans or [], lambda whole: receipts.path(whole).exists())
+    states = [_shard_state(each, receipts, uploads) for each in shards]
     findings = [finding for stage in (scanned, resolved) if stage for finding in stage.findings]
     return {
         "name": subset.name,

@@ -41,6 +41,7 @@ class ShardPlan(Struct, frozen=True):
     spans: list[tuple[int, int, int]]  # (one of the split's stored batches, start, stop)
     stamps: str  # covers the times and ETags of its files
     linked: tuple[str, ...] = ()  # the fields whose files are not embedded, and not in `size`
+    pieces: list[ShardPlan] = []  # if a split starts with this large shard: its rows, in small ones
 
 
 class Content(Struct, frozen=True):

@@ -18,13 +18,14 @@ from ..changes.plan import SubsetPlan
 from ..dataset.published import Published
 from ..errors import ShardshipError, TransientError
 from ..execution.threads import Pool
+from ..model.lazy import Lazy
 from ..push.apply import Overtaken, overtaken
 from ..push.refusals import refuse_bad_card, refuse_unloadable
 from ..push.release import Release, plan_release
 from ..push.uploads import Uploads
 from ..report.model import RowCounts, ShardCounts, all_splits
 from ..report.text import commit_message
-from ..targets.target import Moved, StorageFull
+from ..targets.target import Moved, StorageFull, Target
 from .comparison import compare
 from .copies import copied_shards, copy_on_server, send_shards
 from .landing import land
@@ -92,6 +93,7 @@ def preview(run: Run, published: Published, change: Change, pool: Pool, html: Pa
 
 def _publish_plans(run: Run, published: Published, plans: list[SubsetPlan], pool: Pool) -> None:
     request, target, base = run.request, published.target, published.base
+    current = Lazy.precomputed(published)
     judge(run, published, plans)
     if not fatal_problems(run):
         refuse_empty(run, published, plans)
@@ -100,9 +102,8 @@ def _publish_plans(run: Run, published: Published, plans: list[SubsetPlan], pool
         refuse_bad_card(published, outlines(run, plans), run.card_settings)
         if not published.snapshot.revision:
             target.create()
-            published = run.read(target)
-            if taken := [plan.name for plan in plans if published.splits(plan.name)]:
-                raise overtaken(taken[0], published)  # someone else made the target first
+            # Only a commit needs the new target's revision, so it is read while shards are sent.
+            current = Lazy(partial(_read_new, run, target, plans))
     uploads = Uploads(target, request.work.target(target.key), published.unlisted_shards())
     room = request.max_disk - sum(plan.spooled for plan in plans)
     builder = Builder(pool, room, may_build=True, uploads=uploads)
@@ -112,12 +113,12 @@ def _publish_plans(run: Run, published: Published, plans: list[SubsetPlan], pool
             uploads.retry_if_storage_was_full(waiting, task.likely_name())
         is_linked, is_sound = has_links(published, plans), not has_dead_links(published, plans)
         if is_linked:
-            published = link_first(run, published, plans, pool)
-        builder.meanwhile = partial(_send_index, published, plans)
+            current = Lazy.precomputed(link_first(run, current.get(), plans, pool))
+        builder.meanwhile = lambda: _send_index(current.get(), plans)
         build(run, plans, builder)
         if any(plan.schema.files() or plan.has_json for plan in plans):
             find_losses(run, base, plans, "built")
-        revision = _land(run, published, plans, builder, uploads)
+        revision = _land(run, current.get(), plans, builder, uploads)
         if is_linked and is_sound:
             settle(request, target, revision)
     except StorageFull:
@@ -131,6 +132,13 @@ def _publish_plans(run: Run, published: Published, plans: list[SubsetPlan], pool
         with suppress(ShardshipError):  # the refusal is what the user needs to hear of
             uploads.abandon(shard_files(builder))
         raise
+
+
+def _read_new(run: Run, target: Target, plans: list[SubsetPlan]) -> Published:
+    published = run.read(target)
+    if taken := [plan.name for plan in plans if published.splits(plan.name)]:
+        raise overtaken(taken[0], published)  # someone else made the target first
+    return published
 
 
 def _send_index(published: Published, plans: list[SubsetPlan]) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
+from importlib import import_module
 
 from ..config.options import Request
 from ..dataset.card import Card
@@ -47,15 +48,22 @@ class Run:
     def read_target_for_writing(self) -> Published:
         """Also refuses a bad token or bad card metadata, before any work that costs something."""
         target = self._open_target()
-        if self.request.pr:  # the check finds the account, and so which pull request is ours
-            target.check_access()
-            published = self.read(target)
-        else:
-            _, published = together(target.check_access, partial(self.read, target))
+        published, _ = together(partial(self._check_and_read, target), self._import_arrays)
         card = self.request.config.card
         if published.card.data | card != published.card.data:
             target.check_card(Card().edited(card, ""))
         return published
+
+    def _check_and_read(self, target: Target) -> Published:
+        if self.request.pr:  # the check finds the account, and so which pull request is ours
+            target.check_access()
+            return self.read(target)
+        return together(target.check_access, partial(self.read, target))[1]
+
+    def _import_arrays(self) -> None:
+        """With no checkpoints the rows must be read, so the wait for the target is put to use."""
+        if not self.request.origin and not self.request.work.subset_names():
+            import_module("pyarrow.compute")
 
     def _open_target(self) -> Target:
         target = open_target(self.request, self.progress, holds_work=True)

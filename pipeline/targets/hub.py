@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
@@ -138,8 +137,9 @@ class HubTarget(HubReader):
 
     def check_card(self, text: str) -> None:
         url = f"{hub.constants.ENDPOINT}/api/validate-yaml"
+        ask = partial(self._request, "POST", url, json={"repoType": "dataset", "content": text})
         try:
-            self._request("POST", url, json={"repoType": "dataset", "content": text})
+            together(ask, hub_client.import_uploader)  # an upload comes next
         except Refused as error:
             raise self._bad_card(text, error) from None
 
@@ -163,9 +163,12 @@ class HubTarget(HubReader):
 
     def create(self) -> None:
         try:
-            self._call("create_repo", private=self._stated.private is not False, exist_ok=True)
+            self._call("create_repo", private=self._stated.private is not False)
         except Refused as error:
-            raise self._refusal("create", error, LOG_IN) from None
+            if not self.snapshot().revision:  # which also checks a repo that was made meanwhile
+                raise self._refusal("create", error, LOG_IN) from None
+        else:
+            self._branch_is_missing, self._lacks_gate = self.branch != "main", bool(self._gate)
 
     def send(self, file: Path, blob: Blob, likely_name: str) -> None:
         self._store(lambda _: [hub_client.local_file(likely_name, file, blob)], "parquet")
@@ -187,6 +190,8 @@ class HubTarget(HubReader):
             lambda _: [hub.CommitOperationAdd(path, data) for (path, _), data in contents.items()]
         )
         self._sent_ahead |= zip(contents, map(hub_client.never_skipped, operations), strict=True)
+        for content in contents.values():  # the check after the commit reads the index
+            self._remember_sent(content)
 
     def send_streams(self, streams: list[Stream]) -> None:
         def opened(stack: ExitStack) -> list[Any]:
@@ -316,18 +321,15 @@ class HubTarget(HubReader):
     def _post(self, step: Step, message: str, **options: Any) -> Any:
         """One try at a commit. Whether it is safe to try again is for the caller to find out."""
         self._add_gate()
-        additions = dict(step.additions)
-        if step.card is not None:
-            card = step.card.encode()
-            blob = Blob(len(card), hashlib.sha256(card).hexdigest())
-            additions[CARD] = Addition(blob, lambda: card)
-        self.send_ahead(additions)
+        self.send_ahead(step.additions)
         operations = [
             self._sent_ahead.pop((path, each.blob))
             if each.content
             else hub_client.stored_file(path, each.blob)
-            for path, each in additions.items()
+            for path, each in step.additions.items()
         ]
+        if step.card is not None:
+            operations.append(hub_client.file_for_git(CARD, step.card.encode()))
         operations += [hub.CommitOperationDelete(path, is_folder=False) for path in step.deletions]
         title, _, body = message.partition("\n")
         options |= {"commit_message": title, "commit_description": body.strip()}

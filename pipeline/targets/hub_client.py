@@ -16,6 +16,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache, partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any, BinaryIO
 from urllib.parse import quote
@@ -102,6 +103,13 @@ def _server_wait(headers: httpx2.Headers, reason: str) -> float | None:
 def start_session() -> None:
     """Make the library's client on a thread. Loading its certificates is slow, and needs no GIL."""
     threading.Thread(target=get_session).start()
+
+
+def import_uploader() -> None:
+    """Make the imports that the library would put off until its first upload."""
+    hub.CommitOperationAdd  # noqa: B018
+    with suppress(ImportError):  # not every machine has a build of it
+        import_module("hf_xet")
 
 
 def _guard(client: httpx2.Client) -> None:
@@ -257,6 +265,13 @@ def stored_file(path_in_repo: str, blob: Blob) -> hub.CommitOperationAdd:
     operation = hub.CommitOperationAdd(path_in_repo, b"")
     operation.upload_info = _upload_info(blob)
     operation._upload_mode, operation._is_uploaded = "lfs", True
+    return operation
+
+
+def file_for_git(path_in_repo: str, content: bytes) -> hub.CommitOperationAdd:
+    """A file that the commit itself carries. It spares asking the Hub where the file belongs."""
+    operation = hub.CommitOperationAdd(path_in_repo, content)
+    operation._upload_mode = "regular"
     return operation
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -213,6 +214,12 @@ class HubReader(HubSession):
         if part and is_as_listed and is_reread:
             self.cache.add(part, content)
         return content
+
+    def _remember_sent(self, content: bytes) -> None:
+        """Once a listing shows a file with this content's git hash, it need not be fetched."""
+        if len(content) <= _SMALL_BYTES:
+            git_hash = hashlib.sha1(b"blob %d\0" % len(content) + content, usedforsecurity=False)
+            self.cache.add((git_hash.hexdigest(), 0, None), content)
 
     def stored(self) -> dict[str, int] | None:
         try:

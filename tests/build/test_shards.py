@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+import shardship
 from shardship import DataError, TargetError
 from shardship.build.boundaries import cut
 from shardship.build.parquet import ShardWriter
@@ -37,6 +38,31 @@ def blobs(project, sizes, **settings):
         project.write(f"f/{number}", random.Random(number).randbytes(size))
     project.write_rows({"file": f"f/{number}"} for number in range(len(sizes)))
     return project.amend(assets={"file": "binary"}, **settings)
+
+
+def test_a_large_first_shard_is_cut_into_pieces_unless_it_is_published_whole(project, monkeypatch):
+    def megabytes(project):
+        return [round(len(shard) / 1e6) for shard in project.shards().values()]
+
+    blobs(project, [1_000_000] * 70)
+    settle()
+    with monkeypatch.context() as as_before:
+        as_before.setattr("shardship.build.boundaries._pieces", lambda _: ())
+        project.upload(work=project.folder / "old work")
+    assert megabytes(project) == [70]
+    assert not project.upload().changed
+    assert shardship.status(project.config, **project.places)["subsets"][0]["shards"]["left"] == 0
+
+    project.write("f/69", b"changed")
+    project.upload()
+    assert megabytes(project) == [3, 15, 42, 9]
+    assert project.is_as_from_scratch()
+    assert [row["file"]["path"] for row in project.rows()] == [f"f/{n}" for n in range(70)]
+    [subset] = shardship.status(project.config, **project.places)["subsets"]
+    assert subset["shards"] == {"published": 4, "sent": 0, "built": 0, "left": 0}
+
+    project.write("f/10", bytes(1_000_000))
+    assert project.upload().shards.built == 1
 
 
 def test_bytes_do_not_depend_on_workers_root_times_or_target(project, on_lfs):

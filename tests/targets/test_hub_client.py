@@ -36,6 +36,13 @@ def test_a_file_that_is_gone_from_disk_commits_in_one_request(on_hub, hub, preup
     assert (len(hub.log), on_hub.published()["b.parquet"]) == (1, DATA)
 
 
+def test_a_file_for_git_is_committed_without_asking_where_it_belongs(on_hub, hub, preupload):
+    hub.log.clear()
+    operations = [hub_client.file_for_git("a.txt", DATA)]
+    HfApi().create_commit(on_hub.repo, operations, repo_type="dataset", commit_message="Add")
+    assert (len(hub.log), on_hub.published()["a.txt"]) == (1, DATA)
+
+
 def test_a_preupload_tells_what_would_be_ignored_or_kept_in_git(preupload):
     assert hub_client.is_ignored(preupload("ignored/a.parquet"))
     assert not hub_client.is_stored(preupload("a.txt"))

@@ -32,6 +32,20 @@ def test_a_small_append_waits_for_at_most_18(published, hub):
     assert longest_chain(hub.log) <= 18
 
 
+def test_a_first_release_sends_shards_before_it_reads_the_new_repo(on_lfs, hub):
+    on_lfs.write_rows([{"id": 1}])
+    is_sending = threading.Event()
+
+    def hold_the_listing(request):
+        if request.method == "PUT":
+            is_sending.set()
+        assert "/tree/" not in request.path or is_sending.wait(20)
+
+    hub.on_request = hold_the_listing
+    assert on_lfs.upload(retry_for=0).rows.added == 1
+    assert not [each.path for each in hub.log if each.path.endswith(".json")]  # the index is known
+
+
 def test_the_index_is_sent_while_the_last_shard_is_on_its_way(on_lfs, hub):
     on_lfs.write_rows([{"id": 1}])
     both_under_way, met = threading.Barrier(2), []
