@@ -14,7 +14,7 @@ from ..changes.plan import SubsetPlan
 from ..dataset.published import Published
 from ..model.fields import field_label
 from ..model.schema import NULL, Type
-from ..schema.features import card_label, from_card, to_card
+from ..schema.features import from_card, type_label
 from ..schema.unify import lost_meanings
 from .sides import ComparedShard, NewShard, shards_after, unshared
 
@@ -58,7 +58,7 @@ class Guard:
                 yield f"remove the column {field_label(path)} from {name}"
         for path, was, now in lost_meanings(old, new):
             if not self.plan.asks_for(path):
-                types = f"from {card_label(to_card(was))} to {card_label(to_card(now))}"
+                types = f"from {type_label(was)} to {type_label(now)}"
                 yield f"change {field_label(path)} in {name} {types}"
 
     def _lost_rows(self, split: str) -> Iterator[str]:

@@ -36,7 +36,6 @@ from ..model.values import Values, as_mapping, pack, plain
 from ..readers.objects import ObjectTypes
 from ..schema.declared import value_reader
 from ..schema.features import type_label
-from ..schema.json_text import JsonDecoder
 from ..storage.finder import Finder
 from ..storage.urls import is_url
 from .journal import Journal, Types
@@ -237,7 +236,7 @@ class _ValueRules:
     def __init__(self, subset: Subset) -> None:
         self._accepted, self._unpublished = subset.accept, unpublished_fields(subset)
         self._readers = {
-            path: value_reader(leaf, ".", JsonDecoder())
+            path: value_reader(leaf)
             for top, type_ in (*subset.recalled_columns, *subset.columns)
             for path, leaf in type_.leaves(top)
             if not leaf.is_file

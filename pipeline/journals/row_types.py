@@ -23,7 +23,6 @@ from ..readers.reading import Reading
 from ..schema.declared import value_reader
 from ..schema.features import type_label
 from ..schema.infer import RESERVED_NAMES
-from ..schema.json_text import JsonDecoder
 from .journal import Types
 
 _NUMBERS = (int, float)
@@ -39,7 +38,6 @@ _TAKES: dict[str, tuple[type, ...]] = {
     "list": (list,),
     "struct": (dict,),
 }
-_DECODER = JsonDecoder()
 _NEW = NATURAL_TYPES | {list: Type("list", NULL), dict: Type("struct")}
 # Plain values show these by themselves.
 _PLAIN_KINDS = ("null", "bool", "int64", "float64", "string", "large_string", "bytes", "mixed")
@@ -144,7 +142,7 @@ def grown(type_: Type, value: Any, path: FieldPath, implied: Types) -> Type:
 def _refuse_bad_time(type_: Type, text: str, path: FieldPath) -> None:
     finest = replace(type_, unit="ns") if type_.unit else type_  # as a column may become
     try:
-        value_reader(finest, ".", _DECODER)(text)
+        value_reader(finest)(text)
     except Fault as fault:
         raise BadRow(fault, path) from None
 
