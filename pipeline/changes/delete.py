@@ -22,12 +22,11 @@ from ..model.findings import Fault
 from ..model.keys import column_named, key_texts
 from ..model.schema import Type
 from .delta import Delta
+from .lookup import SEARCHES_AT_ONCE
 from .patch import Patch
 from .plan import Source, SubsetPlan, refuse_damaged
 from .rewrite import Rewriter
 from .settings import field_named
-
-_FETCHES_AT_ONCE = 4
 
 
 def delete(patch: Patch) -> None:
@@ -50,7 +49,7 @@ def delete_by(request: Request, published: Published, source: Source) -> SubsetP
     if _names_splits(request, subset.name):
         shards = [shard for shard in shards if shard.split in source.resolved.splits]
     search = partial(_search, by, field_named(schema, by) or (), distinct, listed[order])
-    searched = map_ahead(search, shards, _FETCHES_AT_ONCE)
+    searched = map_ahead(search, shards, SEARCHES_AT_ONCE)
     for shard, (positions, values) in zip(shards, searched, strict=True):
         if len(positions):
             is_found[values] = True

@@ -21,7 +21,7 @@ from ..model.keys import row_keys
 from ..model.shards import KEYLESS, Identity
 from .incoming import IncomingRows, cell_table
 
-_FETCHES_AT_ONCE = 4
+SEARCHES_AT_ONCE = 4
 _FILTER_SLOTS = 2**22
 
 
@@ -75,7 +75,7 @@ def find_keys(
         return Matches(shard, positions[is_same], rows[at[is_same]], cells, is_whole)
 
     runs = [list(run) for _, run in groupby(shards, partial(_pack_or_path, identity))]
-    for found in map_ahead(search, runs, _FETCHES_AT_ONCE):
+    for found in map_ahead(search, runs, SEARCHES_AT_ONCE):
         yield from (each for each in found if len(each.rows))
 
 

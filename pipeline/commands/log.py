@@ -19,14 +19,13 @@ from ..dataset.commits import Record, Rows
 from ..dataset.history import History, PastRelease
 from ..dataset.published import Published
 from ..errors import ConfigError, TargetError
-from ..execution.threads import fan_out
+from ..execution.threads import REQUESTS_AT_ONCE, fan_out
 from ..run.opening import open_target
 from ..run.overview import chosen_subsets, read_revision, row_count
 from ..targets.target import Target
 from .calls import command, progress_for
 from .requests import target_request
 
-_AT_ONCE = 8
 _FEW_TAGS = 8
 
 
@@ -44,7 +43,7 @@ def log(config: Location | None = None, **options: Unpack[Keywords]) -> dict[str
         return _log_of_folder(head, names)
     history = History(target, head.snapshot)
 
-    @lru_cache(2 * _AT_ONCE)
+    @lru_cache(2 * REQUESTS_AT_ONCE)
     def published(commit: str) -> Published:
         found = head if commit == head.snapshot.commit else Published(target, commit)
         history.remember(found.snapshot)
@@ -61,7 +60,7 @@ def log(config: Location | None = None, **options: Unpack[Keywords]) -> dict[str
             return Rows()
 
     releases = list(islice(history.releases(), limit))
-    counts = fan_out(rows_of, releases, _AT_ONCE)
+    counts = fan_out(rows_of, releases)
     tags, stored = _tags_by_commit(target, history), target.stored()
     erased = history.erased(stored, releases[-1].id) if stored is not None else None
     entries = [
@@ -111,7 +110,7 @@ def _tags_by_commit(target: Target, history: History) -> dict[str, list[str]]:
         times = Counter(name for name, _ in claims)
         commits = {name: commit for name, commit in claims if times[name] == 1}
     unknown = [name for name in names if name not in commits]
-    commits |= zip(unknown, fan_out(target.commit_of, unknown, _AT_ONCE), strict=True)
+    commits |= zip(unknown, fan_out(target.commit_of, unknown), strict=True)
     tags: dict[str, list[str]] = {}
     for name in names:
         tags.setdefault(str(commits[name]), []).append(name)

@@ -23,7 +23,6 @@ from ..model.values import Values, key_text
 from ..schema.convert import MISFITS, cast
 from .row_types import unpublished_fields
 
-_FETCHES_AT_ONCE = 8
 _RECENT_KEYS = 100_000  # are kept in a dict, where each takes ten times the room
 
 
@@ -90,7 +89,7 @@ class PublishedKeys:
             return prints.hashes, self._row_digests(prints.cells, len(prints.hashes))
 
         self._table = KeyTable()
-        if parts := fan_out(read, _shards_of(published, subset), _FETCHES_AT_ONCE):
+        if parts := fan_out(read, _shards_of(published, subset)):
             self._table.extend(*map(np.concatenate, zip(*parts, strict=True)))
 
     def __contains__(self, hash_: int) -> bool:
