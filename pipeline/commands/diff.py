@@ -11,7 +11,7 @@ from typing import Unpack
 from ..compare.releases import card_changes, compare_subset
 from ..compare.subsets import Comparison, class_shifts
 from ..config.load import CONFIG_NAME
-from ..config.options import Data, Keywords, Location, Request, as_names
+from ..config.options import Data, Keywords, Location, Request, as_names, local_path
 from ..dataset.companions import companion_changes
 from ..dataset.history import refuse_erased
 from ..errors import ConfigError
@@ -46,7 +46,7 @@ def diff(
     """What an upload would change, or what changed from the release `from_` to the release `to`."""
 
     def run() -> Report:
-        shown, page = progress_for(progress), Path(html).absolute() if html else None
+        shown, page = progress_for(progress), local_path(html) if html else None
         if from_ is None and to is None:
             request = source_request(CONFIG_NAME if config is None else config, **options)
             return _diff_source(request, shown, page)

@@ -14,7 +14,7 @@ from ..config.document import Section
 from ..config.edit import Edit, Pairs
 from ..config.load import CONFIG_NAME
 from ..config.model import GIVEN_FUNCTION, Subset
-from ..config.options import Keywords, Location, Request, as_names
+from ..config.options import Keywords, Location, Request, as_names, local_path
 from ..config.subset import read_subset
 from ..dataset.published import Published
 from ..errors import ConfigError
@@ -64,7 +64,7 @@ def edit(
     if html and not dry_run:
         raise ConfigError("--html needs --dry-run.")
     edit = Edit.parse(as_names(options.pop("drop", None)), rename, cast, rename_class)
-    page = Path(html).absolute() if html else None
+    page = local_path(html) if html else None
     for key in filter(options.get, _FOR_A_SOURCE):
         raise ConfigError(f"`{key}` is for a source, and an edit has none. Leave it out.")
     if not edit and not options.get("transform"):

@@ -51,7 +51,7 @@ _SHOWN_NOTICES = 10
 @command()
 def init(directory: Location = ".", *, workflow: bool = False) -> dict[str, Any]:
     """Look at a folder, and write a working shardship.yaml there. Returns what `--json` prints."""
-    return (_write_workflow if workflow else _write_config)(Path(directory))
+    return (_write_workflow if workflow else _write_config)(Path(os.path.expanduser(directory)))
 
 
 def _config_path(data: Path) -> Path:

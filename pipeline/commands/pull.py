@@ -8,7 +8,7 @@ from contextlib import closing
 from pathlib import Path
 
 from ..config.load import CONFIG_NAME
-from ..config.options import Location, as_names, check_token, retry_seconds
+from ..config.options import Location, as_names, check_token, local_path, retry_seconds
 from ..dataset.history import refuse_erased
 from ..dataset.published import Published
 from ..errors import ConfigError, DataError, TargetError
@@ -38,7 +38,7 @@ def pull(
     progress: bool = False,
 ) -> Report:
     """Restore the files and rows of a repo or a published folder, with a config to upload them."""
-    shown, folder, subsets = progress_for(progress), Path(directory).absolute(), as_names(subset)
+    shown, folder, subsets = progress_for(progress), local_path(directory), as_names(subset)
     retry = Retry(retry_seconds(retry_for), shown.say)
     dataset = open_dataset(os.fspath(source), retry, check_token(token))
     published = Published(dataset, revision)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from ..config.options import Location
+from ..config.options import Location, local_path
 from ..dataset.markdown import code_span, table
 from ..model.findings import Problem, notice
 from ..model.phrases import count, printable
@@ -23,7 +23,7 @@ def summarised(
     """Run a command, and append what came of it to a Markdown file, even if it failed."""
     if not path:
         return command()
-    file = Path(path).absolute()
+    file = local_path(path)
     with writing_under(file.parent):  # now, so that a wrong path stops it before anything is done
         file.parent.mkdir(parents=True, exist_ok=True)
         file.open("a").close()

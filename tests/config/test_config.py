@@ -194,6 +194,17 @@ def test_a_tilde_is_the_home_folder_in_every_place(project, tmp_path, monkeypatc
     assert list(map(str, found)) == [str(tmp_path / name) for name in "abcc"]
 
 
+def test_so_it_is_for_what_a_command_writes(project, tmp_path, monkeypatch):
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path))
+    monkeypatch.chdir(project.folder)
+    project.write_rows([{"id": 1}])
+    project.upload()
+    shardship.diff(project.config, html="~/a.html", summary="~/a.md", **project.places)
+    shardship.pull(str(project.out), "~/pulled")
+    assert all((tmp_path / name).exists() for name in ("a.html", "a.md", "pulled"))
+
+
 def test_a_key_from_a_yaml_merge_counts(project):
     text = "subsets:\n  a: &a {key: id, check: %s}\n  b:\n    <<: *a\n    base: x\n"
     project.config.write_text(text % "full")
