@@ -80,10 +80,12 @@ class AssetReader:
 
     def attach(self, columns: Columns, files: list[FileCell]) -> Attached:
         attached = Attached({}, {}, [], [])
+        if self._job.is_attached:
+            return attached
         sources: dict[tuple[File, str], _Source] = {}
         self._sizes.start_group(columns)
         row_bytes = np.zeros(row_count(columns), np.int64)
-        for path, _ in () if self._job.is_attached else self._job.schema.assets():
+        for path, _ in self._job.schema.assets():
             name, label, (cells, rows) = str(path[0]), field_label(path), values_at(columns, path)
             own = [file for field, file in files if field == label]
             if label in self._job.plan.linked:

@@ -8,8 +8,7 @@ from ..model.findings import Fault
 from ..model.schema import Type
 from ..storage.media import suffix_of
 from ..storage.store import refuse_lfs_pointer
-from .file_formats import FileFormat, recognise
-from .images import UNKNOWN_FORMAT, decoding_error
+from .file_formats import UNKNOWN_FORMAT, FileFormat, decoding_error, recognise
 from .solids import check_mesh, check_nifti
 
 _NOUNS = {"image": "an image", "audio": "audio", "video": "a video", "pdf": "a PDF"}

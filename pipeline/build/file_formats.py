@@ -1,15 +1,18 @@
-"""Knowing a media file by its first bytes, and telling cheaply whether it is whole."""
+"""Knowing a media file by its first bytes, and telling whether it is whole and Pillow reads it."""
 
 from __future__ import annotations
 
+import io
+import logging
 import re
 import struct
 import sys
 from collections.abc import Callable
+from itertools import islice
 from operator import add
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
-from .images import decoding_error
+from ..storage.ranges import open_ranges
 
 _TIFF_INTEGERS = {3: "H", 4: "I", 16: "Q"}
 _TIFF_STRIPS_AND_TILES = ((273, 279), (324, 325))  # the tags of their offsets, and of their sizes
@@ -187,3 +190,42 @@ _SIGNATURES = re.compile(b"|".join(b"(%s)" % each.signature for each in _FORMATS
 def recognise(data: memoryview) -> FileFormat | None:
     match = _SIGNATURES.match(data[:4096])
     return _FORMATS[match.lastindex - 1] if match and match.lastindex else None
+
+
+_COPIED_BYTES = 16_000_000
+UNKNOWN_FORMAT = "Pillow does not know its format"
+
+# Pillow logs why it cannot open a file, and with no handler that would go to stderr.
+logging.getLogger("PIL").addHandler(logging.NullHandler())
+
+
+def decoding_error(data: memoryview, pages: int | None) -> str | None:
+    """Why the header, or one of the first `pages` pages, does not decode. None means all pages."""
+    from PIL import Image, ImageSequence, UnidentifiedImageError
+
+    try:
+        with Image.open(_as_stream(data)) as image:
+            for page in islice(ImageSequence.Iterator(image), pages):
+                page.load()
+    except UnidentifiedImageError:
+        return UNKNOWN_FORMAT
+    except Exception as error:  # Pillow's decoders raise many kinds
+        return str(error) or type(error).__name__
+    return None
+
+
+def _as_stream(data: memoryview) -> BinaryIO:
+    """A large file is not copied, since its header may be all that is read."""
+    if len(data) < _COPIED_BYTES:
+        return io.BytesIO(data)
+    return open_ranges(lambda start, stop: data[start:stop], len(data))
+
+
+def image_mode(stream: BinaryIO) -> str | None:
+    """Pillow's mode of the image, from its header. None if that does not decode."""
+    from PIL import Image
+
+    try:
+        return Image.open(stream).mode
+    except Exception:  # Pillow's decoders raise many kinds
+        return None

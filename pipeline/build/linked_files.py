@@ -135,10 +135,7 @@ def _is_on_disk(stream: BinaryIO) -> bool:
 
 
 def _examine_all(finder: Finder, files: list[LinkedFile]) -> list[Examined]:
-    def examine_one(linked: LinkedFile) -> Examined:
-        return examine(finder, linked)
-
-    return io_map(examine_one, files)
+    return io_map(lambda linked: examine(finder, linked), files)
 
 
 class ExaminedFiles:

@@ -126,9 +126,9 @@ class _Schedule:
             task.receipt = receipt = task.receipts.load(task.job.plan)
             task.job.examined = task.receipts.examined
             task.is_current = bool(receipt and task.receipts.is_current(task.job.plan, receipt))
-            by_subset.setdefault(task.receipts, []).extend(
-                [receipt] if receipt and receipt.blob else []
-            )
+            built = by_subset.setdefault(task.receipts, [])
+            if receipt and receipt.blob:
+                built.append(receipt)
         for receipts, known in by_subset.items():
             receipts.delete_other_shard_files(known)
         for task in tasks:

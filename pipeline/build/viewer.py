@@ -17,7 +17,7 @@ from ..schema.features import to_card
 from ..storage.finder import Finder
 from ..storage.media import suffix_of
 from .embedding import FieldFiles
-from .images import image_mode
+from .file_formats import image_mode
 
 _TIFFS_OPENED = 3  # of a field, since a set of scans is nearly always of one kind
 

@@ -17,8 +17,7 @@ from ..report.summary import summarised
 from ..run.appends import in_turn, start_beside_others
 from ..run.path import publish
 from ..run.plans import plan_sources
-from ..run.refusals import judge, refuse_problems
-from ..run.rules import refuse_broken_rules
+from ..run.refusals import judge, refuse_broken_rules, refuse_problems
 from ..run.run import Run
 from ..run.shards import build
 from ..run.sources import resolve_subsets, scan_subsets

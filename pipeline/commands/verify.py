@@ -10,9 +10,9 @@ from ..dataset.published import Published
 from ..errors import TargetError
 from ..report.findings import Findings
 from ..report.model import Report
+from ..run.aftermath import unsettle
 from ..run.opening import open_target
 from ..run.overview import loaded_paths, report_on, total_size
-from ..run.settled import unsettle
 from .calls import command, progress_for
 from .requests import target_request
 

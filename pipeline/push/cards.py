@@ -22,9 +22,8 @@ from ..model.questions import secret_found
 from ..model.secrets import secret_in
 from ..storage.finder import Finder
 from ..targets.target import CARD
-from .companions import Companions
+from .companions import Companions, read_listed_files
 from .desired import Desired, split_order
-from .listed_files import read_listed_files
 
 Entry = dict[str, Any]
 

@@ -1,4 +1,4 @@
-"""The release plan: the files to add, the new card, and the files to delete.
+"""The release plan: the files to add, the new card, the files to delete, and the commits for them.
 
 `diff` shows it, and `upload` and `revert` apply it.
 """
@@ -16,7 +16,7 @@ from ..dataset.index import blob_of
 from ..dataset.patterns import Listing
 from ..dataset.published import Published
 from ..model import naming
-from ..targets.target import CARD, Addition
+from ..targets.target import CARD, Addition, Step
 from .cards import Cards, CardSettings
 from .companions import CompanionPlan, plan_companions
 from .desired import Desired
@@ -138,3 +138,57 @@ def _still_retired(published: Published, name: str) -> list[str]:
         return []
     files = published.files
     return [path for path, was in versions.items() if path in files and files[path].version == was]
+
+
+@dataclass(frozen=True)
+class Steps:
+    before: list[Step]  # readers still get the old release
+    switch: Step
+    after: list[Step]  # readers get the new one already
+
+
+def plan_steps(release: Release, per_commit: int | None) -> Steps:
+    """Pin the card, add files, switch the card, delete files and unpin it, in the fewest commits.
+
+    After each, the dataset loads whole. With no limit, as in a folder, no two files change as one.
+    """
+    published, additions, deletions = release.published, release.additions, release.deletions
+    if len(additions) + len(deletions) < (per_commit or 1):
+        return Steps([], Step(additions, release.card, deletions), [])
+    everything = Listing([*published.files, *additions])
+    now, final = published.card.text, release.card or published.card.text
+    pinned = release.cards.unchanged_text(everything) if additions else now
+    # A file that is replaced under its own name changes what readers get, so it must come last.
+    # The config's `files` come just before, so that they share the switch as far as they fit.
+    listed = release.companions.changes
+    paths = sorted(additions, key=lambda path: (published.is_loaded(path), path in listed))
+    replaced = sum(map(published.is_loaded, paths))
+    room = per_commit - 1 if per_commit else len(paths)
+    if per_commit and len(deletions) + replaced <= room:
+        switched, late, room = final, [], room - len(deletions)
+    else:
+        # The record of another tool's shards comes with the switch, and goes after all of them.
+        late = [*(path for path in deletions if path not in release.retired), *release.retired]
+        switched, deletions = release.cards.text(everything), []
+        room -= len(release.retired) if per_commit else 0
+    early = paths[: max(len(paths) - max(room, replaced), 0)]
+    before = [Step({p: additions[p] for p in batch}) for batch in _batches(early, per_commit)]
+    if pinned != now and (early or not per_commit):
+        before.insert(0, Step(card=(now := pinned)))
+    last = {path: additions[path] for path in paths[len(early) :]}
+    switch = Step(last | (release.retired if late else {}), _changed(now, switched), deletions)
+    after = [Step(deletions=batch) for batch in _batches(late, per_commit)]
+    if final != switched:
+        if not per_commit or len(after[-1].deletions) == per_commit:
+            after.append(Step())
+        after[-1].card = final
+    return Steps(before, switch, after)
+
+
+def _changed(old: str, new: str) -> str | None:
+    return None if new == old else new
+
+
+def _batches(paths: list[str], size: int | None) -> list[list[str]]:
+    size = size or max(len(paths), 1)
+    return [paths[at : at + size] for at in range(0, len(paths), size)]

@@ -71,7 +71,7 @@ class Uploads:
         """After a refused commit: forget what the target has lost. False if it lost nothing."""
         sent = self._sent()
         lost = self._target.missing(sent | self._present)
-        if not lost and not self._has_doubted_all:  # the commit knows best
+        if not lost and not self._has_doubted_all:  # the target may miss a loss, so send all, once
             lost, self._has_doubted_all = sent, True
         self._present -= lost
         self._write([_Entry(blob, None) for blob in lost])

@@ -12,8 +12,7 @@ from ..expect.secrets import Concealer
 from ..model.findings import notice
 from ..push.release import Release, plan_release
 from ..report.model import Change, Report, all_splits
-from .refusals import refuse_empty
-from .rules import judge_removals
+from .refusals import judge_removals, refuse_empty
 from .run import Run
 
 

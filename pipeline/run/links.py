@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
-from copy import deepcopy
 from functools import cache, partial
 
 from ..build.stage import Builder
@@ -21,8 +19,7 @@ from ..push.release import Release
 from ..targets.target import Stream, Target
 from .comparison import compare
 from .copies import linked_streams
-from .refusals import find_losses, refuse_losses
-from .rules import refuse_broken_rules
+from .refusals import find_losses, refuse_broken_rules, refuse_losses
 from .run import Run
 from .shards import build
 
@@ -36,29 +33,17 @@ def has_links(published: Published, plans: list[SubsetPlan]) -> bool:
 
 def link_first(run: Run, published: Published, plans: list[SubsetPlan], pool: Pool) -> Published:
     """Commit the linked files. No commit can be taken back, so all that may refuse comes first."""
-    with _unreported(run):
-        build(run, plans, Builder(pool, run.request.max_disk, may_build=False))
-        if published.is_settled and not _unpublished(plans):
-            return published
+    rewind = run.mark()  # these steps will be taken again, so only a refusal is reported now
+    build(run, plans, Builder(pool, run.request.max_disk, may_build=False))
+    if not published.is_settled or _unpublished(plans):
         release, _ = compare(run, published, plans, list_changes=False)
         find_losses(run, published.base, plans, "built")
         refuse_broken_rules(run)
         refuse_losses(run)
-    return _place_linked_files(run, release, plans, pool)
-
-
-@contextmanager
-def _unreported(run: Run) -> Iterator[None]:
-    """For steps that will be taken again. What they find is kept only if they stop the run."""
-    report, known = run.report, run.findings.count()
-    before = deepcopy((report.rows, report.shards, report.expectations, report.classes))
-    yield
-    run.findings.keep_first(known)
-    report.rows, report.shards, report.expectations, report.classes = before
-
-
-def has_dead_links(published: Published, plans: list[SubsetPlan]) -> bool:
-    return any(published.dead_addresses(plan.name) for plan in plans)
+        rewind()
+        return _place_linked_files(run, release, plans, pool)
+    rewind()
+    return published
 
 
 def _unpublished(plans: list[SubsetPlan]) -> list[ShardTask]:

@@ -23,25 +23,25 @@ from ..push.apply import Overtaken, overtaken
 from ..push.refusals import refuse_bad_card, refuse_unloadable
 from ..push.release import Release, plan_release
 from ..push.uploads import Uploads
-from ..report.model import RowCounts, ShardCounts, all_splits
+from ..report.model import all_splits
 from ..report.text import commit_message
 from ..targets.target import Moved, StorageFull, Target
+from .aftermath import settle
 from .comparison import compare
 from .copies import copied_shards, copy_on_server, send_shards
 from .landing import land
-from .links import has_dead_links, has_links, link_first, resend_linked_files
+from .links import has_links, link_first, resend_linked_files
 from .refusals import (
     fatal_problems,
     find_losses,
     judge,
     outlines,
+    refuse_broken_rules,
     refuse_empty,
     refuse_losses,
     refuse_problems,
 )
-from .rules import refuse_broken_rules
 from .run import Run
-from .settled import settle
 from .shards import build, run_builder, shard_files
 
 Change = Callable[[Published, list[SubsetPlan]], list[SubsetPlan]]
@@ -53,7 +53,7 @@ _TRIES_OF_A_PATCH = 30
 
 def publish(run: Run, published: Published, change: Change, pool: Pool) -> None:
     """A patch that a rival overtakes is planned again, on top of the rival's release."""
-    target, known, first = published.target, run.findings.count(), list[SubsetPlan]()
+    target, rewind, first = published.target, run.mark(), list[SubsetPlan]()
     is_patch = all(subset.is_patch for subset in run.request.subsets)
     now: Published | None = published
     started = time.monotonic()
@@ -69,9 +69,7 @@ def publish(run: Run, published: Published, change: Change, pool: Pool) -> None:
             now = error.now if isinstance(error, Overtaken) else None
         if not now:
             target.retry.yield_to_rivals(f"{target.name} has moved on", started)
-        run.findings.keep_first(known)
-        run.report.rows, run.report.shards = RowCounts(), ShardCounts()
-        run.report.expectations, run.report.classes = [], []
+        rewind()
     return None
 
 
@@ -108,10 +106,11 @@ def _publish_plans(run: Run, published: Published, plans: list[SubsetPlan], pool
     room = request.max_disk - sum(plan.spooled for plan in plans)
     builder = Builder(pool, room, may_build=True, uploads=uploads)
     try:
-        for task in (task for plan in plans for task in plan.tasks[:1]):
-            waiting = task.receipts.shards.glob("*.parquet")
-            uploads.retry_if_storage_was_full(waiting, task.likely_name())
-        is_linked, is_sound = has_links(published, plans), not has_dead_links(published, plans)
+        for first in (plan.tasks[0] for plan in plans if plan.tasks):
+            waiting = first.receipts.shards.glob("*.parquet")
+            uploads.retry_if_storage_was_full(waiting, first.likely_name())
+        is_linked = has_links(published, plans)
+        has_dead_links = any(published.dead_addresses(plan.name) for plan in plans)
         if is_linked:
             current = Lazy.precomputed(link_first(run, current.get(), plans, pool))
         builder.meanwhile = lambda: _send_index(current.get(), plans)
@@ -119,7 +118,7 @@ def _publish_plans(run: Run, published: Published, plans: list[SubsetPlan], pool
         if any(plan.schema.files() or plan.has_json for plan in plans):
             find_losses(run, base, plans, "built")
         revision = _land(run, current.get(), plans, builder, uploads)
-        if is_linked and is_sound:
+        if is_linked and not has_dead_links:
             settle(request, target, revision)
     except StorageFull:
         uploads.note_full_storage()

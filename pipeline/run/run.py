@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property, partial
 from importlib import import_module
@@ -21,10 +22,8 @@ from ..report.findings import Findings, reporting
 from ..report.model import Report
 from ..storage.finder import Finder
 from ..targets.target import Target
+from .aftermath import is_settled, resumable, secrecy
 from .opening import open_finder, open_target
-from .resumption import resumable
-from .secrecy import secrecy
-from .settled import is_settled
 
 
 @dataclass(frozen=True)
@@ -41,6 +40,17 @@ class Run:
     @cached_property
     def card_settings(self) -> CardSettings:
         return card_settings(self.request.config, self.finder)
+
+    def mark(self) -> Callable[[], None]:
+        """Gives a function that takes back what has been found and counted since this call."""
+        report, known = self.report, self.findings.count()
+        counts = deepcopy((report.rows, report.shards, report.expectations, report.classes))
+
+        def rewind() -> None:
+            self.findings.keep_first(known)
+            report.rows, report.shards, report.expectations, report.classes = deepcopy(counts)
+
+        return rewind
 
     def read_target(self) -> Published:
         return self.read(self._open_target())

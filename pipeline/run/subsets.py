@@ -53,10 +53,10 @@ class ColumnSubsets:
                 shutil.rmtree(other)
 
     def names(self) -> list[str]:
-        first = [*self._division.problems, *self._whole.findings][:1]
-        is_empty_patch = self._is_patch and not first
+        findings = [*self._division.problems, *self._whole.findings]
+        is_empty_patch = self._is_patch and not findings
         if not self._division.portions and not is_empty_patch:
-            reason = "".join(f" {Problem(each)}" for each in first)
+            reason = f" {Problem(findings[0])}" if findings else ""
             raise DataError(f"No row names a subset, so there is nothing to publish.{reason}")
         return list(self._division.portions)
 

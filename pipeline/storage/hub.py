@@ -12,8 +12,7 @@ from huggingface_hub.errors import HfUriError
 from ..errors import ConfigError, TargetError
 from ..execution.progress import current_progress
 from ..model.assets import File
-from ..targets.hub_bucket import HubBucket
-from ..targets.hub_reader import HubReader
+from ..targets.hub_reader import HubBucket, HubReader
 from ..targets.retry import Retry
 from ..targets.target import Moved
 from .store import Probe, Store, changed_during_run, folders_of, in_walk_order, nothing_in

@@ -23,19 +23,7 @@ from ..work.durable import partial_path, replacing, sync, writing_under
 from ..work.folder import WorkFolder
 from .folder_hashes import FolderHashes, Stamp, doubt_hashes
 from .retry import Retry
-from .target import (
-    CARD,
-    Addition,
-    Commit,
-    Expired,
-    Moved,
-    Refs,
-    RemoteFile,
-    Snapshot,
-    Step,
-    Stream,
-    Target,
-)
+from .target import CARD, Expired, Moved, RemoteFile, Snapshot, Step, Stream, Target
 
 _STAGING = ".staging"
 _LOCK = f"{INDEX_FOLDER}/lock"
@@ -59,10 +47,8 @@ def _revision(card: bytes, stamps: dict[str, Stamp]) -> str:
     return digest(card, files)
 
 
-class FolderTarget:
+class FolderTarget(Target):
     config_key = "out"
-    files_per_commit: int | None = None
-    pull_request: str | None = None
 
     def __init__(
         self,
@@ -144,9 +130,6 @@ class FolderTarget:
                 )
         raise self._moved()
 
-    def history(self, revision: str | None = None) -> Iterator[Commit]:
-        return iter(())
-
     def read(self, snapshot: Snapshot, path: str, start: int = 0, stop: int | None = None) -> bytes:
         with self._reading(), (self._folder / path).open("rb") as file:
             file.seek(start)
@@ -170,9 +153,6 @@ class FolderTarget:
             raise TargetError(f"It does not see {self._folder}. Use a folder on a shared disk.")
         self.check_access()
 
-    def check_card(self, text: str) -> None:
-        """A folder takes any metadata."""
-
     def create(self) -> None:
         with writing_under(self._folder):
             self._folder.mkdir(parents=True, exist_ok=True)
@@ -188,9 +168,6 @@ class FolderTarget:
                     return self._place(file, self._staging / blob.sha256)
             return self._place(file, self._staging / blob.sha256)
 
-    def send_ahead(self, additions: dict[str, Addition]) -> None:
-        """Writing them in the commit takes no longer."""
-
     def send_streams(self, streams: list[Stream]) -> None:
         """These are copied, since a hard link would let an edit of the source alter the dataset."""
         for stream in streams:
@@ -201,9 +178,6 @@ class FolderTarget:
                 stream.open() as source,
             ):
                 shutil.copyfileobj(source, copy, _COPY_BYTES)
-
-    def copy_from(self, source: Target, files: dict[str, RemoteFile]) -> set[str]:
-        return set()
 
     def answers_at(self, address: str) -> bool:
         return address == self._folder.as_posix()
@@ -243,12 +217,6 @@ class FolderTarget:
     def missing(self, blobs: Iterable[Blob]) -> set[Blob]:
         asked = set(blobs)
         return asked - self._sources(asked, self._stamps()).keys()
-
-    def hold(self, blobs: list[Blob]) -> None:
-        """Nothing expires here."""
-
-    def title_request(self, title: str) -> None:
-        """A folder has no pull requests."""
 
     def commit(self, revision: str | None, step: Step, message: str) -> str:
         with self._locked():
@@ -292,9 +260,6 @@ class FolderTarget:
                 folder.rmdir()
                 folder = folder.parent
 
-    def finish(self, revision: str) -> None:
-        self.abandon({})
-
     def abandon(self, keep: dict[Blob, Path]) -> None:
         if not self._staging.is_dir():
             return
@@ -308,15 +273,3 @@ class FolderTarget:
 
     def doubt(self, work: WorkFolder) -> None:
         doubt_hashes(work.folder_hashes(self.key))
-
-    def refs(self) -> Refs:
-        return Refs({}, {}, {})
-
-    def commit_of(self, revision: str) -> str | None:
-        return None
-
-    def stored(self) -> dict[str, int] | None:
-        return None
-
-    def tag(self, name: str, revision: str) -> None:
-        raise TargetError("A folder has no tags. Publish with --repo.")

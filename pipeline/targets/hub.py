@@ -21,7 +21,6 @@ from ..model.phrases import format_size
 from ..model.secrets import note_own_token
 from ..model.shards import Blob
 from ..model.values import digest
-from ..work.folder import WorkFolder
 from . import hub_client
 from .hub_client import Refused, one_attempt, uploading
 from .hub_reader import LOG_IN, HubReader
@@ -45,7 +44,7 @@ _BYTES_PER_CALL = 32_000_000
 _COPIES_PER_CALL = 500
 
 
-class HubTarget(HubReader):
+class HubTarget(HubReader, Target):
     config_key = "repo"
     files_per_commit: int | None = limits.HUB_FILES_PER_COMMIT
 
@@ -157,9 +156,6 @@ class HubTarget(HubReader):
         if not error.is_about_storage:
             return TargetError(f"{said} {remedy}".strip())
         return StorageFull(f"{said} Make room on the Hub, then run the same command to carry on.")
-
-    def prepare_for_workers(self) -> None:
-        """There is nothing to do, since workers need only a token."""
 
     def create(self) -> None:
         try:
@@ -381,9 +377,6 @@ class HubTarget(HubReader):
             if error.status != 404:  # an earlier try got through
                 raise
         self._has_staging_branch = False
-
-    def doubt(self, work: WorkFolder) -> None:
-        """Nothing is remembered, since the Hub gives the hashes with each listing."""
 
     def tag(self, name: str, revision: str) -> None:
         self._call("create_tag", tag=name, revision=revision, exist_ok=True)

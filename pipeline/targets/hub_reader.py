@@ -1,37 +1,99 @@
-"""Reading a dataset repo on the Hub: a branch, a pull request, and their history."""
+"""Reading from the Hub: a dataset's branches, pull requests and history, or a storage bucket."""
 
 from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from itertools import chain
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import quote
 
+import httpx2
 import huggingface_hub as hub
+from huggingface_hub.utils import build_hf_headers
 
 from ..errors import ConfigError, TargetError
 from ..execution.threads import together
 from ..model.lazy import Lazy
 from ..model.naming import LINKS_FOLDER
 from ..model.values import digest
-from .hub_client import Refused, web_page
-from .hub_session import HubSession
+from ..version import __version__
+from .hub_client import Refused, one_attempt, start_session, web_page
 from .read_cache import ReadCache
 from .retry import Retry
-from .target import (
-    CARD,
-    Commit,
-    Refs,
-    RemoteFile,
-    Snapshot,
-)
+from .target import CARD, Commit, Moved, Refs, RemoteFile, Snapshot, Unanswered, gave_up
 from .visibility import Visibility
+
+T = TypeVar("T")
+
+_USER_AGENT: dict[str, Any] = {"library_name": "shardship", "library_version": __version__}
+
+
+class HubSession:
+    """Makes requests, each with a timeout and its retries.
+
+    With no `token`, huggingface_hub finds one for each call, and renews one that expires.
+    """
+
+    def __init__(self, retry: Retry, token: str | None) -> None:
+        self.retry, self._token = retry, token
+        start_session()
+
+    @property
+    def _api(self) -> Any:
+        return hub.HfApi(token=self._token, **_USER_AGENT)
+
+    @property
+    def _timeout(self) -> float:
+        return min(max(self.retry.seconds, 10), 90)  # the Hub gives a commit 60 s
+
+    def token(self) -> str | None:
+        return self._token or self._retried(hub.get_token)
+
+    def _retried(self, action: Callable[[], T]) -> T:
+        backoff = self.retry.backoff()
+        while True:
+            try:
+                with one_attempt(self._timeout):
+                    return action()
+            except Unanswered as error:
+                if not backoff.wait(error, error.wait):
+                    raise gave_up(error) from None
+
+    def _request(
+        self, method: str, url: str, headers: dict[str, str] | None = None, json: Any = None
+    ) -> httpx2.Response:
+        def ask() -> httpx2.Response:
+            sent = build_hf_headers(token=self._token, headers=headers, **_USER_AGENT)
+            response = hub.get_session().request(method, url, headers=sent, json=json)
+            hub.hf_raise_for_status(response)
+            return response
+
+        return self._retried(ask)
+
+    def _download(self, url: str, start: int, stop: int | None) -> tuple[bytes, httpx2.Response]:
+        """Part or all of a file, and the Hub's own answer, which may have been a redirect."""
+        span = {} if stop is None else {"Range": f"bytes={start}-{stop - 1}"}
+        response = self._request("GET", url, span)
+        content = response.content if response.status_code == 206 else response.content[start:stop]
+        return content, next(iter(response.history), response)
+
+    def _listing(self, url: str | None) -> Iterator[Any]:
+        """The items of a list that comes in pages. Each page is fetched once it is needed.
+
+        `HfApi` has these lists, but cannot go on from a page that failed, and reads every commit
+        of a history before it gives the first.
+        """
+        while url:
+            response = self._request("GET", url)
+            yield from response.json()
+            url = response.links.get("next", {}).get("url")
+
 
 _MANY_LINKED = 500  # half a page of a listing
 _SMALL_BYTES = 32_000
@@ -245,3 +307,34 @@ def _by_path(entries: Iterable[Any]) -> dict[str, RemoteFile]:
 def _remote_file(entry: dict[str, Any]) -> RemoteFile:
     sha256 = Lazy.precomputed(entry["lfs"]["oid"]) if entry.get("lfs") else None
     return RemoteFile(entry["size"], entry["oid"], sha256, entry.get("xetHash"))
+
+
+class HubBucket(HubSession):
+    """Unlike a repo, a bucket has no commits, so a file may change while it is read."""
+
+    def __init__(self, name: str, folder: str, retry: Retry, token: str | None) -> None:
+        super().__init__(retry, token)
+        self.name, self._folder = name, folder
+
+    def snapshot(self, revision: str | None = None) -> Snapshot:
+        """The files whose paths start with the folder's."""
+        url = f"{hub.constants.ENDPOINT}/api/buckets/{self.name}/tree/{quote(self._folder, '')}"
+        entries = self._listing(f"{url.rstrip('/')}?recursive=true")
+        files = {
+            each["path"]: RemoteFile(each["size"], each["xetHash"], None)
+            for each in entries
+            if each["type"] == "file"
+        }
+        return Snapshot("present", files)
+
+    def read(self, snapshot: Snapshot, path: str, start: int = 0, stop: int | None = None) -> bytes:
+        url = f"{hub.constants.ENDPOINT}/buckets/{self.name}/resolve/{quote(path, '')}"
+        try:
+            content, answer = self._download(url, start, stop)
+        except Refused as error:
+            if error.status in (404, 416):
+                raise Moved(f"{path} has changed.") from None
+            raise
+        if answer.headers.get("X-Xet-Hash") not in (None, snapshot.files[path].version):
+            raise Moved(f"{path} has changed.")
+        return content

@@ -113,21 +113,23 @@ def gave_up(error: Unanswered) -> TransientError:
 
 
 class Target(Protocol):
+    """The methods from `finish` on have defaults, which suit a target with no server."""
+
     name: str  # what `load_dataset` takes
     config_key: str  # the one under which a config gives that name
     key: str  # tells targets apart in the work folder
     retry: Retry
-    files_per_commit: int | None  # None for a folder, where no two files can change as one
-    pull_request: str | None
+    files_per_commit: int | None = None  # None for a folder, where no two files can change as one
+    pull_request: str | None = None
 
     def snapshot(self, revision: str | None = None) -> Snapshot:
         """The files at a commit, a tag or a branch. The default is the branch to publish to."""
 
-    def history(self, revision: str | None = None) -> Iterator[Commit]:
-        """The commits that lead to `revision`, newest first. A folder keeps none."""
-
     def read(self, snapshot: Snapshot, path: str, start: int = 0, stop: int | None = None) -> bytes:
         """Part or all of a file."""
+
+    def answers_at(self, address: str) -> bool:
+        """Whether links that start with this address still lead into the target."""
 
     def check_access(self) -> None:
         """Refuse now what would be refused at the end."""
@@ -135,59 +137,71 @@ class Target(Protocol):
     def check_from_worker(self) -> None:
         """On a cluster's worker: refuse unless it can send to this very target."""
 
-    def check_card(self, text: str) -> None:
-        """Refuse a card that a commit would be refused for."""
-
     def create(self) -> None:
         """Make the target, unless it exists."""
-
-    def prepare_for_workers(self) -> None:
-        """Do what `check_from_worker` needs to have been done."""
 
     def send(self, file: Path, blob: Blob, likely_name: str) -> None:
         """Store a file, unseen by readers until a commit names it."""
 
-    def send_ahead(self, additions: dict[str, Addition]) -> None:
-        """Store the content that a commit is about to add, if that makes the commit quicker."""
-
     def send_streams(self, streams: list[Stream]) -> None:
         """Store these files, as `send` does."""
-
-    def copy_from(self, source: Target, files: dict[str, RemoteFile]) -> set[str]:
-        """Store those of another target's files that need not travel, and give their paths."""
-
-    def answers_at(self, address: str) -> bool:
-        """Whether links that start with this address still lead into the target."""
 
     def missing(self, blobs: Iterable[Blob]) -> set[Blob]:
         """The blobs that would have to be sent again before a commit could name them."""
 
-    def hold(self, blobs: list[Blob]) -> None:
-        """Keep sent files from expiring."""
-
-    def title_request(self, title: str) -> None:
-        """Set the title that the next commit gives its pull request, if it goes to one."""
-
     def commit(self, revision: str | None, step: Step, message: str) -> str:
         """Apply a step and return the new revision. Raises `Moved` unless it is at `revision`."""
 
-    def finish(self, revision: str) -> None:
-        """After a release, changed or not: remove what `send` and `hold` left."""
-
     def abandon(self, keep: dict[Blob, Path]) -> None:
-        """After a refused release: tidy as `finish` does, but move `keep` back if that is free."""
+        """Remove what `send` and `hold` left, but move `keep` back if that is free."""
+
+    def finish(self, revision: str) -> None:
+        """After a release, changed or not."""
+        self.abandon({})
+
+    def check_card(self, text: str) -> None:
+        """Refuse a card that a commit would be refused for."""
+        return
+
+    def prepare_for_workers(self) -> None:
+        """Do what `check_from_worker` needs to have been done."""
+        return
+
+    def send_ahead(self, additions: dict[str, Addition]) -> None:
+        """Store the content that a commit is about to add, if that makes the commit quicker."""
+        return
+
+    def copy_from(self, source: Target, files: dict[str, RemoteFile]) -> set[str]:
+        """Store those of another target's files that need not travel, and give their paths."""
+        return set()
+
+    def hold(self, blobs: list[Blob]) -> None:
+        """Keep sent files from expiring."""
+        return
+
+    def title_request(self, title: str) -> None:
+        """Set the title that the next commit gives its pull request, if it goes to one."""
+        return
 
     def doubt(self, work: WorkFolder) -> None:
         """After damage was found: stop trusting what `work` remembers of the target's files."""
+        return
+
+    def history(self, revision: str | None = None) -> Iterator[Commit]:
+        """The commits that lead to `revision`, newest first."""
+        return iter(())
 
     def refs(self) -> Refs:
-        """The branches, tags and pull requests. A folder has none."""
+        return Refs({}, {}, {})
 
     def commit_of(self, revision: str) -> str | None:
         """The commit that a branch or a tag names, if there is one."""
+        return None
 
     def stored(self) -> dict[str, int] | None:
         """The size of every large file in the history, by SHA-256. None if it will not say."""
+        return None
 
     def tag(self, name: str, revision: str) -> None:
         """Give a commit this tag, unless the tag exists."""
+        raise TargetError("A folder has no tags. Publish with --repo.")

@@ -1,4 +1,4 @@
-"""Leaving no secret behind when a run stops: neither in its message, nor in the work folder."""
+"""What a run leaves in the work folder: what resumes it, whether links are good, and no secret."""
 
 from __future__ import annotations
 
@@ -9,14 +9,43 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ..config.options import Request
-from ..errors import ConfigError, ShardshipError, TransientError
+from ..errors import ConfigError, DataError, ShardshipError, TransientError
 from ..expect.secrets import Concealer
 from ..model.secrets import note_own_token
+from ..model.values import digest
 from ..report.model import Report
+from ..storage.downloads import ATTEMPT
+from ..targets.target import Target
+from ..work import checkpoints
+from ..work.folder import WorkFolder
+
+_WORTH_ANOTHER_TRY = ("hook_failed", "download_failed")
+
+
+@contextmanager
+def resumable(work: WorkFolder, report: Report) -> Iterator[None]:
+    """Once a run has a diff or has refused its rows, the next calls hooks and servers afresh.
+
+    A kill, a failing target, `--until`, or a call or download that failed leaves it to be resumed.
+    """
+    try:
+        yield
+    except DataError:
+        if not any(problem.kind in _WORTH_ANOTHER_TRY for problem in report.problems):
+            _end(work)
+        raise
+    if report.subsets:
+        _end(work)
+
+
+def _end(work: WorkFolder) -> None:
+    shutil.rmtree(work.unfinished, ignore_errors=True)
+    (work.downloads / ATTEMPT).unlink(missing_ok=True)
 
 
 @contextmanager
 def secrecy(request: Request, report: Report) -> Iterator[None]:
+    """If the run stops, take secrets out of its message and out of the work folder."""
     note_own_token(request.token)
     started = time.time() - 2  # some file systems keep times to two seconds
     try:
@@ -63,3 +92,25 @@ def _delete(path: Path) -> None:
             shutil.rmtree(path)
         else:
             path.unlink()
+
+
+def _settled_path(request: Request, target: Target) -> Path:
+    return request.work.target(target.key) / "settled"
+
+
+def _state(request: Request, revision: str | None) -> str:
+    return digest(revision, sorted(subset.name for subset in request.subsets))
+
+
+def is_settled(request: Request, target: Target, revision: str | None) -> bool:
+    return bool(checkpoints.load(_settled_path(request, target), _state(request, revision), bool))
+
+
+def settle(request: Request, target: Target, revision: str) -> None:
+    """Note that every link is good at this revision. To check takes a listing of all of them."""
+    with checkpoints.writing(_settled_path(request, target), _state(request, revision)) as writer:
+        writer.seal(True)
+
+
+def unsettle(request: Request, target: Target) -> None:
+    _settled_path(request, target).unlink(missing_ok=True)
