@@ -24,9 +24,8 @@ def is_copy(request: Request, subset: Subset, published: Published | None) -> bo
     origin, name = request.origin, subset.name
     if not origin or subset.origin != name or subset.is_patch or request.limit:
         return False
-    is_moved = subset.split_column or subset.split_folder or subset.shares
     is_shaped = subset.transform or subset.drop or subset.keep or subset.columns or subset.assets
-    if is_moved or is_shaped or subset.check == "full":
+    if subset.has_split_rule or is_shaped or subset.check == "full":
         return False
     is_in_place = published and published.snapshot.address == origin.snapshot.address
     if subset.origin_links and (not is_in_place or origin.dead_addresses(name)):

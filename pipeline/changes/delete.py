@@ -69,8 +69,7 @@ def delete_by(request: Request, published: Published, source: Source) -> SubsetP
 def _names_splits(request: Request, name: str) -> bool:
     """Whether the user said where to search. A file's name or a rule for new rows does not."""
     subset = next(each for each in request.subsets if each.name == name)
-    has_rule = subset.split_column or subset.split_folder or subset.shares
-    return subset.split_is_named and not (has_rule or request.guessed & {"manifest", "split"})
+    return subset.names_one_split and not request.guessed & {"manifest", "split"}
 
 
 def _listed_values(source: Source, by: str) -> tuple[pa.Array, Places]:

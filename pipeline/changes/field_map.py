@@ -119,7 +119,10 @@ class FieldMap:
             settings[key] = self._by_new_names(settings[key])
         if "expect" in settings:
             settings["expect"] = self._rules(settings["expect"])
-        return replace(old, settings={key: each for key, each in settings.items() if each != {}})
+        settings = {key: each for key, each in settings.items() if each != {}}
+        # A dropped column still picks the shares, since the source may go on having it.
+        shared_by = sorted({self.renamed.get((name,), name) for name in old.shared_by})
+        return replace(old, settings=settings, shared_by=tuple(shared_by))
 
     def _rules(self, expect: dict[str, Any]) -> dict[str, Any]:
         rules: dict[str, Any] = {}

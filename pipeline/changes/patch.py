@@ -134,9 +134,8 @@ class Patch:
     def _sought(self, split: str) -> Numbers:
         """The patch's rows that are to be looked for in this split."""
         subset, incoming = self.subset, self.incoming
-        # A column or a hash chooses the split of a new row. It does not say where a row is now.
-        is_chosen = subset.shares or subset.split_column
-        if subset.mode != "append" and (is_chosen or not self._names_splits):
+        # A rule chooses the split of a new row. It does not say where a row is now.
+        if subset.mode != "append" and (subset.has_split_rule or not self._names_splits):
             return np.arange(len(incoming))
         own = [at for at, name in enumerate(incoming.splits) if self._destination(name) == split]
         return np.flatnonzero(np.isin(incoming.split_numbers, own))

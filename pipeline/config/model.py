@@ -185,7 +185,7 @@ class Subset(Struct, frozen=True):
     def derives_splits(self) -> bool:
         """Whether the data names the splits, rather than the config."""
         if self.origin:
-            return not self._names_one_split
+            return not self.names_one_split
         columns = self.name_column, self.split_column, self.split_folder
         is_in_data = any(columns) or self.shares or self.has_slot(SPLIT_SLOT)
         is_in_layout = self.format and not self.split_is_named
@@ -194,12 +194,17 @@ class Subset(Struct, frozen=True):
         )
 
     @property
-    def _names_one_split(self) -> bool:
-        return self.split_is_named and not (self.split_column or self.split_folder or self.shares)
+    def has_split_rule(self) -> bool:
+        """Whether a column, a folder or a hash chooses each row's split."""
+        return bool(self.split_column or self.split_folder or self.shares)
+
+    @property
+    def names_one_split(self) -> bool:
+        return self.split_is_named and not self.has_split_rule
 
     def chosen_splits(self, splits: Collection[str]) -> dict[str, str]:
         """The origin's splits to read, by their new names. `split` picks one, or names the only."""
-        if not self._names_one_split:
+        if not self.names_one_split:
             return {split: split for split in splits}
         return {self.split: self.split if self.split in splits else next(iter(splits))}
 

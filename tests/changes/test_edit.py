@@ -297,3 +297,11 @@ def test_the_page_of_an_edit_may_go_to_stdout(project):
     project.upload()
     result = project.cli("edit", "--drop", "note", "--dry-run", "--html", "-", cwd=project.folder)
     assert "- column note" in result.stdout and "<!doctype html>" in result.stdout
+
+
+def test_the_column_that_picks_the_shares_is_followed_when_it_is_renamed(project):
+    options = project.places | {"split": {"shares": {"train": 0.5, "test": 0.5}}}
+    shardship.upload([{"txt": f"old {n}"} for n in range(10)], **options)
+    edit(project, rename={"txt": "text"})
+    shardship.upload([{"text": f"new {n}"} for n in range(100)], mode="append", **options)
+    assert min(map(len, project.load().values())) > 30

@@ -135,3 +135,17 @@ def test_a_subset_that_is_named_default_is_not_taken_for_the_only_one(project):
     shardship.upload([{"id": 1}], subset="en", **project.places)
     shardship.upload([{"id": 2}], subset="default", mode="append", **project.places)
     assert (project.rows("en"), project.rows("default")) == ([{"id": 1}], [{"id": 2}])
+
+
+def test_a_key_is_found_in_any_split_that_a_folder_chose(project):
+    rows = [{"id": n, "pic": f"{['train', 'test'][n % 2]}/{n}.png", "v": 0} for n in range(8)]
+    for row in rows:
+        project.write(row["pic"], picture(row["id"]))
+    project.write_rows(rows)
+    project.amend(key="id", assets={"pic": "image"}, split={"folder": "pic"}).upload()
+    project.write_rows([{"id": 1}], "gone.jsonl")
+    assert project.upload(manifest="gone.jsonl", mode="delete").rows.removed == 1
+    project.write_rows([{"id": 3, "v": 1}], "fix.jsonl")
+    project.upload(manifest="fix.jsonl", mode="upsert")
+    test = project.load(split="test")
+    assert list(zip(test["id"], test["v"], strict=True)) == [(3, 1), (5, 0), (7, 0)]
