@@ -47,7 +47,8 @@ def bundle(folder):
 def test_with_no_data_it_publishes_a_sample_and_says_so(clone, on_lfs, hub):
     result = make(clone, "upload", "DATASET=layout-2")
     assert result.returncode == 0, result.stderr
-    assert ("synthetic sample" in result.stderr, "REPO=org/name" in result.stderr) == (True, True)
+    assert "synthetic sample" in result.stderr
+    assert "REPO=org/name" in result.stderr
     assert (clone / "out/layout-2-sample/README.md").exists()
     assert "No changes" in make(clone, "diff", "DATASET=layout-2").stdout
     assert "is whole" in make(clone, "verify", "DATASET=layout-2").stdout
@@ -58,12 +59,8 @@ def test_with_no_data_it_publishes_a_sample_and_says_so(clone, on_lfs, hub):
 
 def test_a_bundle_is_published_instead(clone, on_lfs):
     elsewhere = bundle(clone / "it's $(here); too")
-    assert (
-        make(
-            clone, "upload", "DATASET=layout-2", f"ROOT={elsewhere}", f"REPO={on_lfs.repo}"
-        ).returncode
-        == 0
-    )
+    result = make(clone, "upload", "DATASET=layout-2", f"ROOT={elsewhere}", f"REPO={on_lfs.repo}")
+    assert result.returncode == 0, result.stderr
     assert len(on_lfs.rows()) == 4
     bundle(clone / "data/gdb-dataset")
     assert make(clone, "upload", "DATASET=layout-2").returncode == 0
@@ -84,7 +81,8 @@ def test_the_workflow_makes_one_release_and_then_none(clone, on_hub, hub):
         "secrets.HF_TOKEN": os.environ["HF_TOKEN"],
     }
     result, _ = run_job(workflow, "release", clone, context)
-    assert (result.returncode, "SHARDSHIP_REPO" in result.stdout) == (2, True)
+    assert result.returncode == 2
+    assert "SHARDSHIP_REPO" in result.stdout
     context["vars.SHARDSHIP_REPO"] = on_hub.repo
     dates = [utc_date()]  # midnight may pass
     for expected in ("    layout-2/train: 4 rows: 4 added", "### No changes"):
@@ -94,4 +92,6 @@ def test_the_workflow_makes_one_release_and_then_none(clone, on_hub, hub):
         dates.append(utc_date())
         tags = [f"refs/tags/release-{date}-{on_hub.head()[:7]}" for date in dates[:2]]
         [main, tag] = on_hub.refs()
-        assert (main, tag in tags, hub.stats["commits"]) == ("refs/heads/main", True, 1)
+        assert main == "refs/heads/main"
+        assert tag in tags
+        assert hub.stats["commits"] == 1

@@ -67,11 +67,9 @@ def test_so_does_one_in_xmp(kind):
     before = photo(kind, None, xmp=XMP, pnginfo=info)
     after = cleaned(before)
     assert (has_position(memoryview(before)), has_position(memoryview(after))) == (True, False)
-    assert (b"48,51" in after, b"2,17" in after, b'dc:format="kept"' in after) == (
-        False,
-        False,
-        True,
-    )
+    assert b"48,51" not in after
+    assert b"2,17" not in after
+    assert b'dc:format="kept"' in after
     assert seen(after) == seen(before)
 
 
@@ -84,8 +82,10 @@ def test_damaged_metadata_raises_nothing(kind):
             data[rng.randrange(12, min(len(data), 600))] = rng.choice(
                 [0, 1, 255, rng.randrange(256)]
             )
-        assert len(cleaned(bytes(data))) == len(data)
-        assert has_position(memoryview(data)) in (True, False)
+        after = cleaned(bytes(data))
+        assert len(after) == len(data)
+        if has_position(memoryview(data)):
+            assert after != data
 
 
 def album(project, *photos, **asset):
@@ -101,12 +101,10 @@ def test_it_is_a_question_and_each_answer_works(project):
         with pytest.raises(DataError) as raised:
             project.upload(on_error="skip")
         [asked] = raised.value.report.questions
-        assert (asked.kind, asked.line, asked.field, project.shards()) == (
-            "location",
-            2,
-            "photo",
-            {},
-        )
+        assert asked.kind == "location"
+        assert asked.line == 2
+        assert asked.field == "photo"
+        assert project.shards() == {}
     project.upload(accept="location")
     assert project.rows()[1]["photo"]["bytes"] == photo()
     assert project.amend(**yaml.safe_load(asked.message.split("`")[1])).upload().rows.changed == 1

@@ -76,10 +76,8 @@ def test_what_real_files_do_is_not_refused():
 
 def test_a_full_decode_catches_what_the_cheap_check_cannot():
     garbled = picture()[:45] + bytes(40) + picture()[85:]
-    assert (fault(garbled, "image"), fault(garbled, "image", full=True)) == (
-        None,
-        "undecodable_image",
-    )
+    assert fault(garbled, "image") is None
+    assert fault(garbled, "image", full=True) == "undecodable_image"
     assert fault(SVG, "image", decode=True) == "svg_image"
     assert fault("é".encode("cp1252"), "text") == "wrong_kind"
 
@@ -171,9 +169,10 @@ def test_an_asset_rewritten_between_resolve_and_build_is_noticed(project, monkey
     rows, run = project.gallery(), stage.Builder.run
 
     def rewrite_then_run(*arguments):
-        project.write("img/5.png", replacement) if replacement else os.remove(
-            project.root / "img/5.png"
-        )
+        if replacement:
+            project.write("img/5.png", replacement)
+        else:
+            os.remove(project.root / "img/5.png")
         run(*arguments)
 
     with monkeypatch.context() as patch, pytest.raises(TransientError, match=r"img/5\.png changed"):

@@ -119,7 +119,7 @@ def test_the_loser_of_a_race_keeps_its_shard_and_reads_only_what_changed(on_lfs,
     run(3, "work")
     log = list(hub.log)
     assert numbers(on_lfs) == [1, 2, 3]
-    [shard] = [data for name, data in on_lfs.shards().items()][-1:]
+    *_, shard = on_lfs.shards().values()
     assert [each.bytes_in for each in log if each.method == "PUT"].count(len(shard)) == 1
     assert sum("/tree/" in each.path for each in log) <= 3  # before, after the loss, and at the end
     packs = [each.path.rpartition("/")[2] for each in log if each.path.endswith(".bin")]

@@ -18,9 +18,11 @@ def test_100_small_appends_leave_few_shards_and_a_small_index(project, monkeypat
         batch = [{"n": len(rows) + at} for at in range(chance.choice([1, 1, 2, 5, 30]))]
         shardship.upload(batch, mode="append", **project.places)
         rows, most = rows + batch, max(most, len(project.shards()))
-    assert (project.rows(), most <= 20) == (rows, True)
+    assert project.rows() == rows
+    assert most <= 20
     sizes = {path.rpartition(".")[2]: len(data) for path, data in project.published().items()}
-    assert (sizes["md"] < 1500, sizes["json"] < 10_000) == (True, True)
+    assert sizes["md"] < 1500
+    assert sizes["json"] < 10_000
 
 
 def test_an_append_fetches_keys_and_one_fix_fetches_one_shard(on_lfs, patch, hub):

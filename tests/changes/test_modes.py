@@ -36,10 +36,8 @@ def test_upsert_changes_only_the_cells_that_it_gives(pets, patch):
     rows, shards = pets.rows(), pets.shards()
     fixes = [{"id": 1, "kind": "cat"}, {"id": 0, "code": None}, {"id": 11, "code": "011"}]
     changes = patch(pets, "upsert", fixes, command=shardship.diff).changes
-    assert ([(c.key, c.columns) for c in changes], pets.shards()) == (
-        [("0", ["code"]), ("1", ["kind"])],
-        shards,
-    )
+    assert [(c.key, c.columns) for c in changes] == [("0", ["code"]), ("1", ["kind"])]
+    assert pets.shards() == shards
     fixes.append({"id": 12, "kind": "dog"})
     with pytest.raises(DataError) as caught:
         patch(pets, "upsert", fixes)

@@ -33,7 +33,9 @@ def test_json_is_one_object_with_the_promised_fields(project):
     report = json.loads(project.cli("upload", "--json").stdout)
     assert report["rows"] == {"total": 12, "added": 12, "changed": 0, "removed": 0, "skipped": 0}
     assert list(report["shards"]) == ["total", "built", "uploaded", "removed", "copied"]
-    assert (report["changed"], report["commit"], "changes" in report) == (True, None, False)
+    assert report["changed"] is True
+    assert report["commit"] is None
+    assert "changes" not in report
     project.write_rows([rows[0] | {"note": "x"}, *rows[1:]])
     result = project.cli("upload", "--dry-run", "--exit-code", "--json")
     change = {
@@ -52,7 +54,8 @@ def test_bad_data_gives_status_2_its_place_and_no_traceback(project):
     result = project.amend(assets={"image": "image"}).cli("upload", "--json")
     [problem] = json.loads(result.stdout)["problems"]
     assert (problem["manifest"], problem["line"], problem["field"]) == ("rows.jsonl", 1, "image")
-    assert (result.returncode, "rows.jsonl:1: image: no file at" in result.stderr) == (2, True)
+    assert result.returncode == 2
+    assert "rows.jsonl:1: image: no file at" in result.stderr
     assert not re.search("Traceback|\x1b", result.stderr)
 
 
@@ -152,7 +155,8 @@ def test_a_closed_or_full_stream_is_not_taken_for_a_difference(project, redirect
     project.gallery(1)
     script = f'set -o pipefail; "$@" {redirection}'
     result = run(["bash", "-c", script, "-", *project.command("upload")])
-    assert (result.returncode, "Error" in result.stderr) == (status, False)
+    assert result.returncode == status
+    assert "Error" not in result.stderr
     assert len(project.rows()) == 1
 
 

@@ -50,7 +50,8 @@ def test_a_columns_name_stays_text_in_messages_and_in_the_card(project):
     names = ["a\n::error::X", "b\u202e", "c\u2066"]
     project.write_rows([dict.fromkeys(names, 1), dict.fromkeys(names, "one")])
     refused = project.cli("upload")
-    assert (refused.returncode, r"a\n::error::X" in refused.stderr) == (2, True)
+    assert refused.returncode == 2
+    assert r"a\n::error::X" in refused.stderr
     project.write_rows([dict.fromkeys(names, 1)])
     project.upload()
     body = project.card().partition("\n---\n")[2]
@@ -67,7 +68,8 @@ def test_the_page_can_go_to_stdout(project):
     project.gallery(1)
     result = project.cli("diff", "--html", "/dev/stdout", "--exit-code")
     assert re.fullmatch(r"<!doctype html>.*</html>\s*", result.stdout, re.DOTALL)
-    assert (result.returncode, "1 added" in result.stderr) == (1, True)
+    assert result.returncode == 1
+    assert "1 added" in result.stderr
 
 
 def test_an_error_before_the_scan_has_a_report(project):
@@ -113,6 +115,7 @@ def test_a_read_only_work_folder_is_named(project, verb):
     project.gallery(1)
     project.upload(until="scan")
     run(["chmod", "-R", "a-w", project.work], check=True)
-    as_a_user = ["setpriv", "--bounding-set", "-dac_override"] * (os.geteuid() == 0)
+    as_a_user = ["setpriv", "--bounding-set", "-dac_override"] if os.geteuid() == 0 else []
     result = run([*as_a_user, *project.command(verb)])
-    assert (result.returncode, f"Cannot write to {project.work}" in result.stderr) == (2, True)
+    assert result.returncode == 2
+    assert f"Cannot write to {project.work}" in result.stderr

@@ -378,7 +378,9 @@ def test_the_generated_part_of_the_card_names_the_copy(pair):
     source.tamper({"README.md": source.card() + "\nMy words.\n"})
     copy(source, target)
     card = target.card()
-    assert (source.repo in card, target.repo in card, "My words." in card) == (False, True, True)
+    assert source.repo not in card
+    assert target.repo in card
+    assert "My words." in card
 
 
 def test_a_linked_file_can_be_sent_by_another_process(project):

@@ -112,11 +112,10 @@ def test_of_other_peoples_files_only_those_that_we_replaced_go(on_lfs):
     on_lfs.tamper({"notes.txt": "no large file changes, so this is not one of the three"})
     before = stored(on_lfs)
     [file] = erase(on_lfs, 3, yes=True)["files"]
-    assert (file["path"].endswith(".parquet"), file["sha256"] in replaced) == (True, True)
-    assert (before.keys() - stored(on_lfs).keys(), is_whole(on_lfs, previous)) == (
-        {file["sha256"]},
-        True,
-    )
+    assert file["path"].endswith(".parquet")
+    assert file["sha256"] in replaced
+    assert before.keys() - stored(on_lfs).keys() == {file["sha256"]}
+    assert is_whole(on_lfs, previous)
 
 
 def test_releases_of_several_commits_merged_requests_and_version_01(on_lfs, hub, monkeypatch):
@@ -132,10 +131,12 @@ def test_releases_of_several_commits_merged_requests_and_version_01(on_lfs, hub,
 
 
 def test_the_command_says_what_it_cannot_reach_and_refuses_a_doubtful_request(on_lfs, project):
-    publish(on_lfs, 0), publish(on_lfs, 1)
+    publish(on_lfs, 0)
+    publish(on_lfs, 1)
     before, words = stored(on_lfs), [*on_lfs.command("erase")[:4], "--repo", on_lfs.repo]
     result = run([*words, "--keep", "1", "--json"], cwd=on_lfs.work)
-    assert ("--yes" in result.stderr, "viewer" in result.stderr) == (True, True)
+    assert "--yes" in result.stderr
+    assert "viewer" in result.stderr
     assert len(json.loads(result.stdout)["files"]) == 2
     for options in ({"keep": 0}, {"keep": True}, {"revision": "none"}, {"subset": "default"}):
         with pytest.raises(ConfigError):

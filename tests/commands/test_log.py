@@ -76,7 +76,8 @@ def test_diff_names_the_rows_between_two_releases(on_lfs):
     assert [(c.name, c.before, c.after) for c in report.classes] == [("cat", 12, 10), ("dog", 0, 1)]
     assert "<mark>dog</mark>" in (on_lfs.folder / "page.html").read_text()
     result = command(on_lfs, "diff", "--from", "v2", "--exit-code")
-    assert (result.returncode, "10 rows: 1 removed" in result.stdout) == (1, True)
+    assert result.returncode == 1
+    assert "10 rows: 1 removed" in result.stdout
     assert not shardship.diff(repo=on_lfs.repo, from_="v2", to=report.commit[:7]).changed
     with pytest.raises(shardship.ConfigError, match="no revision 'v9'"):
         shardship.diff(repo=on_lfs.repo, from_="v9")

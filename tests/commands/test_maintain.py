@@ -77,7 +77,8 @@ def test_deep_verify_loads_the_dataset(project):
     assert project.cli("verify", "--deep").returncode == 0
     project.tamper({"README.md": project.card().replace("  - name: note\n    dtype: string\n", "")})
     result = project.cli("verify", "--deep")
-    assert (result.returncode, "`load_dataset` fails" in result.stderr) == (1, True)
+    assert result.returncode == 1
+    assert "`load_dataset` fails" in result.stderr
 
 
 def files_in(folder):
@@ -161,4 +162,5 @@ def test_revert_undoes_a_takeover(on_lfs):
     assert on_lfs.cli("revert", "--to", on_lfs.upload(allow_removals=True).previous).returncode == 0
     assert (on_lfs.shards(), on_lfs.rows()) == (before, [{"n": 1}, {"n": 2}])
     result = on_lfs.cli("revert", "--to", "nowhere")
-    assert (result.returncode, "no revision 'nowhere'" in result.stderr) == (2, True)
+    assert result.returncode == 2
+    assert "no revision 'nowhere'" in result.stderr

@@ -139,10 +139,8 @@ def test_a_folders_own_config_or_rows_are_left_alone(project, name):
     (folder / name).write_text("mine")
     [notice] = shardship.pull(project.out, folder).notices
     assert f"has a {name} of its own" in notice.message
-    assert ({*folder.iterdir()}, (folder / name).read_text()) == (
-        {folder / "img", folder / name},
-        "mine",
-    )
+    assert {*folder.iterdir()} == {folder / "img", folder / name}
+    assert (folder / name).read_text() == "mine"
 
 
 def test_a_feature_that_a_config_cannot_name_is_kept_by_the_manifest(project, new_project):
@@ -194,7 +192,8 @@ def test_a_copy_has_the_card_the_files_and_classes_with_odd_names(either, new_pr
     assert (copy.rows(), copy.load()["train"].features) == (list(data), labels)
     assert copy.metadata().items() >= card.items()
     assert copy.card().endswith("\nWritten by hand.\n")
-    assert (copy.repo in copy.card(), either.source in copy.card()) == (True, False)
+    assert copy.repo in copy.card()
+    assert either.source not in copy.card()
     assert copy.published()["LICENSE"] == b"Be kind."
     assert (folder / "README.md").read_text() == "My notes."
 

@@ -54,4 +54,5 @@ def test_a_summary_that_cannot_be_written(project):
         release(project, summary=project.root)
     assert not project.published()
     [notice] = release(project, summary="/dev/full").notices
-    assert ("summary could not be written" in notice.message, len(project.rows())) == (True, 1)
+    assert "summary could not be written" in notice.message
+    assert len(project.rows()) == 1

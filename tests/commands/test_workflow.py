@@ -66,22 +66,28 @@ def test_it_publishes_and_tags_then_rests_then_refuses_a_bad_row(on_lfs, hub, wo
         config.write(f"repo: '{on_lfs.repo}' # ours\n")
 
     status, said = job()
-    assert (status, "### Released" in said, on_lfs.rows()) == (0, True, ROWS)
+    assert status == 0
+    assert "### Released" in said
+    assert on_lfs.rows() == ROWS
     [_, tag] = refs = on_lfs.refs()
     assert tag.startswith("refs/tags/release-20")
 
     status, said = job()
-    assert (status, "### No changes" in said) == (0, True)
+    assert status == 0
+    assert "### No changes" in said
 
     on_lfs.write_rows([*ROWS, {"id": "c", "text": "three"}], f"{FOLDER}/rows.jsonl")
     context["secrets.HF_READ_TOKEN"] = context["secrets.HF_TOKEN"]
     status, said = job("diff")
-    assert (status, "      + c\n" in said) == (0, True)
+    assert status == 0
+    assert "      + c\n" in said
     assert "three" in (on_lfs.folder / "home/diff.html").read_text()
 
     on_lfs.write_rows([*ROWS, ROWS[0]], f"{FOLDER}/rows.jsonl")
     status, said = job()
-    assert (status, "### Refused" in said, "      rows.jsonl:3: id" in said) == (2, True, True)
+    assert status == 2
+    assert "### Refused" in said
+    assert "      rows.jsonl:3: id" in said
     assert (on_lfs.refs(), on_lfs.rows()) == (refs, ROWS)
 
 

@@ -162,11 +162,11 @@ def test_a_diff_against_push_to_hub_reads_its_shards(on_lfs, key):
     theirs.cast_column("image", datasets.Image()).push_to_hub(on_lfs.repo, num_shards=2)
     on_lfs.write("img/3.png", picture(99))
     on_lfs.write_rows([rows[0] | {"note": "edited"}, *rows[1:-1]])
-    name = "k{}".format if key else "{}.png".format
+    names = [f"k{n}" if key else f"{n}.png" for n in range(12)]
     expected = {
-        name(0): ("changed", ["note"]),
-        name(3): ("changed", ["image"]),
-        name(11): ("removed", []),
+        names[0]: ("changed", ["note"]),
+        names[3]: ("changed", ["image"]),
+        names[11]: ("removed", []),
     }
     assert changes(on_lfs.diff()) == expected
 
@@ -214,9 +214,8 @@ def test_losing_over_half_of_a_split_needs_allow_removals(either, loss):
         for row in rows[5:]:
             (either.root / row["image"]).unlink()
     else:
-        either.write_rows(
-            rows[:5] + [row | {"id": row["id"] + "x"} for row in rows[5:] if loss == "keys"]
-        )
+        renamed = [row | {"id": row["id"] + "x"} for row in rows[5:]]
+        either.write_rows(rows[:5] + renamed if loss == "keys" else rows[:5])
     assert either.diff(**options).removals
     with pytest.raises(RemovalError, match=r"7 of the 12 rows of default/train.*--allow-removals"):
         either.upload(**options)

@@ -142,7 +142,8 @@ def test_a_pull_request_is_judged_against_its_base_and_starts_from_its_head(on_l
         upload(on_lfs, rows[:35], pr=True)
     upload(on_lfs, [{"id": 100}], mode="append")
     second = upload(on_lfs, [{"id": 101}], mode="append", pr=True).pull_request
-    assert (first != second, len(on_lfs.rows(revision="refs/pr/2"))) == (True, 102)
+    assert first != second
+    assert len(on_lfs.rows(revision="refs/pr/2")) == 102
 
 
 def test_prune_spares_what_only_this_run_leaves_out(project):

@@ -220,7 +220,8 @@ def test_data_that_loads_without_a_card_is_never_hidden_silently(new_project):
     with pytest.raises(RemovalError, match="remove the column x"):
         loose.upload()
     loose.upload(allow_removals=True)
-    assert (loose.rows(), "mine.parquet" in loose.published()) == ([{"n": 1}], True)
+    assert loose.rows() == [{"n": 1}]
+    assert "mine.parquet" in loose.published()
 
 
 @pytest.mark.parametrize(

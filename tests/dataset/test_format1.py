@@ -30,7 +30,8 @@ def test_upgrading_rewrites_the_shards_once_and_changes_no_row(frozen):
     manifest.write_text(manifest.read_text().replace("edited", "n1"))
     rows, diff = frozen.rows(), frozen.diff()
     [notice] = diff.notices
-    assert (diff.changes, "older format" in notice.message) == ([], True)
+    assert diff.changes == []
+    assert "older format" in notice.message
     report = frozen.upload()
     assert (report.rows.changed, report.rows.added, frozen.rows()) == (0, 0, rows)
     again = frozen.upload(fresh=True)

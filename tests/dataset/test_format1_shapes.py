@@ -51,7 +51,7 @@ def test_the_same_config_keeps_every_type_value_and_class_number(frozen):
     before, old_commit = as_loaded(frozen), frozen.repo and frozen.head()
     diff = frozen.diff()
     assert diff.changes == []
-    assert not any(vars(subset.columns)[k] for subset in diff.subsets for k in vars(subset.columns))
+    assert not any(any(vars(subset.columns).values()) for subset in diff.subsets)
     frozen.upload()
     assert as_loaded(frozen) == before
     assert not frozen.upload(fresh=True).changed

@@ -73,7 +73,8 @@ def test_a_failing_row_shows_its_place_and_the_line_of_the_hook(project):
     with pytest.raises(DataError) as caught:
         project.upload()
     [problem] = caught.value.report.problems
-    assert (problem.line, "hooks.py:2" in problem.message) == (100, True)
+    assert problem.line == 100
+    assert "hooks.py:2" in problem.message
 
 
 def test_a_hook_may_set_a_signal_handler_and_raise_an_error_of_its_own(project):

@@ -142,10 +142,8 @@ def test_a_bucket_needs_no_manifest_and_names_near_misses(project, s3):
     with pytest.raises(DataError) as caught:
         in_bucket(s3, project).upload()
     near, outside = caught.value.report.problems
-    assert ("nearest match is 'train/dog/1.png'" in near.message, outside.kind) == (
-        True,
-        "outside_root",
-    )
+    assert "nearest match is 'train/dog/1.png'" in near.message
+    assert outside.kind == "outside_root"
 
 
 def test_reads_are_retried_and_an_object_that_changes_is_noticed(project, s3, monkeypatch):

@@ -76,7 +76,8 @@ def test_one_run_counts_every_broken_rule_and_a_diff_still_has_its_page(splits):
     counts = {each["rule"]: each["broken"] for each in json.loads(result.stdout)["expectations"]}
     assert counts == {"unique": 1199, "values": 1200, "not_null": 0, "schema": 1, "max_removed": 1}
     assert "train.jsonl:2: text: 'same' is also at train.jsonl:1" in result.stderr
-    assert (result.returncode, "values on lang: broken 1,200 times" in result.stderr) == (2, True)
+    assert result.returncode == 2
+    assert "values on lang: broken 1,200 times" in result.stderr
     assert "broken 1,199 times" in page.read_text()
 
 
@@ -99,7 +100,9 @@ def test_files_are_compared_by_content_and_read_once_more_only_if_changed(projec
     settle()
     opened.clear()
     [problem] = broken(project.upload).problems
-    assert (problem.line, "rows.jsonl:3" in problem.message, {*opened}) == (8, True, {"img/7.png"})
+    assert problem.line == 8
+    assert "rows.jsonl:3" in problem.message
+    assert {*opened} == {"img/7.png"}
 
 
 def test_a_file_that_is_emptied_or_skipped_is_judged_as_it_will_be(project):

@@ -32,7 +32,8 @@ def test_a_match_reaches_no_output_and_no_file(on_lfs, hub, field):
     assert "hidden by expect.forbid" in page.read_text()
     written = [page, summary, *filter(lambda path: path.is_file(), on_lfs.work.rglob("*"))]
     assert [path for path in written if b"Zq7" in path.read_bytes()] == []
-    assert (b"Zq7" in b"".join(reports), hub.stats["lfs_bytes"]) == (False, 0)
+    assert b"Zq7" not in b"".join(reports)
+    assert hub.stats["lfs_bytes"] == 0
 
 
 def test_nor_does_it_stay_among_the_rows_that_a_column_divides(project):

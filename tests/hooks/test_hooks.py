@@ -194,7 +194,8 @@ def test_a_hook_can_spoil_neither_the_json_nor_the_status(project):
     hook(project, "def to_row(row, ctx):\n    print('hi')\n    raise SystemExit(0)")
     project.write_rows([{"n": 1}])
     result = project.amend(transform="hooks.py:to_row").cli("upload", "--json")
-    assert (result.returncode, "hi\n" in result.stderr) == (2, True)
+    assert result.returncode == 2
+    assert "hi\n" in result.stderr
     assert json.loads(result.stdout)["problems"][0]["kind"] == "hook_failed"
 
 

@@ -99,9 +99,7 @@ def test_a_readme_with_front_matter_gives_the_metadata_and_the_text(project):
     (project.folder / "README.md").write_bytes(f"\ufeff---\r\n{front}\n---\r\n# Hi\n".encode())
     project.amend(card={"body": "README.md", "pretty_name": "New"}).upload()
     card = Card(project.card())
-    assert [card.data[key] for key in ("license", "language", "pretty_name")] == [
-        *("mit", ["no"], "New")
-    ]
+    assert card.data.items() >= {"license": "mit", "language": ["no"], "pretty_name": "New"}.items()
     assert (card.body, project.rows()) == ("# Hi\n", [{"n": 1}])
     (project.folder / "README.md").write_text("---\nlicense: mit\ntags: [a\n---\n")
     with pytest.raises(shardship.ConfigError, match=r"README.md:\d: this is not valid YAML"):

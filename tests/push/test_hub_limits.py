@@ -12,16 +12,16 @@ from tests.support.media import picture
 from tests.support.project import settle
 
 
-@pytest.mark.parametrize("refused", ["at the first shard", "part of the way", "at the commit"])
-def test_while_storage_is_full_each_run_says_so_and_reads_no_more(on_hub, hub, opened, refused):
+@pytest.mark.parametrize(
+    "room", [0, 5000, 10**9], ids=["at the first shard", "part of the way", "at the commit"]
+)
+def test_while_storage_is_full_each_run_says_so_and_reads_no_more(on_hub, hub, opened, room):
     def fill_up(request):
         if "/commit/" in request.path:
             hub.limits.storage_bytes = 0
 
     rows = on_hub.gallery(12, shard_size=1)
-    hub.limits.storage_bytes = {"at the first shard": 0, "part of the way": 5000}.get(
-        refused, 10**9
-    )
+    hub.limits.storage_bytes = room
     hub.on_request, reads = fill_up, []
     for _ in range(3):
         opened.clear()
@@ -38,7 +38,8 @@ def test_an_oversized_card_is_refused_before_anything_is_sent(on_lfs, hub):
     on_lfs.write_rows({"label": f"{n:02000d}"} for n in range(500))
     with pytest.raises(ConfigError, match=r"card would take 1\.\d+ MB.*413.*as `string`"):
         on_lfs.amend(columns={"label": "class_label"}).upload()
-    assert (hub.stats["uploaded_bytes"], on_lfs.repo in hub.state["repos"]) == (0, False)
+    assert hub.stats["uploaded_bytes"] == 0
+    assert on_lfs.repo not in hub.state["repos"]
 
 
 def test_the_draft_of_a_card_is_no_smaller_than_the_card(on_lfs, hub):
@@ -73,14 +74,16 @@ def test_a_token_that_fails_the_hubs_check_but_can_write_is_used(on_lfs, hub, mo
     on_lfs.tamper({"LICENSE": "a"})
     on_lfs.write_rows([{"n": 1}])
     monkeypatch.setenv("HF_TOKEN", "hf_scoped")
-    hub.fail("GET", "/auth-check/write", status, times=int(status == 404))
+    if status == 404:  # the tests' Hub answers 403 to such a token by itself
+        hub.fail("GET", "/auth-check/write", status)
     assert on_lfs.upload().commit == on_lfs.head()
 
 
 def test_expired_xet_uploads_are_sent_again_even_if_lfs_never_knew_them(new_project, hub):
     def expire(request):
         if "/commit/" in request.path:
-            hub.on_request = hub.forget_uncommitted()
+            hub.on_request = None
+            hub.forget_uncommitted()
 
     rows = (project := new_project("xet")).gallery(4)
     hub.limits.lfs_knows_xet_uploads, hub.on_request = False, expire

@@ -52,9 +52,8 @@ def test_a_file_is_stored_once_and_leaves_with_its_last_row(anywhere):
     anywhere.write("img/2.png", picture(99))
     anywhere.write_rows(rows := rows[2:])
     changes = [(each.key, each.change, each.columns) for each in anywhere.diff().changes]
-    assert sorted(changes) == [
-        *(("k0", "removed", []), ("k1", "removed", []), ("k2", "changed", ["image"]))
-    ]
+    removed = [("k0", "removed", []), ("k1", "removed", [])]
+    assert sorted(changes) == [*removed, ("k2", "changed", ["image"])]
     anywhere.upload()
     assert followed(anywhere.rows()) == anywhere.embedded(rows)
     assert linked(anywhere) == ["img/0.png", "img/2.png", "img/3.png"]
@@ -166,9 +165,8 @@ def test_a_large_file_is_checked_and_sent_as_a_stream(on_hub, monkeypatch, root)
     on_hub.upload(on_error="skip")
     [row] = followed(on_hub.rows(), "clip")
     more = followed([{"image": cell} for cell in row["more"]])
-    assert [row["clip"], *(each["image"] for each in more)] == [
-        *map(on_hub.file, ["a.mp4", *extras])
-    ]
+    assert row["clip"] == on_hub.file("a.mp4")
+    assert [each["image"] for each in more] == list(map(on_hub.file, extras))
 
 
 def test_a_refused_release_commits_no_file(on_lfs):

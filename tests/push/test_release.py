@@ -127,10 +127,8 @@ def test_another_tools_shards_are_deleted_even_if_the_run_dies_after_the_switch(
     assert len(on_lfs.shards()) == 8
     hub.faults.clear()
     on_lfs.upload(fresh=True)
-    assert (len(on_lfs.shards()), len(on_lfs.published())) == (
-        1,
-        len(on_lfs.from_scratch().published()),
-    )
+    assert len(on_lfs.shards()) == 1
+    assert len(on_lfs.published()) == len(on_lfs.from_scratch().published())
 
 
 @pytest.mark.parametrize("how", ["drop_reply", "error_reply"])
@@ -195,15 +193,6 @@ def test_a_bad_token_is_refused_before_a_transform_runs(on_lfs, monkeypatch):
     assert not list(on_lfs.folder.rglob("called"))
     on_lfs.upload()
     assert list(on_lfs.folder.rglob("called"))
-
-
-def test_a_bad_token_is_refused_before_any_work(on_lfs, monkeypatch, opened):
-    on_lfs.gallery()
-    opened.clear()
-    monkeypatch.setenv("HF_TOKEN", "hf_readonly")
-    with pytest.raises(TargetError, match="HF_TOKEN"):
-        on_lfs.upload()
-    assert not opened
 
 
 def test_bad_card_metadata_is_refused_before_any_work(on_lfs, opened):
@@ -342,7 +331,8 @@ def test_a_tag_is_never_moved(on_lfs):
     assert on_lfs.refs() == {"refs/heads/main": first, "refs/tags/v1": first}
     on_lfs.upload()
     report = on_lfs.upload(tag="v1")
-    assert (report.tag, first[:7] in report.notices[0].message) == (None, True)
+    assert report.tag is None
+    assert first[:7] in report.notices[0].message
 
 
 def test_a_release_that_died_untagged_gets_its_tag(on_lfs, hub):

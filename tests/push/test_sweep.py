@@ -67,7 +67,8 @@ class Scene:
         self.requests, self.commits = len(self.hub.log), self.hub.stats["commits"]
         self.new = loaded(project.published(), self.hub)
         self.files = self.published()
-        assert (list(self.new), self.new == self.old) == (["a", "b"], False)
+        assert list(self.new) == ["a", "b"]
+        assert self.new != self.old
 
     def published(self):
         """The files. A link names a commit, so on the Hub what holds links differs by run."""

@@ -173,7 +173,8 @@ def delimited(rng, delimiter):
         header = [rng.choice(["a", "a", ""]), "b", "c"]
         writer.writerow([text(rng) + "x" * (number < 4) for _ in "abc"] if number else header)
         records.append(file.getvalue()[:-2].encode())
-        file.seek(0), file.truncate()
+        file.seek(0)
+        file.truncate()
     odd = rng.choices(ODD_RECORDS, k=rng.randrange(4))
     # Which of two fatal faults is met first depends on where blocks end, so a bad byte comes alone.
     for record in [each for each in odd if b"\xff" in each] or odd:

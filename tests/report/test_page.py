@@ -33,7 +33,9 @@ def test_it_shows_both_sides_and_keeps_text_as_text(project):
         '[all("img").map(i => i.naturalWidth), all("script").length, all(".map i").length,'
         ' all("main")[0].innerText]',
     )
-    assert (widths, scripts, shards > 5) == ([16, 16, 64, 16, 16], 0, True)
+    assert widths == [16, 16, 64, 16, 16]
+    assert scripts == 0
+    assert shards > 5
     assert r"<img src=x>\u202e" in text
 
 
@@ -73,4 +75,5 @@ def test_the_changed_words_of_a_long_chat_are_marked(project):
         ' all(".new")[0].innerText.length]',
     )
     assert marks == ["Lyon", "1900", "Paris", "987"]
-    assert (place, length < 1000) == (["messages[80].content", "role: assistant"], True)
+    assert place == ["messages[80].content", "role: assistant"]
+    assert length < 1000

@@ -34,7 +34,8 @@ def test_it_becomes_json_with_a_notice(project, monkeypatch, values, before):
     values = values[:1] * before + values + values[:1] * before
     project.write_rows({"x": value} for value in values)
     [notice] = project.upload().notices
-    assert (notice.field, "`json`" in notice.message) == ("x", True)
+    assert notice.field == "x"
+    assert "`json`" in notice.message
     assert stored(project, "x") == list(map(compact, values))
 
 
@@ -48,7 +49,8 @@ def test_only_the_part_that_varies_becomes_json(project):
 def test_optional_keys_are_filled_with_null_and_the_notice_names_json(project):
     project.write_rows([{"x": {"a": 1}}, {"x": {"a": 2}}, {"x": {"a": 3, "b": "new"}}])
     [notice] = project.upload().notices
-    assert (notice.line, "columns: {x: json}" in notice.message) == (3, True)
+    assert notice.line == 3
+    assert "columns: {x: json}" in notice.message
     assert project.rows()[0] == {"x": {"a": 1, "b": None}}
 
 

@@ -98,7 +98,8 @@ def test_one_schema_serves_every_shard_of_every_split(project):
         manifest={"train": "rows.jsonl", "test": "test.jsonl"}, shard_size=200
     ).upload()
     schemas = {pq.read_schema(pa.BufferReader(data)) for data in project.shards().values()}
-    assert (len(schemas), len(project.shards()) > 3) == (1, True)
+    assert len(schemas) == 1
+    assert len(project.shards()) > 3
     assert project.rows(split="test") == [last]
     assert project.rows()[0] == {
         "id": 0,

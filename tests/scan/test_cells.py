@@ -72,7 +72,10 @@ def test_cells_with_one_reading_get_it_without_a_word(column, cells, values):
 )
 def test_numbers_that_stay_text_get_a_notice(column, cells, line, words):
     values, [(at, message)] = column(cells)
-    assert (values, at, words in message, column.kinds) == (cells, line, True, ["stays_text"])
+    assert values == cells
+    assert at == line
+    assert words in message
+    assert column.kinds == ["stays_text"]
 
 
 @pytest.mark.parametrize(

@@ -89,7 +89,8 @@ NOTES = {"assets": {"notes": {"type": "text", "path": "{file_name.stem}.srt"}}}
 )
 def test_files_that_are_left_out_or_joined_are_a_question(project, files, name, named, advice):
     [question] = stopped(fill(project, files), on_error="skip").questions
-    assert (question.kind, named in question.message) == (name, True)
+    assert question.kind == name
+    assert named in question.message
     assert "`shardship init`" in question.message
     assert project.diff(accept=name).changed
     if advice is None:
@@ -287,7 +288,8 @@ def test_a_tar_of_numbered_pictures_is_no_webdataset(project):
     names = [f"{label}.{n}.png" for label in ("cat", "dog") for n in range(3)]
     project.write("pets.tar", tar_of(dict.fromkeys(names, PNG)))
     [question] = stopped(project.configure(manifest="pets.tar")).questions
-    assert (question.kind, "`root: pets.tar`" in question.message) == ("sample_names", True)
+    assert question.kind == "sample_names"
+    assert "`root: pets.tar`" in question.message
     assert project.configure(root="data/pets.tar").diff().rows.total == 6
     fill(project, {}, "pets.tar").upload()
     assert [row["image"] for row in stored(project)["train"]] == names
@@ -319,7 +321,8 @@ def legacy_zip(path, with_unicode):
 def test_a_zip_whose_names_are_not_unicode_is_a_question(project):
     legacy_zip(project.root / "pets.zip", with_unicode=False)
     [question] = stopped(fill(project, {}, "pets.zip")).questions
-    assert (question.kind, "`zip_encoding: gbk`" in question.message) == ("zip_names", True)
+    assert question.kind == "zip_names"
+    assert "`zip_encoding: gbk`" in question.message
     config = Path(shardship.init(project.config)["config"])
     config.write_text(config.read_text() + "zip_encoding: gbk\n")
     project.upload()

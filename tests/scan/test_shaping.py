@@ -87,10 +87,8 @@ def test_a_split_column_with_keep_and_a_limit(project):
     project.write_rows({"n": n, "fold": ["test", "train"][n % 2], "x": 0} for n in range(9))
     report = project.amend(split={"column": "fold"}, keep=["n"]).upload(limit=2)
     assert (report.rows.total, report.rows.skipped) == (4, 0)
-    assert (project.rows(), project.rows(split="test")) == (
-        [{"n": 1}, {"n": 3}],
-        [{"n": 0}, {"n": 2}],
-    )
+    assert project.rows() == [{"n": 1}, {"n": 3}]
+    assert project.rows(split="test") == [{"n": 0}, {"n": 2}]
 
 
 def test_a_bad_name_in_the_split_column_is_refused_before_anything_is_sent(on_lfs, hub):

@@ -134,7 +134,8 @@ def test_a_changed_value_is_seen_through_the_checkpoint(scan_of, tmp_path):
     changed = [*ROWS[:-1], ROWS[-1] | {"score": 198.5}]
     before = scan_of(ROWS, work=tmp_path / ".work")
     after = scan_of(changed, work=tmp_path / ".work")
-    assert (after.rows, after.scanned.digest != before.scanned.digest) == (changed, True)
+    assert after.rows == changed
+    assert after.scanned.digest != before.scanned.digest
 
 
 @pytest.mark.parametrize("name", ["a.parquet", "a.feather", "a.arrow"])
@@ -162,7 +163,7 @@ def test_a_repeated_large_value_does_not_make_a_huge_batch(tmp_path):
     assert max(map(len, Scan(tmp_path, manifest="a.parquet").batches)) <= 60
 
 
-@pytest.mark.parametrize("name", [name for name in FILES if not name.endswith(("l", "v", "n"))])
+@pytest.mark.parametrize("name", sorted(FILES.keys() - {"a.jsonl", "a.json", "a.csv"}))
 def test_a_file_that_is_cut_short_is_refused(tmp_path, name):
     (tmp_path / name).write_bytes(FILES[name](ROWS)[:-30])
     with pytest.raises(DataError, match=f"{name}: .*(not a whole|damaged)"):

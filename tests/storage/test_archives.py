@@ -119,9 +119,8 @@ def test_root_may_be_a_folder_in_an_archive_that_is_a_link(tmp_path):
     (tmp_path / "here").mkdir()
     (tmp_path / "here/beside").write_text("out")
     (archive := tmp_path / "here/a.zip").symlink_to(tmp_path / "ab12")
-    assert [read(archive / "v1", path) for path in ("a", "../v1/a", f"{archive}/v1/a")] == [
-        b"in"
-    ] * 3
+    for path in ("a", "../v1/a", f"{archive}/v1/a"):
+        assert read(archive / "v1", path) == b"in"
     for path in ("../secret", "../../beside", "../../../ab12", f"{tmp_path}/here/beside"):
         with pytest.raises(Fault, match="outside root"):
             read(archive / "v1", path)
@@ -186,11 +185,9 @@ def test_a_member_is_seekable_also_on_another_worker(tmp_path, kind, size):
     for store in (finder.store, finder.store, pickle.loads(pickle.dumps(finder)).store):
         with store.open(file) as stream:
             stream.seek(-10, io.SEEK_END)
-            assert (stream.read(), stream.seek(5), stream.read() == content[5:]) == (
-                content[-10:],
-                5,
-                True,
-            )
+            assert stream.read() == content[-10:]
+            assert stream.seek(5) == 5
+            assert stream.read() == content[5:]
 
 
 @pytest.mark.parametrize("name", ["../x", "a/../../x", "/etc/x", "C:/x", "..\\x"])

@@ -117,11 +117,9 @@ def test_a_stream_can_seek(root):
         stream.seek(-10, io.SEEK_END)
         assert (stream.read(), stream.read()) == (content[-10:], b"")
         stream.seek(5)
-        assert (stream.read(3), stream.tell(), stream.read() == content[8:]) == (
-            content[5:8],
-            8,
-            True,
-        )
+        assert stream.read(3) == content[5:8]
+        assert stream.tell() == 8
+        assert stream.read() == content[8:]
 
 
 def test_a_range_can_be_read(root):

@@ -17,6 +17,7 @@ from shardship.model.assets import Asset
 from shardship.model.schema import Type
 from shardship.storage.finder import Finder
 from tests.support.media import picture
+from tests.support.systems import KILLED
 from tests.support.web import LoopWeb
 
 IMAGE = Asset(("url",), Type("image"), download=True)
@@ -71,7 +72,8 @@ def test_a_long_download_says_how_far_it_is(tmp_path, web, monkeypatch):
 
 def test_without_download_a_url_is_not_fetched(project, web):
     web.publishing(project, pictures(1), assets={"url": "image"})
-    assert ("set `download: true`" in messages(project)[0], web.log) == (True, [])
+    assert "set `download: true`" in messages(project)[0]
+    assert web.log == []
 
 
 def test_dead_links_are_problems_and_only_they_are_fetched_again(project, web):
@@ -214,9 +216,8 @@ def test_no_token_is_sent_and_no_query_is_shown_or_published(on_lfs, web, caplog
     shown = [result.stdout, result.stderr, page.read_text("utf-8"), caplog.text, on_lfs.rows()]
     shown += [on_lfs.published(), next(on_lfs.work.rglob("problems.jsonl")).read_text()]
     assert "b.png" in result.stdout and "s3cret" not in str(shown)
-    assert os.environ["HF_TOKEN"] not in str(web.headers) and "Authorization" not in str(
-        web.headers
-    )
+    assert os.environ["HF_TOKEN"] not in str(web.headers)
+    assert "Authorization" not in str(web.headers)
 
 
 def test_a_password_goes_to_its_own_server_only(tmp_path, web):
@@ -237,7 +238,7 @@ def test_a_killed_run_fetches_only_what_is_missing(project, web):
 
     web.publishing(project, (pages := pictures(30)) | {"/img/20.png": [kill, picture(20)]})
     process = subprocess.Popen(project.command("upload"), stderr=subprocess.DEVNULL)
-    assert process.wait(60) != 0
+    assert process.wait(60) == KILLED
     web.log.clear()
     project.upload()
     assert (web.log, contents(project)) == (["/img/20.png"], list(pages.values()))

@@ -29,7 +29,8 @@ def test_each_key_is_computed_once_however_many_threads_ask():
     keys = [f"k\udcff{n // 4 % 100}" for n in range(1200)]
     with ThreadPoolExecutor(8) as pool:
         assert list(pool.map(memo.__getitem__, keys)) == [key.upper() for key in keys]
-    assert (len(computed), len(memo) <= 20) == (100, True)
+    assert len(computed) == 100
+    assert len(memo) <= 20
 
 
 def test_probes_come_back_from_disk_as_they_were(tmp_path, monkeypatch):

@@ -41,7 +41,8 @@ def test_a_miss_shows_the_path_tried_and_the_nearest_match(project):
     case, typo, url, far = (problem.message for problem in publish(project, cells).problems)
     assert "'Img/APPLE.PNG'. The nearest match is 'img/apple.png'" in case
     assert "'imgs/aple.png'. The nearest match is 'img/apple.png'" in typo
-    assert ("is a URL" in url, "no file at 'zzz'" in far) == (True, True)
+    assert "is a URL" in url
+    assert "no file at 'zzz'" in far
 
 
 def test_paths_start_from_the_manifests_folder_or_from_base(project):

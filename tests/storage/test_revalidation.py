@@ -79,10 +79,8 @@ def test_a_redirect_that_moves_is_followed_whatever_the_old_file_said(project, w
 def test_a_link_that_has_died_keeps_its_copy(project, web, death):
     web.publishing(project, {"/a.bin": [b"mine", death]}, "binary").upload()
     report = project.upload(retry_for=0)
-    assert (report.changed, [(n.kind, n.line) for n in report.notices]) == (
-        False,
-        [("copy_kept", 1)],
-    )
+    assert not report.changed
+    assert [(n.kind, n.line) for n in report.notices] == [("copy_kept", 1)]
 
 
 def test_noai_is_a_question(project, web):

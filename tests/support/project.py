@@ -40,7 +40,8 @@ def undecoded(dataset):
         )
         return type(feature)(decode=False) if is_media else feature
 
-    return dataset.cast(datasets.Features(raw(dataset.features)))
+    features = datasets.Features(raw(dataset.features))
+    return dataset if features == dataset.features else dataset.cast(features)
 
 
 class Project:

@@ -6,7 +6,7 @@ import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import boto3
-from moto.server import DomainDispatcherApplication, create_backend_app
+from moto.server import create_backend_app
 from werkzeug.serving import make_server
 
 KEYS = {
@@ -22,7 +22,7 @@ class LoopS3:
         logging.getLogger("werkzeug").setLevel(logging.ERROR)
         self.log = []
         self.intercept = None  # given (method, path), it may return a status to answer with
-        self._moto = DomainDispatcherApplication(create_backend_app)
+        self._moto = create_backend_app("s3")
         self._server = make_server("127.0.0.1", 0, self._serve, threaded=True)
         url = f"http://127.0.0.1:{self._server.server_port}"
         self.env = KEYS | {"AWS_ENDPOINT_URL": url}

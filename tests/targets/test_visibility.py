@@ -126,7 +126,8 @@ def test_with_no_token_a_diff_shows_every_row_as_added(rows, monkeypatch, exists
         rows.upload()
     monkeypatch.delenv("HF_TOKEN")
     report = rows.diff(private=True)
-    assert (report.rows.added, "private or missing" in str(report.notices[0])) == (1, True)
+    assert report.rows.added == 1
+    assert "private or missing" in str(report.notices[0])
     for command in (rows.upload, rows.verify):
         with pytest.raises(TargetError, match="token"):
             command()

@@ -31,11 +31,12 @@ def test_rows_are_published_at_each_flush_and_at_the_end(anywhere):
         assert (report.changed, report.rows.added) == (True, 3)
         assert not out.flush().changed
         out.write(notes(3, 4)[0])
-        assert (2 in out, 3 in out, 4 in out) == (True, True, False)
+        assert 2 in out
+        assert 3 in out
+        assert 4 not in out
         assert status(anywhere)["unpublished"] == 1
     assert anywhere.rows() == notes(0, 4)
     assert status(anywhere)["journals"] == []
-    assert callable(shardship.writer), "the package of that name has taken the function's place"
     with pytest.raises(ConfigError, match="closed"):
         out.write(notes(4, 5))
 

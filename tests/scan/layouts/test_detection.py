@@ -73,10 +73,8 @@ def test_a_declared_field_of_the_objects_leaves_their_classes(project):
     layouts.write_coco(project, "train.json", "images")
     project.configure(format="coco", columns={"objects.area": "list[float32]"}).upload()
     objects = project.load()["train"].features["objects"]
-    assert (objects["area"].feature.dtype, objects["category"].feature.names) == (
-        "float32",
-        CLASSES,
-    )
+    assert objects["area"].feature.dtype == "float32"
+    assert objects["category"].feature.names == CLASSES
 
 
 def test_a_transform_keeps_the_image_and_the_order_of_the_classes(project):
