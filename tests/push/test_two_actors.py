@@ -361,6 +361,7 @@ def test_the_target_always_holds_a_release_that_somebody_asked_for(
         monkeypatch.setattr("shardship.targets.hub.HubTarget.files_per_commit", FILES_PER_COMMIT)
     examples = 100 if is_long and links != "many" else 6
     monkeypatch.setattr(os, "fsync", lambda _: None)
+    monkeypatch.setenv("HF_XET_CLIENT_RETRY_BASE_DELAY", "10ms")
     run_state_machine_as_test(
         seed(number)(lambda: TwoActors(new_project(target), pushed, links)),
         settings=settings(

@@ -63,6 +63,7 @@ if __name__ == "__main__":
 
     preload()
     retry._FIRST_WAIT, retry._LONGEST_YIELD = 0.01, 0.2
+    os.fsync = lambda _: None  # only a power cut could tell
     for lives in json.load(sys.stdin):
         for child in list(map(_start, lives)):
             print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
