@@ -24,6 +24,11 @@ BATCH_ROWS = 65_536
 PARSING_THREADS = 2
 
 
+class UnreadableFile(DataError):
+    line: int | None
+    complaint: str
+
+
 def rows_per_batch(columns: int) -> int:
     return max(min(BATCH_ROWS, limits.ROW_GROUP_CELLS // (columns or 1)), 1)
 
@@ -85,7 +90,9 @@ class Reading:
 
     def error(self, line: int | None, complaint: str) -> DataError:
         """The error for a fault after which the rest of the file cannot be trusted."""
-        return DataError(f"{place(self.manifest, line)}: {complaint}")
+        error = UnreadableFile(f"{place(self.manifest, line)}: {complaint}")
+        error.line, error.complaint = line, complaint
+        return error
 
     def too_large(self, line: int) -> DataError:
         return self.error(

@@ -6,9 +6,9 @@ import posixpath
 import re
 from collections.abc import Iterator
 
-from ...errors import DataError
 from ...model import limits
 from ...readers.manifest import manifest_suffix
+from ...readers.reading import UnreadableFile
 from ...readers.text import split_lines
 from ...storage.media import suffix_of
 from ...storage.split_names import split_mentioned, splits_in_names
@@ -66,9 +66,8 @@ class Documents(_Texts):
                         f"a document is one row, and the limit is {limits.ROW_BYTES:,} bytes. "
                         "Split the file, or use `format: lines`."
                     )
-        except DataError as error:  # such as its encoding, which spoils no other row
-            line, _, complaint = str(error).removeprefix(path).partition(": ")
-            raise BadRecord(complaint, int(line[1:]) if line[1:].isdecimal() else 0) from None
+        except UnreadableFile as error:  # such as by its encoding, which spoils no other row
+            raise BadRecord(error.complaint, error.line or 0) from None
         return "".join(blocks)
 
 
