@@ -14,12 +14,12 @@ def dataset(root, work=None):
     import datasets
     import pyarrow.parquet as pq
 
-    import shardship
+    from shardship import upload
 
     data = datasets.Dataset(pq.read_table(Path(root, "rows.parquet")), fingerprint="bench")
     started = time.perf_counter()
     if work:
-        shardship.upload(data, repo=REPO, work=work)
+        upload(data, repo=REPO, work=work)
     else:
         data.push_to_hub(REPO)
     print(f"\ntimed {time.perf_counter() - started}")
