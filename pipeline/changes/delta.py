@@ -16,7 +16,7 @@ from ..model.arrays import Numbers
 from ..model.fields import field_label
 from ..model.findings import notice
 from ..model.schema import Type
-from ..schema.features import card_label, to_card
+from ..schema.features import type_label
 from .parts import Part, joined, old_rows, without
 from .plan import SplitPlan, SubsetPlan
 from .rewrite import Rewrite, Rewriter
@@ -147,5 +147,5 @@ def _stored_otherwise(old: Type, new: Type) -> str | None:
             return f"{field_label(path)} is new"
         has_more_classes = was.names and now.names[: len(was.names)] == was.names
         if was.shell != now.shell and not has_more_classes:
-            return f"{field_label(path)} becomes {card_label(to_card(now))}"
+            return f"{field_label(path)} becomes {type_label(now)}"
     return None

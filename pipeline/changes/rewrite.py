@@ -24,7 +24,7 @@ from ..dataset.published import Published
 from ..errors import TransientError
 from ..execution.threads import map_ahead, release_freed_memory
 from ..model.batches import Batch, ResolvedBatch
-from ..model.digests import cell_digests, cell_sizes, hash_texts
+from ..model.digests import cell_digests, hash_texts, row_sizes
 from ..model.keys import row_keys
 from ..model.schema import Type
 from ..model.shards import Identity, ShardPlan
@@ -129,7 +129,7 @@ class Rewriter:
         keys = np.zeros(0, np.uint64)
         if self.identity.by != "content":
             keys = hash_texts(row_keys(columns, self.identity, count))
-        sizes = sum(map(cell_sizes, columns.values()), np.zeros(count, np.int64))
+        sizes = row_sizes(columns.values(), count)
         digests = {name: cell_digests(name, column) for name, column in columns.items()}
         measures = Measures(places, none, keys, sizes, none, digests)
         frames = [writer.append(pack_columns(columns))] if has_room else []
