@@ -156,11 +156,11 @@ def test_check_full_is_not_answered_from_a_quick_checks_receipt(project):
         project.amend(check="full").upload()
 
 
-def test_an_asset_of_2_gib_is_refused_at_resolve(project, opened):
+def test_an_asset_of_2_gib_that_must_be_embedded_is_refused_unread(project, opened):
     os.truncate(project.write("huge.bin", b""), 2**31)
     project.write_rows([{"file": "huge.bin"}])
     with pytest.raises(DataError) as caught:
-        project.amend(assets={"file": "binary"}).upload()
+        project.amend(assets={"file": {"type": "binary", "embed": True}}).upload()
     assert ([p.kind for p in caught.value.report.problems], opened) == (["assets_too_large"], [])
 
 
