@@ -26,7 +26,7 @@ _FILES_PER_SHARD, _MOST_FILE_WEIGHT = 16_000, 16_000
 _LINK_BYTES = 200  # about what a link adds to a path. Shard ids depend on it
 # Nothing is sent until a shard is built and hashed, so a split's first shard is cut into pieces
 # if it is large. Each is ready while those before it are on their way. Shard ids depend on these.
-_PIECE_ENDS, _LARGEST_WHOLE = (3_000_000, 18_000_000, 60_000_000), 64_000_000
+_PIECE_ENDS, _LARGEST_WHOLE = (3_000_000, 20_000_000, 50_000_000), 64_000_000
 
 
 def cut(

@@ -73,7 +73,7 @@ class Run:
     def _import_arrays(self) -> None:
         """With no checkpoints the rows must be read, so the wait for the target is put to use."""
         if not self.request.origin and not self.request.work.subset_names():
-            import_module("pyarrow.compute")
+            import_module("pandas")  # pyarrow would, and it brings pyarrow and NumPy with it
 
     def _open_target(self) -> Target:
         target = open_target(self.request, self.progress, holds_work=True)

@@ -65,6 +65,7 @@ class HubTarget(HubReader, Target):
         self._stated, self._lacks_gate = visibility or Visibility(), False
         self._inherited = inherited or Visibility()
         self._gate = self._stated.gated or self._inherited.gated  # for a new repo
+        self._is_new = self._has_checked_card = False  # by this run
         self._has_staging_branch: bool | None = None  # None until the Hub has been asked
         self._sent_ahead: dict[tuple[str, Blob], Any] = {}  # operations that no commit has used
         self._request_title: str | None = None
@@ -141,6 +142,7 @@ class HubTarget(HubReader, Target):
             together(ask, hub_client.import_uploader)  # an upload comes next
         except Refused as error:
             raise self._bad_card(text, error) from None
+        self._has_checked_card = True
 
     def _bad_card(self, text: str, error: Refused | ValueError) -> ConfigError:
         if getattr(error, "status", None) != 413:
@@ -164,10 +166,13 @@ class HubTarget(HubReader, Target):
             if not self.snapshot().revision:  # which also checks a repo that was made meanwhile
                 raise self._refusal("create", error, LOG_IN) from None
         else:
+            self._is_new = True
             self._branch_is_missing, self._lacks_gate = self.branch != "main", bool(self._gate)
 
     def send(self, file: Path, blob: Blob, likely_name: str) -> None:
-        self._store(lambda _: [hub_client.local_file(likely_name, file, blob)], "parquet")
+        # A repo that this run has made ignores nothing, and keeps Parquet in large-file storage.
+        make = partial(hub_client.local_file, likely_name, file, blob, is_large=self._is_new)
+        self._store(lambda _: [make()], "parquet")
 
     def send_ahead(self, additions: dict[str, Addition]) -> None:
         """They go many to a call, since each call waits for up to seven requests in turn."""
@@ -330,11 +335,11 @@ class HubTarget(HubReader, Target):
         title, _, body = message.partition("\n")
         options |= {"commit_message": title, "commit_description": body.strip()}
         self._keep_to_the_hourly_quota()
+        # A card differs from its draft only in its numbers and patterns.
+        api = hub_client.without_card_check(self._api) if self._has_checked_card else self._api
         try:
             with one_attempt(self._timeout), uploading(self._timeout):
-                return self._api.create_commit(
-                    self.name, operations, repo_type="dataset", **options
-                )
+                return api.create_commit(self.name, operations, repo_type="dataset", **options)
         except ValueError as error:  # the library validates a card first
             raise self._bad_card(step.card or "", error) from None
         except Refused as error:

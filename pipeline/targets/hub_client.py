@@ -245,8 +245,12 @@ def _is_from_xet(error: BaseException) -> bool:
     return is_bare or type(error).__name__.startswith("Xet")
 
 
-def local_file(path_in_repo: str, file: Path, blob: Blob) -> hub.CommitOperationAdd:
+def local_file(
+    path_in_repo: str, file: Path, blob: Blob, *, is_large: bool = False
+) -> hub.CommitOperationAdd:
+    """Unless it `is_large`, the library asks the Hub whether it belongs in large-file storage."""
     operation = hub.CommitOperationAdd(path_in_repo, file)
+    operation._upload_mode = "lfs" if is_large else None
     operation.upload_info.sha256 = bytes.fromhex(blob.sha256)  # spares hashing it again
     return operation
 
@@ -273,6 +277,12 @@ def file_for_git(path_in_repo: str, content: bytes) -> hub.CommitOperationAdd:
     operation = hub.CommitOperationAdd(path_in_repo, content)
     operation._upload_mode = "regular"
     return operation
+
+
+def without_card_check(api: Any) -> Any:
+    """The library has the Hub check a card before each commit of one."""
+    api._validate_yaml = lambda *_, **__: None
+    return api
 
 
 def never_skipped(operation: hub.CommitOperationAdd) -> hub.CommitOperationAdd:

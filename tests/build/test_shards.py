@@ -55,7 +55,7 @@ def test_a_large_first_shard_is_cut_into_pieces_unless_it_is_published_whole(pro
 
     project.write("f/69", b"changed")
     project.upload()
-    assert megabytes(project) == [3, 15, 42, 9]
+    assert megabytes(project) == [3, 17, 30, 19]
     assert project.is_as_from_scratch()
     assert [row["file"]["path"] for row in project.rows()] == [f"f/{n}" for n in range(70)]
     [subset] = shardship.status(project.config, **project.places)["subsets"]

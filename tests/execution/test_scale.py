@@ -273,7 +273,7 @@ def test_a_worker_that_cannot_read_the_bucket_is_reported_before_work_starts(pro
 
 def test_killing_the_coordinator_redoes_only_unfinished_shards(on_lfs, hub, cluster):
     def kill_when_due(request):
-        if sum("/preupload/" in each.path for each in hub.log) == 9:
+        if sum("/objects/batch" in each.path for each in hub.log) == 9:
             process.kill()
 
     on_lfs.gallery(12, shard_size=1)

@@ -53,7 +53,7 @@ def test_the_draft_of_a_card_is_no_smaller_than_the_card(on_lfs, hub):
 
 def test_the_rate_window_is_waited_out(on_lfs, hub):
     rows = on_lfs.gallery(4, shard_size=1)
-    hub.limits.requests_per_window, hub.limits.window_seconds = 9, 1
+    hub.limits.requests_per_window, hub.limits.window_seconds = 5, 1
     on_lfs.upload()
     assert any(request.status == 429 for request in hub.log)
     hub.limits.requests_per_window = 1000

@@ -19,6 +19,7 @@ from tests.support.project import utc_date
 from tests.support.systems import KILLED, needs
 
 COMMIT = "/commit/"
+UPLOAD = "/objects/batch|/xet-write-token/"  # the first request for each shard
 
 
 def requests(hub, pattern):
@@ -47,7 +48,7 @@ def test_killed_at_80_percent_the_rerun_reopens_only_unfinished_shards(on_hub, h
     on_hub.write_rows(rows := on_hub.gallery(30, shard_size=1)[10:])
 
     def kill_when_due(request):
-        if "/preupload/" in request.path and len(requests(hub, "/preupload/")) == 17:
+        if re.search(UPLOAD, request.path) and len(requests(hub, UPLOAD)) == 17:
             process.kill()
 
     hub.on_request = kill_when_due
@@ -70,7 +71,7 @@ def test_one_work_folder_serves_two_repos(on_hub):
 
 def test_120_shards_wait_as_the_server_asks_and_take_few_commits(on_lfs, hub):
     on_lfs.write_rows(rows := [{"n": n} for n in range(120)])
-    hub.fail("POST", "/preupload/", 429, nth=3)
+    hub.fail("POST", "/objects/batch", 429, nth=3)
     hub.fail("POST", COMMIT, 429, nth=2)
     on_lfs.amend(shard_size=1).upload()
     assert hub.stats["commits"] == 3

@@ -46,6 +46,20 @@ def test_a_first_release_sends_shards_before_it_reads_the_new_repo(on_lfs, hub):
     assert not [each.path for each in hub.log if each.path.endswith(".json")]  # the index is known
 
 
+def test_a_card_is_checked_once_and_a_new_repo_is_not_asked_about_its_shards(on_lfs, hub):
+    def asked():
+        paths = [each.path for each in hub.log]
+        hub.log.clear()
+        return [sum(route in path for path in paths) for route in ("validate-yaml", "preupload")]
+
+    on_lfs.gallery()
+    assert on_lfs.upload().shards.uploaded > 1
+    assert asked() == [1, 1]  # the one is about the index
+    on_lfs.gallery(13)
+    sent = on_lfs.upload().shards.uploaded
+    assert asked() == [1, 1 + sent]
+
+
 def test_the_index_is_sent_while_the_last_shard_is_on_its_way(on_lfs, hub):
     on_lfs.write_rows([{"id": 1}])
     both_under_way, met = threading.Barrier(2), []
