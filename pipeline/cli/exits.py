@@ -21,6 +21,7 @@ from ..errors import ShardshipError, TransientError
 from ..execution.progress import current_progress
 from ..report.model import Report
 from ..report.text import change_lines, problem_lines
+from ..run.imports import is_own_process
 from ..system import STOP_SIGNALS, is_broken_pipe
 from .streams import forgive_stderr, inert, reserve_stdout, say, terminal_progress
 
@@ -48,6 +49,7 @@ class Verb(click.Command):
         ctx.meta["stdout"] = reserve_stdout()
         _stop_on_signals(interrupted)
         current_progress.set(terminal_progress())
+        is_own_process.set(True)
         # Modules live to the end, and rows have no cycles: collecting either is wasted time.
         gc.freeze()
         gc.set_threshold(50_000)

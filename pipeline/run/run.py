@@ -7,7 +7,6 @@ from contextlib import ExitStack, contextmanager
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property, partial
-from importlib import import_module
 
 from ..config.options import Request
 from ..dataset.card import Card
@@ -23,6 +22,7 @@ from ..report.model import Report
 from ..storage.finder import Finder
 from ..targets.target import Target
 from .aftermath import is_settled, resumable, secrecy
+from .imports import do_without_pandas, import_arrays
 from .opening import open_finder, open_target
 
 
@@ -57,11 +57,16 @@ class Run:
 
     def read_target_for_writing(self) -> Published:
         """Also refuses a bad token or bad card metadata, before any work that costs something."""
-        target = self._open_target()
-        published, _ = together(partial(self._check_and_read, target), self._import_arrays)
-        card = self.request.config.card
+        request, read = self.request, partial(self._check_and_read, self._open_target())
+        if request.origin or request.work.subset_names():
+            published = read()
+        else:  # with no checkpoints the rows must be read, so the wait is put to use
+            published, _ = together(read, import_arrays)
+            if not published.snapshot.revision and not _has_hooks(request):
+                do_without_pandas()
+        card = request.config.card
         if published.card.data | card != published.card.data:
-            target.check_card(Card().edited(card, ""))
+            published.target.check_card(Card().edited(card, ""))
         return published
 
     def _check_and_read(self, target: Target) -> Published:
@@ -69,11 +74,6 @@ class Run:
             target.check_access()
             return self.read(target)
         return together(target.check_access, partial(self.read, target))[1]
-
-    def _import_arrays(self) -> None:
-        """With no checkpoints the rows must be read, so the wait for the target is put to use."""
-        if not self.request.origin and not self.request.work.subset_names():
-            import_module("pandas")  # pyarrow would, and it brings pyarrow and NumPy with it
 
     def _open_target(self) -> Target:
         target = open_target(self.request, self.progress, holds_work=True)
@@ -117,7 +117,7 @@ def start_run(request: Request, progress: Progress) -> Iterator[Run]:
         raise ConfigError("--batch-id names the rows of an append. Add --mode append.")
     if request.by and any(subset.mode != "delete" for subset in subsets):
         raise ConfigError("--by names the column whose values a delete lists. Add --mode delete.")
-    has_hooks = any(subset.source or subset.transform for subset in subsets)
+    has_hooks = _has_hooks(request)
     finder, code = open_finder(request), HookCode(config.path.parent, has_hooks, request.transform)
     report, conceal = Report(target=config.repo or str(config.out)), Concealer(config)
     findings = Findings(report, conceal.findings, config.accept)
@@ -131,6 +131,10 @@ def start_run(request: Request, progress: Progress) -> Iterator[Run]:
             request.work.clear()
         findings.add(None, request.doubts)
         yield Run(request, progress, report, findings, conceal, finder, code, cleanup)
+
+
+def _has_hooks(request: Request) -> bool:
+    return any(subset.source or subset.transform for subset in request.settings)
 
 
 def _check_worker(finder: Finder, sample: list[str] | None, target: Target | None) -> None:
