@@ -100,7 +100,7 @@ def test_forgetting_xets_cache_leaves_uploads_under_way_alone(new_project, hub):
 
 
 def test_a_bug_of_ours_is_not_taken_for_an_outage(on_lfs, monkeypatch):
-    def broken(*_):
+    def broken(*_, **__):
         calls.append(None)
         raise RuntimeError("a bug")
 
