@@ -130,4 +130,4 @@ USUAL = {
 # These take minutes each, and run only when they are named.
 _LONG = (generator, many_files, calls, slow_resolve, written_images, flushes, crowds)
 CASES = USUAL | {each.__name__: each for each in _LONG}
-ONCE = CASES.keys() - {*TABLES, "dataset", "secrets"}
+ONCE = CASES.keys() - {*TABLES, "dataset", "secrets", "link_pictures", "lfs"}
