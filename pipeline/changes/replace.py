@@ -25,8 +25,9 @@ def source_tasks(request: Request, published: Published, source: Source) -> list
     folder = request.work.subset(subset.name)
     linked = linked_fields(resolved, known_ways(published, subset), source.files)
     plans = plan_shards(resolved, rows, subset.shard_size, folder, linked)
-    known = {shard.plan for shard in published.intact_shards(subset.name).values()}
-    plans = in_pieces(plans, lambda plan: plan.id in known)
+    if not subset.is_patch:  # or every large append would leave small shards
+        known = {shard.plan for shard in published.intact_shards(subset.name).values()}
+        plans = in_pieces(plans, lambda plan: plan.id in known)
     receipts = Receipts(folder, subset, resolved.digest)
     if not request.limit:  # a trial should not cost the real release its receipts
         receipts.forget_others(plans)

@@ -65,6 +65,11 @@ def test_a_large_first_shard_is_cut_into_pieces_unless_it_is_published_whole(pro
     assert project.upload().shards.built == 1
 
 
+def test_a_large_append_is_not_cut_into_pieces(project):
+    blobs(project, [1_000_000] * 45 + [20_000_000])  # too few pieces to be merged again
+    assert project.upload(mode="append").shards.total == 1
+
+
 def test_bytes_do_not_depend_on_workers_root_times_or_target(project, on_lfs):
     project.gallery()
     project.upload(workers=1)
