@@ -193,7 +193,8 @@ class HubReader(HubSession):
         return None
 
     def _file_url(self, commit: str | None, path: str) -> str:
-        return str(hub.hf_hub_url(self.name, path, repo_type="dataset", revision=commit))
+        """As `hf_hub_url` gives it, whose import takes as long as a request."""
+        return f"{hub.constants.ENDPOINT}/datasets/{self.name}/resolve/{commit}/{quote(path)}"
 
     def _tree(self, commit: str, folder: str = "", recursive: bool = True) -> Iterator[Any]:
         url = self._url("tree", commit, folder).rstrip("/")

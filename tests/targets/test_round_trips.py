@@ -3,8 +3,11 @@
 import threading
 
 import pytest
+from huggingface_hub import hf_hub_url
 
 import shardship
+from shardship.targets.hub_reader import HubReader
+from shardship.targets.retry import Retry
 from tests.support.loophub import longest_chain
 from tests.support.project import settle
 
@@ -24,6 +27,12 @@ def published(new_project, hub, monkeypatch):
 def test_nothing_changed_waits_for_three(published, hub):
     assert not published.upload().changed
     assert (longest_chain(hub.log), len(hub.log)) == (3, 6)
+
+
+def test_a_files_url_is_the_librarys():
+    path, commit = "a b/ü#?%+.json", "0" * 40
+    expected = hf_hub_url("a/b", path, repo_type="dataset", revision=commit)
+    assert HubReader("a/b", Retry(0))._file_url(commit, path) == expected
 
 
 def test_a_small_append_waits_for_at_most_18(published, hub):
