@@ -12,6 +12,7 @@ import shlex
 import signal
 import stat
 import sys
+import threading
 import time
 import unicodedata
 from collections.abc import Iterable
@@ -113,6 +114,17 @@ def replace(source: Path, destination: Path) -> None:
                     "Close it there, and run the same command again."
                 ) from None
             time.sleep(0.05)
+
+
+def delete_large_file(path: Path) -> None:
+    """The name goes at once. Freeing the blocks is slow, and is left to a thread."""
+    if WINDOWS:  # where an open file cannot be deleted
+        return path.unlink(missing_ok=True)
+    with suppress(FileNotFoundError):
+        file = path.open("rb")  # the blocks stay until this is closed
+        path.unlink()
+        threading.Thread(target=file.close).start()
+    return None
 
 
 def is_broken_pipe(error: OSError) -> bool:

@@ -51,6 +51,13 @@ def test_bytes_are_read_as_they_are_and_a_rewrite_that_hides_is_noticed(tmp_path
     assert not Finder(str(tmp_path)).are_unchanged([file])
 
 
+def test_a_large_file_is_gone_at_once_and_may_be_deleted_twice(tmp_path):
+    (file := tmp_path / "shard").write_bytes(b"x")
+    for _ in range(2):
+        system.delete_large_file(file)
+        assert not file.exists()
+
+
 def test_a_sync_changes_no_byte(tmp_path):
     (path := tmp_path / "a").write_bytes(b"\r\n\x1a")
     system.sync(path)

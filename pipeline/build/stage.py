@@ -32,6 +32,7 @@ from .task import ShardTask
 
 # Parquet holds about four copies of a row group, so very large rows are built one at a time.
 _BYTES_IN_MEMORY = 500_000_000
+_LARGE_BYTES = 64_000_000
 
 Send = Callable[[Path, Blob, str], None]
 """Stores a local file at the target, given the name it is likely to be published under."""
@@ -298,8 +299,10 @@ class _Schedule:
         def finish(_: None) -> None:
             self._sending -= 1
             uploads.record(blob)
-            path.unlink(missing_ok=True)
+            system.delete_large_file(path)
             self._hold(task, 0)
+            if blob.size > _LARGE_BYTES and (self._to_build or self._building):
+                system.trim_heap()  # Xet has held much of it in memory, on threads of its own
             self._builder.sent.add(task)
             self._advance_sent(task.job.plan.size)
 
