@@ -9,6 +9,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cached_property, partial
+from itertools import takewhile
 from typing import Any
 
 import msgspec
@@ -159,8 +160,9 @@ class Coco(Layout):
 
     def _nearest(self, path: str, name: str) -> str | None:
         def likeness(candidate: str) -> int:
+            """How many of the two paths' last parts are the same."""
             ends = [each.split("/")[::-1] for each in (name, candidate)]
-            return len(posixpath.commonprefix(ends))
+            return sum(takewhile(bool, map(str.__eq__, *ends)))
 
         candidates = self._by_name.get(posixpath.basename(name), ()) if "/" in name else ()
         candidates = [each for each in candidates if not _are_of_other_splits(path, each)]
