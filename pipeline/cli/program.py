@@ -240,5 +240,5 @@ def clean(**options: Any) -> None:
     found = shardship.clean(**options)
     lines = [f"Freed {format_size(found['bytes'])} from {found['work']}"]
     if kept := [*summaries.unpublished(found)]:
-        lines += [*kept, "These rows are kept. To delete them for good, add --discard."]
+        lines += [*kept, "These rows are kept. With --discard, this target's are deleted for good."]
     finish(found, lines)

@@ -12,7 +12,6 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, Unpack
 
-from .. import system
 from ..config.options import Keywords, Location, Request, as_names, with_each_subset
 from ..errors import DataError, ShardshipError, TransientError
 from ..execution.progress import Progress
@@ -123,8 +122,7 @@ class Publisher:
                 self._unreported += problems
                 log.warning(f"{count(len(problems), 'row')} set aside, unpublished. {problems[0]}")
         if segment.is_damaged:
-            aside.folder.mkdir(parents=True, exist_ok=True)
-            system.replace(segment.path, kept := aside.folder / "damaged.rows")
+            kept = aside.keep_damaged_segment()
             log.warning(f"Part of a journal was damaged. The rest is published. It is now {kept}")
         segment.path.unlink(missing_ok=True)
         release_freed_memory()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Unpack
@@ -22,6 +21,7 @@ from ..journals.journal import (
     journals_in,
     turn,
 )
+from ..journals.set_aside import discard_set_aside
 from ..model.shards import ShardPlan
 from ..push.uploads import Uploads
 from ..run.opening import open_target
@@ -144,7 +144,7 @@ def _free_flushes(request: Request) -> int:
 
 
 def _discard_rows(request: Request) -> None:
-    """Delete the journals of dead writers, and the rows that were set aside."""
+    """Delete the journals of this target's dead writers, and its rows that were set aside."""
     if not request.journals.exists():
         return
     with writing_under(request.journals), turn(request.journals):
@@ -153,5 +153,4 @@ def _discard_rows(request: Request) -> None:
             raise TransientError(f"A writer is still using {running[0]}. Stop it, or wait for it.")
         for journal in journals:
             journal.remove()
-        with suppress(FileNotFoundError):
-            shutil.rmtree(request.journals / SET_ASIDE)
+        discard_set_aside(request.journals, address(request))

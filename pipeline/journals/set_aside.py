@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 import json
+import os
 import re
+import shutil
+from contextlib import suppress
 from copy import copy
+from pathlib import Path
 from typing import Any
 
+from .. import system
 from ..errors import DataError
 from ..model.fields import parse_field, slots
 from ..model.findings import Finding, Problem
@@ -15,14 +20,14 @@ from ..report.model import Report
 from ..work.durable import replacing
 from .journal import SET_ASIDE, SET_ASIDE_ROWS, Journal, Segment
 
-_REASONS = "reasons.jsonl"
+_REASONS, _TARGET = "reasons.jsonl", "target"
 
 
 class SetAside:
     """Those of one segment."""
 
     def __init__(self, journal: Journal, segment: Segment) -> None:
-        self._segment = segment
+        self._segment, self._target = segment, journal.target
         self.folder = journal.path.parent / SET_ASIDE / f"{journal.name}-{segment.start}"
         self.reasons: dict[int, str] = {}  # by the rows' numbers
         self._problems: dict[int, Problem] = {}
@@ -67,8 +72,18 @@ class SetAside:
                 alike |= {number: problem for number in shapes if shapes[number] == shapes[first]}
         return alike
 
+    def keep_damaged_segment(self) -> Path:
+        self._make_folder()
+        system.replace(self._segment.path, kept := self.folder / "damaged.rows")
+        return kept
+
+    def _make_folder(self) -> None:
+        with replacing(self.folder / _TARGET) as file:
+            file.write(os.fsencode(self._target))
+
     def _save(self) -> None:
         """The reasons are saved last, since it is they that keep a row out of the append."""
+        self._make_folder()
         with replacing(self.folder / SET_ASIDE_ROWS) as file:
             for number, values in self._segment.rows():
                 if number in self.reasons:
@@ -93,6 +108,15 @@ class SetAside:
             items = enumerate(value.items())
             return {key: self._with_files(item, f"{name}-{at}") for at, (key, item) in items}
         return value
+
+
+def discard_set_aside(journals: Path, target: str) -> None:
+    """Delete the rows that were set aside, but for those that name another target."""
+    for folder in journals.glob(f"{SET_ASIDE}/*/"):
+        if not (named := folder / _TARGET).exists() or named.read_bytes() == os.fsencode(target):
+            shutil.rmtree(folder)
+    with suppress(OSError):
+        (journals / SET_ASIDE).rmdir()
 
 
 def _shape(value: Any) -> object:

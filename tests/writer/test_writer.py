@@ -312,6 +312,17 @@ def test_status_clean_and_flush_without_the_job(project):
     assert not shardship.flush(**project.places).changed
 
 
+def test_discarding_keeps_the_rows_that_were_set_aside_for_another_target(project):
+    targets = [project.places, project.places | {"out": project.folder / "other"}]
+    for places in targets:
+        with open_writer(project, key="id", **places) as out:
+            out.write(notes(0, 1))
+            shardship.upload([{"id": 0, "note": "a rival's"}], key="id", **places)
+    _, second = status(project)["set_aside"]
+    assert shardship.clean(discard=True, **targets[0])["set_aside"] == [second]
+    assert shardship.clean(discard=True, **targets[1])["set_aside"] == []
+
+
 def test_a_refused_journal_holds_up_no_other(project):
     out = open_writer(project, key="note")
     out.write(notes(0, 1))
