@@ -304,7 +304,7 @@ class _LegacyName(zipfile.ZipInfo):
     encoding = "gbk"
 
     def _encodeFilenameFlags(self):
-        return self.filename.encode(self.encoding), self.flag_bits
+        return self.filename.encode(self.encoding), 0  # without the flag that says UTF-8
 
 
 def legacy_zip(path, with_unicode):
