@@ -34,7 +34,8 @@ def test_no_slip_loses_anything_and_ordinary_work_goes_on(project, monkeypatch, 
     except Exception as error:
         error.add_note("\n".join(history.log))
         raise
-    assert not project.verify().problems
+    # The config may be that of a refused slip, and name a subset that was pruned.
+    assert not shardship.verify(**project.places).problems
 
 
 def cells(row, columns):
@@ -314,7 +315,7 @@ class History:
             source, options["prune"] = {subset: {split: rows}}, kind == "prune"
         elif kind == "column":
             for row in itertools.chain(*source[subset].values()):
-                del row[column]
+                row.pop(column, None)  # a source's newest rows may lack it
         elif kind == "blank":
             for row in rows:
                 row[column] = None
