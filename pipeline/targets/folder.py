@@ -30,6 +30,9 @@ _LOCK = f"{INDEX_FOLDER}/lock"
 _OUR_FOLDERS = (f"{INDEX_FOLDER}/", f"{LINKS_FOLDER}/")
 _COPY_BYTES = 1 << 20
 _TRIES = 20  # at a step that another run can disturb
+# Another run removes the staging folder when it finishes. `mkdir` raises the second of these if
+# that happens just after it has found the folder there.
+_STAGING_WAS_REMOVED = (FileNotFoundError, FileExistsError)
 
 
 def _version(stamp: Stamp) -> str:
@@ -163,8 +166,7 @@ class FolderTarget(Target):
     def send(self, file: Path, blob: Blob, likely_name: str) -> None:
         with writing_under(self._folder):
             for _ in range(_TRIES):
-                # Another run empties the staging folder when it finishes.
-                with suppress(FileNotFoundError):
+                with suppress(*_STAGING_WAS_REMOVED):
                     return self._place(file, self._staging / blob.sha256)
             return self._place(file, self._staging / blob.sha256)
 
@@ -173,7 +175,7 @@ class FolderTarget(Target):
         for stream in streams:
             with (
                 writing_under(self._folder),
-                suppress(FileNotFoundError),  # a rival emptied the folder, as the commit will find
+                suppress(*_STAGING_WAS_REMOVED),  # the commit will find the file missing
                 replacing(self._staging / stream.blob.sha256) as copy,
                 stream.open() as source,
             ):
